@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.28)
+project(Spillway VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Bounded global pools for Halide, and a sparse layer that uses them")
+
+option(SPILLWAY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPILLWAY_BUILD_APPS "Build the spillway command" ${PROJECT_IS_TOP_LEVEL})
+option(SPILLWAY_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if (PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif ()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(GNUInstallDirs)
+include(cmake/LocateHalide.cmake)
+include(cmake/Targets.cmake)
+find_package(Threads REQUIRED)
+
+add_subdirectory(generators)
+add_subdirectory(src)
+if (SPILLWAY_BUILD_APPS OR SPILLWAY_BUILD_TESTS)
+    add_subdirectory(apps)
+endif ()
+if (SPILLWAY_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(test)
+endif ()
+include(cmake/Install.cmake)

@@ -1,0 +1,35 @@
+# What the command, the benchmarks and the tests share. None of it is installed.
+function(spillway_add_workload target)
+    add_library(${target} STATIC ${ARGN})
+    target_include_directories(${target} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+    spillway_set_warnings(${target})
+endfunction()
+
+spillway_add_workload(spillway_pipelines workloads/pipelines.cpp)
+target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule)
+spillway_speed_up_build(spillway_pipelines)
+
+spillway_add_workload(spillway_patterns workloads/patterns.cpp)
+target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
+
+spillway_add_workload(spillway_opencl_spy workloads/opencl_spy.cpp)
+target_link_libraries(spillway_opencl_spy PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(spillway_opencl_spy INTERFACE "LINKER:--export-dynamic-symbol=cl*")
+
+if (SPILLWAY_BUILD_APPS)
+    find_package(CLI11 2 REQUIRED)
+    add_executable(spillway command/demo.cpp command/main.cpp)
+    target_compile_definitions(spillway PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
+    target_link_libraries(spillway PRIVATE spillway_pipelines spillway_patterns spillway_opencl_spy CLI11::CLI11)
+    set_target_properties(spillway PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+    spillway_set_warnings(spillway)
+    spillway_speed_up_build(spillway)
+
+    find_package(Eigen3 QUIET NO_MODULE)
+    if (TARGET Eigen3::Eigen)
+        add_executable(bench_eigen bench_eigen.cpp)
+        target_compile_options(bench_eigen PRIVATE -O3 -march=native -DNDEBUG)
+        target_link_libraries(bench_eigen PRIVATE spillway_patterns Eigen3::Eigen)
+        set_target_properties(bench_eigen PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+    endif ()
+endif ()

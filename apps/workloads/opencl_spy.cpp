@@ -1,0 +1,143 @@
+#include "workloads/opencl_spy.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+
+#include <dlfcn.h>
+
+namespace spillway::workloads {
+namespace {
+
+constexpr int32_t cl_mem_object_allocation_failure = -4;
+constexpr int32_t cl_out_of_resources = -5;
+
+struct Spy {
+    std::mutex mutex;
+    OpenClFaults faults;
+    OpenClLog log;
+    std::map<void *, int64_t> sizes;
+    int64_t shared_bytes = 0;
+};
+
+Spy &spy() {
+    static auto *instance = new Spy;  // Halide releases buffers during exit
+    return *instance;
+}
+
+/** Once Halide has had to load the library itself, it no longer looks in the executable. */
+[[maybe_unused]] const void *const library = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_GLOBAL);
+
+template<typename Function>
+Function *real(const char *name) {
+    return reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name));
+}
+
+OpenClFaults faults() {
+    const std::lock_guard lock(spy().mutex);
+    return spy().faults;
+}
+
+}  // namespace
+
+void watch_opencl(const OpenClFaults &new_faults) {
+    const std::lock_guard lock(spy().mutex);
+    spy().faults = new_faults;
+    spy().log = {};
+    spy().sizes.clear();
+}
+
+OpenClLog opencl_log() {
+    const std::lock_guard lock(spy().mutex);
+    return spy().log;
+}
+
+bool has_opencl_device() {
+    auto *get_platforms = real<int32_t(uint32_t, void **, uint32_t *)>("clGetPlatformIDs");
+    auto *get_devices = real<int32_t(void *, uint64_t, uint32_t, void **, uint32_t *)>("clGetDeviceIDs");
+    constexpr uint64_t cl_device_type_all = 0xFFFFFFFF;
+    void *platform = nullptr;
+    uint32_t platforms = 0;
+    uint32_t devices = 0;
+    return get_platforms != nullptr && get_platforms(1, &platform, &platforms) == 0 && platforms > 0 &&
+           get_devices(platform, cl_device_type_all, 0, nullptr, &devices) == 0 && devices > 0;
+}
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+
+void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int32_t *error) {
+    const auto bytes = static_cast<int64_t>(size);
+    if (bytes > faults().largest_buffer) {
+        *error = cl_mem_object_allocation_failure;
+        return nullptr;
+    }
+    void *buffer = real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, faults().dry_run ? 1 : size, host, error);
+    if (buffer != nullptr) {
+        const std::lock_guard lock(spy().mutex);
+        OpenClLog &log = spy().log;
+        spy().sizes[buffer] = bytes;
+        log.created.push_back(bytes);
+        log.live_bytes += bytes;
+        log.peak_bytes = std::max(log.peak_bytes, log.live_bytes);
+    }
+    return buffer;
+}
+
+int32_t clReleaseMemObject(void *buffer) {
+    {
+        const std::lock_guard lock(spy().mutex);
+        spy().log.live_bytes -= spy().sizes[buffer];
+        spy().sizes.erase(buffer);
+    }
+    return real<decltype(clReleaseMemObject)>("clReleaseMemObject")(buffer);
+}
+
+int32_t clGetMemObjectInfo(void *buffer, uint32_t name, size_t size, void *value, size_t *written) {
+    constexpr uint32_t cl_mem_size = 0x1102;
+    const int32_t result = real<decltype(clGetMemObjectInfo)>("clGetMemObjectInfo")(buffer, name, size, value, written);
+    const std::lock_guard lock(spy().mutex);
+    if (name == cl_mem_size && value != nullptr && spy().sizes.count(buffer) != 0) {
+        *static_cast<size_t *>(value) = static_cast<size_t>(spy().sizes[buffer]);
+    }
+    return result;
+}
+
+int32_t clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, const void *from,
+                             uint32_t waits, const void *wait_list, void *event) {
+    return faults().dry_run ? 0
+                            : real<decltype(clEnqueueWriteBuffer)>("clEnqueueWriteBuffer")(
+                                  queue, buffer, blocking, offset, size, from, waits, wait_list, event);
+}
+
+int32_t clSetKernelArg(void *kernel, uint32_t index, size_t size, const void *value) {
+    if (value == nullptr) {
+        const std::lock_guard lock(spy().mutex);
+        spy().shared_bytes = size > 1 ? static_cast<int64_t>(size) : 0;  // Halide passes 1 for none
+    }
+    return real<decltype(clSetKernelArg)>("clSetKernelArg")(kernel, index, size, value);
+}
+
+int32_t clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t dims, const size_t *offset, const size_t *global,
+                               const size_t *local, uint32_t waits, const void *wait_list, void *event) {
+    OpenClLaunch launch{1, 1};
+    for (uint32_t d = 0; d < dims; d++) {
+        launch.blocks *= static_cast<int64_t>(global[d] / std::max<size_t>(local[d], 1));
+        launch.threads *= static_cast<int64_t>(local[d]);
+    }
+    {
+        const std::lock_guard lock(spy().mutex);
+        launch.shared_bytes = spy().shared_bytes;
+        spy().log.launches.push_back(launch);
+    }
+    if (faults().launches_fail || faults().dry_run) {
+        return faults().launches_fail ? cl_out_of_resources : 0;
+    }
+    return real<decltype(clEnqueueNDRangeKernel)>("clEnqueueNDRangeKernel")(queue, kernel, dims, offset, global, local,
+                                                                            waits, wait_list, event);
+}
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace spillway::workloads

@@ -1,0 +1,116 @@
+#include "workloads/pipelines.h"
+
+namespace spillway::workloads {
+namespace {
+
+using namespace Halide;
+
+constexpr int block_side = 16;
+constexpr TailStrategy guard = TailStrategy::GuardWithIf;
+
+/** The variables of an image pipeline, and the schedules that these pipelines have in common. */
+struct Image {
+    Var x{"x"}, y{"y"}, xo{"xo"}, yo{"yo"}, xi{"xi"}, yi{"yi"}, xt{"xt"}, yt{"yt"};
+
+    /** The block's threads sweep the region together. */
+    void sweep(Stage stage, const Var &column, const Var &row) const {
+        stage.tile(column, row, xt, yt, block_side, block_side, guard).gpu_threads(xt, yt);
+    }
+
+    void tile_output(Func output, int side, const Schedule &schedule) const {
+        if (schedule.kind == Schedule::Root) {
+            output.gpu_tile(x, y, xo, yo, xi, yi, block_side, block_side, guard);
+        } else if (schedule.kind == Schedule::Fused) {
+            output.tile(x, y, xo, yo, xi, yi, side, side, guard).gpu_blocks(xo, yo);
+            sweep(output, xi, yi);
+        } else if (schedule.kind == Schedule::FusedOnCpu) {
+            output.tile(x, y, xo, yo, xi, yi, side, side, guard).parallel(yo).vectorize(xi, 8);
+        }
+    }
+
+    /** Schedules a pure stage that each of the output's tiles needs a region of. */
+    void place(Func stage, const Func &output, const Schedule &schedule) const {
+        if (schedule.kind == Schedule::Reference) {
+            stage.compute_root();
+        } else if (schedule.kind == Schedule::Root) {
+            stage.compute_root().gpu_tile(x, y, xo, yo, xi, yi, block_side, block_side, guard);
+        } else if (schedule.kind == Schedule::Fused) {
+            sweep(stage.compute_at(output, xo).store_in(schedule.memory), x, y);
+        } else {
+            stage.compute_at(output, xo).store_in(schedule.memory).vectorize(x, 8, guard);
+        }
+    }
+};
+
+}  // namespace
+
+Func stencil_chain(const Func &input, int stages, int radius, const Schedule &schedule) {
+    const Image image;
+    const Var &x = image.x;
+    const Var &y = image.y;
+    std::vector<Func> chain = {input};
+    for (int index = 1; index <= stages; index++) {
+        const Func previous = chain.back();
+        Expr total = previous(x, y) * (index + 1);
+        for (int d = 1; d <= radius; d++) {
+            total += previous(x - d, y) + previous(x + d, y) * 2 + previous(x, y - d) * 3 + previous(x, y + d);
+        }
+        chain.emplace_back(index < stages ? "stage_" + std::to_string(index) : "chain");
+        chain.back()(x, y) = total ^ (total >> 7);
+    }
+    image.tile_output(chain.back(), 64, schedule);
+    for (size_t index = 1; index + 1 < chain.size(); index++) {
+        image.place(chain[index], chain.back(), schedule);
+    }
+    return chain.back();
+}
+
+Func box_blur(const Func &input, const Expr &radius, const Schedule &schedule) {
+    const Image image;
+    const Var &x = image.x;
+    const Var &y = image.y;
+    const RDom tap(-radius, 2 * radius + 1, "tap");
+    Func columns("columns");
+    Func blur("blur");
+    columns(x, y) = sum(input(x, y + tap));
+    blur(x, y) = sum(columns(x + tap, y));
+    image.tile_output(blur, 32, schedule);
+    image.place(columns, blur, schedule);
+    return blur;
+}
+
+Func median(const Func &input, const Schedule &schedule) {
+    constexpr int side = 5;
+    const Image image;
+    const Var &x = image.x;
+    const Var &y = image.y;
+    const Var bin("bin");
+    const RDom window(-side / 2, side, -side / 2, side, "window");
+    const RDom level(1, 255, "level");
+    const RDom every_level(0, 256, "every_level");
+    Func histogram("histogram");
+    Func result("median");
+    histogram(bin, x, y) = cast<uint8_t>(0);
+    histogram(input(x + window.x, y + window.y), x, y) += cast<uint8_t>(1);
+    histogram(level, x, y) += histogram(level - 1, x, y);
+    result(x, y) = sum(cast<uint8_t>(histogram(every_level, x, y) <= side * side / 2));
+
+    if (schedule.kind == Schedule::Root || schedule.kind == Schedule::Fused) {
+        result.gpu_tile(x, y, image.xo, image.yo, image.xi, image.yi, block_side, block_side, guard);
+    }
+    if (schedule.kind == Schedule::Root) {
+        histogram.compute_root().reorder_storage(x, y, bin);
+        for (Stage stage : {Stage(histogram), histogram.update(0), histogram.update(1)}) {
+            stage.gpu_tile(x, y, image.xo, image.yo, image.xi, image.yi, block_side, block_side, guard);
+        }
+    } else if (schedule.kind == Schedule::Fused) {
+        histogram.compute_at(result, image.xi).store_in(schedule.memory);
+    } else if (schedule.kind == Schedule::FusedOnCpu) {
+        histogram.compute_at(result.parallel(y), x).store_in(schedule.memory);
+    } else {
+        histogram.compute_at(result, x);
+    }
+    return result;
+}
+
+}  // namespace spillway::workloads

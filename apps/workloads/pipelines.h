@@ -1,0 +1,37 @@
+#ifndef SPILLWAY_APPS_PIPELINES_H
+#define SPILLWAY_APPS_PIPELINES_H
+
+/** \file
+ * Pipelines whose fused stages strain shared memory, each under several schedules. The demo and the
+ * tests share them. None calls spillway::enable.
+ */
+
+#include <spillway/spillway.h>
+
+namespace spillway::workloads {
+
+struct Schedule {
+    enum Kind {
+        Reference,  // stage by stage, on the CPU
+        Root,       // stage by stage, on the GPU
+        Fused,      // in one kernel
+        FusedOnCpu  // in the tasks of one parallel loop
+    };
+
+    Kind kind = Reference;
+    /** Where fused stages are stored. */
+    Halide::MemoryType memory = MemoryType::Global;
+};
+
+/** `stages` cross-shaped stencils of radius `radius` over a uint32 image, in 64x64 tiles. */
+Halide::Func stencil_chain(const Halide::Func &input, int stages, int radius, const Schedule &schedule);
+
+/** A separable box sum over a uint32 image, in 32x32 tiles. */
+Halide::Func box_blur(const Halide::Func &input, const Halide::Expr &radius, const Schedule &schedule);
+
+/** A 5x5 median of a uint8 image, by a 256-bin histogram for each thread. */
+Halide::Func median(const Halide::Func &input, const Schedule &schedule);
+
+}  // namespace spillway::workloads
+
+#endif

@@ -1,0 +1,63 @@
+#ifndef SPILLWAY_SPILLWAY_H
+#define SPILLWAY_SPILLWAY_H
+
+/** \file
+ * The schedule directive. Link Spillway::Schedule.
+ *
+ \code
+ stage.compute_at(out, xo).store_in(spillway::MemoryType::Global).gpu_threads(x, y);
+ spillway::enable(out);
+ out.realize(buffer, target);
+ \endcode
+ */
+
+#include <cstdint>
+
+#include <Halide.h>
+
+#include <spillway/runtime.h>
+
+namespace spillway {
+
+/** Arguments for Func::store_in, beside those of Halide::MemoryType. */
+namespace MemoryType {
+
+/** A slice of a bounded global pool for each GPU block, GPU thread or task of a parallel loop.
+ * Threads' slices are interleaved, and the others are contiguous. */
+inline constexpr auto Global = static_cast<Halide::MemoryType>(0x5300);
+
+/** Global, with contiguous slices for threads too. */
+inline constexpr auto GlobalContiguous = static_cast<Halide::MemoryType>(0x5301);
+
+/** Global, with interleaved slices for blocks too. */
+inline constexpr auto GlobalInterleaved = static_cast<Halide::MemoryType>(0x5302);
+
+}  // namespace MemoryType
+
+struct Options {
+    /** How many blocks or tasks hold a slice at once, if there are that many. 0 asks the device. */
+    int max_slots = 0;
+    /** A hard budget for one call's pools, on the host and on the device each. 0 asks the device. */
+    int64_t max_pool_bytes = 0;
+    /** The most bytes of shared memory that a block may use. 0 asks the device. */
+    int shared_limit = 0;
+    /** Whether Funcs with no store_in move to the pool when shared memory can't hold them. */
+    bool automatic_spill = true;
+    /** Whether Halide::MemoryType::Heap means Global, in kernels and parallel loops. */
+    bool adopt_heap = false;
+};
+
+/** Adds Spillway's lowering pass. Call it once, after scheduling. It rebinds its argument to a copy
+ * of the pipeline, so other handles to the same Funcs, and pipelines that share them, stay as they
+ * were. Parameters stay shared with the original. */
+// @{
+void enable(Halide::Func &output, const Options &options = {});
+void enable(Halide::Pipeline &pipeline, const Options &options = {});
+// @}
+
+}  // namespace spillway
+
+// Last, so that this header alone is enough to write a generator.
+#include <spillway/generator.h>
+
+#endif

@@ -1,0 +1,48 @@
+# Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
+spillway_add_library(Runtime SHARED
+                     runtime/call.cpp
+                     runtime/cuda_driver.cpp
+                     runtime/helpers.cpp
+                     runtime/host_driver.cpp
+                     runtime/lease.cpp
+                     runtime/opencl_driver.cpp
+                     runtime/pool_cache.cpp
+                     runtime/slots.cpp)
+set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
+
+spillway_add_library(Schedule STATIC
+                     lowering/carrier.cpp
+                     lowering/context.cpp
+                     lowering/empty_buffers.cpp
+                     lowering/enable.cpp
+                     lowering/estimates.cpp
+                     lowering/expand_kernels.cpp
+                     lowering/expand_tasks.cpp
+                     lowering/grid.cpp
+                     lowering/ir.cpp
+                     lowering/kernel.cpp
+                     lowering/layout.cpp
+                     lowering/loop_nest.cpp
+                     lowering/maximum.cpp
+                     lowering/measure.cpp
+                     lowering/packing.cpp
+                     lowering/pass.cpp
+                     lowering/plan.cpp
+                     lowering/prepare.cpp
+                     lowering/query.cpp
+                     lowering/ranking.cpp
+                     lowering/rebase.cpp
+                     lowering/runtime_calls.cpp
+                     lowering/sizes.cpp)
+target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
+spillway_speed_up_build(spillway_schedule)
+
+# Shared, so that the prebuilt kernels and their Halide runtime travel inside it.
+spillway_add_library(Sparse SHARED
+                     sparse/layer.cpp
+                     sparse/pattern.cpp
+                     sparse/segments.cpp
+                     sparse/smtx.cpp)
+set_target_properties(spillway_sparse PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
+target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime PRIVATE spillway_forward)

@@ -1,0 +1,34 @@
+#ifndef SPILLWAY_LOWERING_MAXIMUM_H
+#define SPILLWAY_LOWERING_MAXIMUM_H
+
+/** \file
+ * The largest value that an expression takes over the loops around it.
+ */
+
+#include <optional>
+
+#include "lowering/context.h"
+
+namespace spillway::lowering {
+
+struct Maximum {
+    /** An upper bound that can be evaluated outside the loops and reads no memory. May be undefined. */
+    Expr bound;
+    /** Set unless the bound is tight: what is left to evaluate at every iteration. */
+    std::optional<Probe> remainder;
+};
+
+/** Eliminates loops from the inside out, for as long as that loses nothing. The loops within a
+ * Stage named `approximate_within` are always eliminated. The value must not depend on scratch. */
+Maximum maximize(const Probe &probe, const std::string &approximate_within = "");
+
+/** A value that the probe does take, from the first, middle and last iterations. Undefined if
+ * evaluating it reads memory. */
+Expr sample(const Probe &probe);
+
+/** The same value as a 64-bit one whose products don't overflow. `host` holds the lets around it. */
+Expr widen(const Expr &value, const Context &host);
+
+}  // namespace spillway::lowering
+
+#endif

@@ -1,0 +1,30 @@
+#ifndef SPILLWAY_LOWERING_PASS_H
+#define SPILLWAY_LOWERING_PASS_H
+
+#include "lowering/launch_record.h"
+
+namespace spillway::lowering {
+
+/** The custom lowering pass that `enable` adds. One object serves every compile of its pipeline, so
+ * it keeps no state between them. */
+class Pass : public IRMutator {
+public:
+    Pass(Marks placed, const Options &chosen, LaunchRecords listener = nullptr)
+        : marks(std::move(placed)), options(chosen), records(listener) {}
+
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt &pipeline) override;
+
+    const Marks marks;
+    const Options options;
+
+private:
+    LaunchRecords records;
+};
+
+/** Null if the pipeline with these passes is not enabled. */
+const Pass *find_pass(const std::vector<CustomLoweringPass> &passes);
+
+}  // namespace spillway::lowering
+
+#endif

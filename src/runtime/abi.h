@@ -1,0 +1,82 @@
+#ifndef SPILLWAY_RUNTIME_ABI_H
+#define SPILLWAY_RUNTIME_ABI_H
+
+/** \file
+ * The calls that generated code makes into the runtime. They use no halide_* symbol, which C++
+ * could not link under JIT: the generated code hands over the context and the driver's functions,
+ * and passes errors on to Halide's handler.
+ */
+
+#include <array>
+#include <cstdint>
+
+#include <HalideRuntime.h>
+
+namespace spillway::runtime {
+
+enum class Api : int32_t { Host, OpenCL, CUDA };
+
+/** Generated code keeps a Call and its Leases on its stack, in this many bytes each. */
+constexpr int opaque_bytes = 256;
+
+/** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
+constexpr int slice_alignment = 128;
+
+/** The driver's functions that spillway_lease_open takes, in order. */
+constexpr std::array<const char *, 5> opencl_symbols = {"clGetCommandQueueInfo", "clGetDeviceInfo", "clCreateBuffer",
+                                                        "clReleaseMemObject", "clEnqueueReadBuffer"};
+constexpr std::array<const char *, 9> cuda_symbols = {
+    "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2",    "cuCtxGetDevice",      "cuDeviceGetAttribute", "cuMemAlloc_v2",
+    "cuMemFree_v2",        "cuPointerGetAttribute", "cuStreamSynchronize", "cuMemcpyDtoH_v2"};
+
+/** What one launch of a kernel or a parallel loop wants. Generated code fills it in this order. */
+struct Request {
+    int64_t blocks = 0;         // or tasks
+    int64_t threads = 0;        // of a block; on the host, of Halide's thread pool (0 until it starts)
+    int64_t shared_bytes = 0;   // of a block
+    int64_t slot_bytes = 0;     // 0 if the launch needs no pool
+    int64_t index_limit = 0;    // the most bytes that the launch's indices can address
+    int64_t max_slots = 0;      // 0: ask the device
+    int64_t budget = 0;         // 0: ask the device
+    int64_t share = 0;          // which of the ...
+    int64_t shares = 1;         // ... leases that `async` lets a call hold at once this one is
+    int64_t version = 0;        // for the log
+    int64_t runs_in_query = 0;  // query_workspace needs this launch's results
+};
+
+}  // namespace spillway::runtime
+
+extern "C" {
+
+/** A call spans one run of a pipeline. `end` has the signature of a Halide destructor. */
+int spillway_call_begin(void *call);
+void spillway_call_end(void *user_context, void *call);
+int spillway_call_is_query(const void *call);
+
+/** A lease is opened on a device, then acquires and releases a pool any number of times. Functions
+ * that can fail return a halide_error_code_t and set spillway_error_message. */
+int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
+int64_t spillway_lease_shared_limit(const void *lease);
+int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request);
+/** 0 if the launch must be skipped. */
+int spillway_lease_slots(const void *lease);
+uint64_t spillway_lease_memory(const void *lease);
+/** Reads the pool as rows of `count` values, and writes each column's maximum. */
+int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima);
+/** Has the signature of a Halide destructor, and may be called twice. */
+void spillway_lease_release(void *user_context, void *lease);
+
+const char *spillway_error_message();
+
+/** How many slots the loops nested in a parallel loop get, within each of its slots. */
+int spillway_nested_slots(int32_t tasks, int32_t threads, int32_t max_slots);
+/** Claims the next of `tasks` iterations, or returns `tasks` if none is left. */
+int spillway_next_task(int32_t *counter, int32_t tasks);
+/** Adds an offset to a pointer. LLVM assumes that Funcs never alias, so this must be a call that it
+ * can't move one Func's accesses across, as malloc is. */
+void *spillway_slice(void *base, int64_t offset);
+
+int spillway_buffer_is_empty(const halide_buffer_t *buffer);
+}
+
+#endif

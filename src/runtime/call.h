@@ -1,0 +1,31 @@
+#ifndef SPILLWAY_RUNTIME_CALL_H
+#define SPILLWAY_RUNTIME_CALL_H
+
+#include <mutex>
+
+#include <spillway/runtime.h>
+
+namespace spillway::runtime {
+
+/** What query_workspace or with_workspace asked of the pipelines inside it. */
+struct WorkspaceScope {
+    Workspace workspace;
+    bool is_query = false;
+    std::mutex query_mutex;  // guards the sizes, which a call's tasks raise
+};
+
+/** One run of a pipeline, shared by all of its tasks. */
+struct Call {
+    WorkspaceScope *scope = nullptr;
+    /** Held from a device pool's lease until its kernel is enqueued, so that a call needs only one
+     * such pool however many host threads launch its kernels. */
+    std::mutex device_mutex;
+
+    bool is_query() const {
+        return scope != nullptr && scope->is_query;
+    }
+};
+
+}  // namespace spillway::runtime
+
+#endif

@@ -1,0 +1,59 @@
+#ifndef SPILLWAY_RUNTIME_DRIVER_H
+#define SPILLWAY_RUNTIME_DRIVER_H
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "runtime/abi.h"
+#include "runtime/slots.h"
+
+namespace spillway::runtime {
+
+/** Where a launch runs. Work on one queue runs in order, so the next launch on it can reuse a pool
+ * as soon as this one is enqueued. */
+struct Device {
+    Api api = Api::Host;
+    void *context = nullptr;
+    void *queue = nullptr;
+    std::array<void *, cuda_symbols.size()> symbols{};
+
+    bool same_queue(const Device &other) const {
+        return api == other.api && context == other.context && queue == other.queue;
+    }
+
+    template<typename Signature>
+    Signature *symbol(size_t index) const {
+        return reinterpret_cast<Signature *>(symbols.at(index));
+    }
+};
+
+struct Memory {
+    uint64_t handle = 0;    // a pointer, a cl_mem or a CUdeviceptr
+    uint64_t identity = 0;  // tells this allocation from a later one at the same address
+};
+
+/** The operations of one device API. */
+struct Driver {
+    std::optional<Limits> (*limits)(const Device &);
+    std::optional<Memory> (*allocate)(const Device &, int64_t bytes);
+    /** False once the memory has gone with its context. */
+    bool (*is_alive)(const Device &, const Memory &);
+    void (*free)(const Device &, const Memory &);
+    /** Waits for the queue, then copies to the host. */
+    bool (*read)(const Device &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
+};
+
+extern const Driver host_driver, opencl_driver, cuda_driver;
+
+inline const Driver &driver_of(const Device &device) {
+    return device.api == Api::Host ? host_driver : device.api == Api::OpenCL ? opencl_driver : cuda_driver;
+}
+
+inline void *as_pointer(uint64_t handle) {
+    return reinterpret_cast<void *>(static_cast<uintptr_t>(handle));  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace spillway::runtime
+
+#endif

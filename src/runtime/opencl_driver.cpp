@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "runtime/driver.h"
+
+namespace spillway::runtime {
+namespace {
+
+// The few constants that we need from CL/cl.h, so that building takes no OpenCL SDK.
+constexpr uint32_t cl_queue_device = 0x1091;
+constexpr uint32_t cl_device_type = 0x1000;
+constexpr uint32_t cl_device_max_compute_units = 0x1002;
+constexpr uint32_t cl_device_max_mem_alloc_size = 0x1010;
+constexpr uint32_t cl_device_global_mem_cache_size = 0x101E;
+constexpr uint32_t cl_device_local_mem_size = 0x1023;
+constexpr uint64_t cl_device_type_cpu = 1U << 1U;
+constexpr uint64_t cl_mem_read_write = 1U << 0U;
+
+// OpenCL has no query for this. It is the figure of recent GPUs.
+constexpr int64_t assumed_threads_per_unit = 2048;
+
+/** Positions in opencl_symbols. */
+enum ClSymbol : size_t { GetCommandQueueInfo, GetDeviceInfo, CreateBuffer, ReleaseMemObject, EnqueueReadBuffer };
+
+template<typename T>
+bool get_info(const Device &device, ClSymbol getter, void *object, uint32_t name, T &value) {
+    using Getter = int32_t(void *, uint32_t, size_t, void *, size_t *);
+    return device.symbol<Getter>(getter)(object, name, sizeof(T), &value, nullptr) == 0;
+}
+
+std::optional<Limits> opencl_limits(const Device &device) {
+    void *id = nullptr;
+    uint64_t type = 0;
+    uint32_t units = 0;
+    Limits limits;
+    if (!get_info(device, GetCommandQueueInfo, device.queue, cl_queue_device, id) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_type, type) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_max_compute_units, units) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_local_mem_size, limits.shared_per_block) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_global_mem_cache_size, limits.cache_bytes) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_max_mem_alloc_size, limits.max_allocation)) {
+        return std::nullopt;
+    }
+    limits.compute_units = std::max<int64_t>(units, 1);
+    limits.threads_per_unit = (type & cl_device_type_cpu) != 0 ? 0 : assumed_threads_per_unit;
+    limits.shared_per_unit = limits.shared_per_block;
+    return limits;
+}
+
+std::optional<Memory> opencl_allocate(const Device &device, int64_t bytes) {
+    int32_t error = 0;
+    void *memory = device.symbol<void *(void *, uint64_t, size_t, void *, int32_t *)>(CreateBuffer)(
+        device.context, cl_mem_read_write, static_cast<size_t>(bytes), nullptr, &error);
+    if (error != 0 || memory == nullptr) {
+        return std::nullopt;
+    }
+    return Memory{reinterpret_cast<uintptr_t>(memory)};
+}
+
+/** A cl_mem keeps its context alive. */
+bool opencl_is_alive(const Device & /*device*/, const Memory & /*memory*/) {
+    return true;
+}
+
+void opencl_free(const Device &device, const Memory &memory) {
+    device.symbol<int32_t(void *)>(ReleaseMemObject)(as_pointer(memory.handle));
+}
+
+bool opencl_read(const Device &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
+    using Read = int32_t(void *, void *, uint32_t, size_t, size_t, void *, uint32_t, const void *, void *);
+    const uint32_t blocking = 1;
+    return device.symbol<Read>(EnqueueReadBuffer)(device.queue, as_pointer(handle), blocking,
+                                                  static_cast<size_t>(offset), static_cast<size_t>(bytes), to, 0,
+                                                  nullptr, nullptr) == 0;
+}
+
+}  // namespace
+
+const Driver opencl_driver = {opencl_limits, opencl_allocate, opencl_is_alive, opencl_free, opencl_read};
+
+}  // namespace spillway::runtime

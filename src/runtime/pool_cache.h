@@ -1,0 +1,26 @@
+#ifndef SPILLWAY_RUNTIME_POOL_CACHE_H
+#define SPILLWAY_RUNTIME_POOL_CACHE_H
+
+#include <cstdint>
+
+#include "runtime/driver.h"
+
+namespace spillway::runtime {
+
+struct Pool {
+    Device device;
+    Memory memory;
+    int64_t bytes = 0;
+    int64_t bytes_wanted = 0;  // above `bytes` if the device refused more
+    bool in_use = false;
+};
+
+/** Takes a pool for the caller alone, from the cache if it can. It holds at least one slot, and
+ * all of them unless memory ran short. Null if not even one slot could be allocated. */
+Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes);
+
+void return_pool(Pool *pool);
+
+}  // namespace spillway::runtime
+
+#endif

@@ -1,0 +1,34 @@
+#ifndef SPILLWAY_RUNTIME_SLOTS_H
+#define SPILLWAY_RUNTIME_SLOTS_H
+
+#include <cstdint>
+
+#include "runtime/abi.h"
+
+namespace spillway::runtime {
+
+/** The properties of a device that size a pool. */
+struct Limits {
+    int64_t compute_units = 1;
+    int64_t threads_per_unit = 0;  // 0 on a CPU, where a unit runs one block at a time
+    int64_t shared_per_unit = 0;
+    int64_t shared_per_block = 0;
+    int64_t cache_bytes = 0;
+    int64_t max_allocation = INT64_MAX;
+};
+
+/** Halide's CUDA runtime never opts in to more shared memory than this. */
+constexpr int64_t cuda_shared_limit = int64_t{48} * 1024;
+
+/** The limits of a thread pool of this size, or of the size that Halide will give it, if 0. */
+Limits host_limits(int64_t threads);
+
+/** The most bytes that the request's pool may take. */
+int64_t byte_limit(const Limits &limits, const Request &request);
+
+/** The slots of the request's pool; 0 if not even one fits in byte_limit. */
+int64_t choose_slots(const Limits &limits, const Request &request);
+
+}  // namespace spillway::runtime
+
+#endif
