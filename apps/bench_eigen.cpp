@@ -25,8 +25,9 @@ bool compare(const char *path) {
     std::vector<float> theirs(ours.size());
 
     const sparse::Layer layer(pattern, values);
-    const Eigen::Map<const Eigen::SparseMatrix<float, Eigen::RowMajor>> w(
-        pattern.rows(), pattern.columns(), pattern.nonzeros(), pattern.offsets().data(), pattern.indices().data(), values.data());
+    const Eigen::Map<const Eigen::SparseMatrix<float, Eigen::RowMajor>> w(pattern.rows(), pattern.columns(),
+                                                                          pattern.nonzeros(), pattern.offsets().data(),
+                                                                          pattern.indices().data(), values.data());
     const Dense eigen_x = Eigen::Map<const Dense>(x.data(), pattern.columns(), batch);
     Dense eigen_y(pattern.rows(), batch);
     const std::vector<double> seconds =

@@ -12,11 +12,11 @@ using spillway::sparse::band_rows;
 class Forward : public spillway::Generator<Forward> {
 public:
     Input<int> bands_per_task{"bands_per_task", 1, 1, INT32_MAX / band_rows};
-    Input<Buffer<int32_t, 3>> segments{"segments"};        // (row | first entry | length, segment, band)
-    Input<Buffer<int32_t, 1>> columns{"columns"};          // (entry); there must be at least one
-    Input<Buffer<float, 1>> values{"values"};              // (entry)
-    Input<Buffer<float, 2>> x{"x"};                        // (sample, input)
-    Output<Buffer<float, 2>> y{"y"};                       // (sample, output)
+    Input<Buffer<int32_t, 3>> segments{"segments"};  // (row | first entry | length, segment, band)
+    Input<Buffer<int32_t, 1>> columns{"columns"};    // (entry); there must be at least one
+    Input<Buffer<float, 1>> values{"values"};        // (entry)
+    Input<Buffer<float, 2>> x{"x"};                  // (sample, input)
+    Output<Buffer<float, 2>> y{"y"};                 // (sample, output)
 
     void generate() {
         lanes = natural_vector_size<float>();
@@ -72,7 +72,8 @@ public:
 
 private:
     static constexpr int width = spillway::sparse::strip_samples;
-    Var sample{"sample"}, feature{"feature"}, lane{"lane"}, strip{"strip"}, band{"band"}, row{"row"}, segment{"segment"};
+    Var sample{"sample"}, feature{"feature"}, lane{"lane"}, strip{"strip"}, band{"band"}, row{"row"},
+        segment{"segment"};
     Func panel{"panel"}, partial{"partial"}, sums{"sums"};
     RDom step, visit;
     int lanes = 0;

@@ -12,6 +12,7 @@ set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MA
 target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
 
 spillway_add_library(Schedule STATIC
+                     lowering/cancel.cpp
                      lowering/carrier.cpp
                      lowering/context.cpp
                      lowering/empty_buffers.cpp

@@ -32,12 +32,13 @@ void compare_schedules() {
     const std::vector<Variant> variants = {{"compute_root", {Schedule::Root}},
                                            {"Heap", {Schedule::Fused, Halide::MemoryType::Heap}},
                                            {"Spillway's pool", {Schedule::Fused, MemoryType::Global}}};
-    std::printf("%d stencils of radius %d on a %dx%d image, on OpenCL. Fused, they overflow 48 KB of shared memory.\n\n",
-                stages, radius, width, height);
+    std::printf(
+        "%d stencils of radius %d on a %dx%d image, on OpenCL. Fused, they overflow 48 KB of shared memory.\n\n",
+        stages, radius, width, height);
     std::fflush(stdout);
 
     Buffer<uint32_t> image(width, height);
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same image each time
+    std::mt19937 random(1);
     image.for_each_value([&](uint32_t &pixel) { pixel = static_cast<uint32_t>(random()); });
     image.set_host_dirty();
     Halide::ImageParam input(Halide::UInt(32), 2, "input");
@@ -75,7 +76,8 @@ void compare_schedules() {
     const std::vector<double> seconds = workloads::best_times(runs, 3);
     std::printf("  %-16s %10s %14s  %s\n", "schedule", "time (ms)", "scratch bytes", "result");
     for (size_t i = 0; i < variants.size(); i++) {
-        std::printf("  %-16s %10.1f %14" PRId64 "  equals the CPU's\n", variants[i].name, seconds[i] * 1e3, scratch_bytes[i]);
+        std::printf("  %-16s %10.1f %14" PRId64 "  equals the CPU's\n", variants[i].name, seconds[i] * 1e3,
+                    scratch_bytes[i]);
     }
 }
 
@@ -99,9 +101,11 @@ void run_layer(const sparse::Pattern &pattern, const std::string &source) {
 
 void demo(const std::string &weights) {
     constexpr int largest_side = 1 << 20;
-    const sparse::Pattern pattern = weights.empty() ? workloads::uneven_pattern(2048, 512, 0.1, 1) : sparse::read_smtx(weights);
+    const sparse::Pattern pattern =
+        weights.empty() ? workloads::uneven_pattern(2048, 512, 0.1, 1) : sparse::read_smtx(weights);
     if (std::max(pattern.rows(), pattern.columns()) > largest_side) {
-        throw std::runtime_error(weights + ": the demo takes at most " + std::to_string(largest_side) + " rows and columns");
+        throw std::runtime_error(weights + ": the demo takes at most " + std::to_string(largest_side) +
+                                 " rows and columns");
     }
     if (!workloads::has_opencl_device()) {
         throw std::runtime_error("the demo needs an OpenCL device; on Debian, install pocl-opencl-icd");

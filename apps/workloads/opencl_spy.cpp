@@ -73,7 +73,8 @@ void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int
         *error = cl_mem_object_allocation_failure;
         return nullptr;
     }
-    void *buffer = real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, faults().dry_run ? 1 : size, host, error);
+    void *buffer =
+        real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, faults().dry_run ? 1 : size, host, error);
     if (buffer != nullptr) {
         const std::lock_guard lock(spy().mutex);
         OpenClLog &log = spy().log;

@@ -43,7 +43,8 @@ double forward_error(const sparse::Pattern &pattern, const std::vector<float> &v
             double magnitude = std::numeric_limits<float>::min();
             const auto end = static_cast<size_t>(pattern.offsets()[row + 1]);
             for (auto entry = static_cast<size_t>(pattern.offsets()[row]); entry < end; entry++) {
-                const double term = double{values[entry]} * x[static_cast<size_t>(pattern.indices()[entry]) * samples + sample];
+                const double term =
+                    double{values[entry]} * x[static_cast<size_t>(pattern.indices()[entry]) * samples + sample];
                 total += term;
                 magnitude += std::abs(term);
             }

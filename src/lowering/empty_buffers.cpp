@@ -18,7 +18,8 @@ class SkipEmptyBuffers : public IRMutator {
             return Call::make(op->type, Call::if_then_else, {has_elements(op->args[0]), op, 0}, Call::PureIntrinsic);
         }
         if (op->name == Call::buffer_set_device_dirty) {
-            return Call::make(op->type, op->name, {op->args[0], op->args[1] && has_elements(op->args[0])}, op->call_type);
+            return Call::make(op->type, op->name, {op->args[0], op->args[1] && has_elements(op->args[0])},
+                              op->call_type);
         }
         return IRMutator::visit(op);
     }
@@ -49,11 +50,14 @@ Stmt with_stand_ins(const Kernel &kernel, Stmt launch) {
     const auto buffer_variable = [](const std::string &name) {
         return Variable::make(type_of<halide_buffer_t *>(), name + ".buffer");
     };
+    Expr needed = const_false();
     for (const std::string &name : arguments_of(kernel)) {
         const Expr on_device = call_extern(UInt(64), Call::buffer_get_device, {buffer_variable(name)}) != 0;
-        launch = LetStmt::make(name + ".buffer", select(on_device, buffer_variable(name), buffer_variable(stand_in)), launch);
+        needed = needed || !on_device;
+        launch = LetStmt::make(name + ".buffer", select(on_device, buffer_variable(name), buffer_variable(stand_in)),
+                               launch);
     }
-    return with_device_memory(kernel.api, {stand_in}, make_zero(UInt(64)), launch);
+    return with_device_memory(kernel.api, {stand_in}, make_zero(UInt(64)), launch, needed);
 }
 
 }  // namespace
@@ -69,7 +73,8 @@ Stmt unless_grid_is_empty(const Kernel &kernel, const Stmt &launch) {
             has_threads = has_threads && loop.extent > 0;
         }
     }
-    return IfThenElse::make(simplify(has_threads), kernel.api == DeviceAPI::OpenCL ? with_stand_ins(kernel, launch) : launch);
+    return IfThenElse::make(simplify(has_threads),
+                            kernel.api == DeviceAPI::OpenCL ? with_stand_ins(kernel, launch) : launch);
 }
 
 }  // namespace spillway::lowering

@@ -51,7 +51,9 @@ private:
             return min_of(*buffer, d) + extent_of(*buffer, d) - 1;
         }
         if (op->name == Call::buffer_get_stride) {
-            return d == 0 ? Expr(1) : mutate(Call::make(op->type, op->name, {buffer, d - 1}, op->call_type)) * extent_of(*buffer, d - 1);
+            return d == 0 ? Expr(1)
+                          : mutate(Call::make(op->type, op->name, {buffer, d - 1}, op->call_type)) *
+                                extent_of(*buffer, d - 1);
         }
         return op;
     }

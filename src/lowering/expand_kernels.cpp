@@ -23,8 +23,7 @@ int64_t index_limit(const Version &version, const std::vector<Allocation> &alloc
     return limit;
 }
 
-LaunchRecord plan_launch(const Kernel &kernel, const Context &host, const Options &options) {
-    Estimator estimator(host);
+LaunchRecord plan_launch(const Kernel &kernel, const Context &host, const Options &options, Estimator &estimator) {
     LaunchRecord record;
     record.api = kernel.api;
     record.host = host;
@@ -53,19 +52,17 @@ LaunchRecord plan_launch(const Kernel &kernel, const Context &host, const Option
 Stmt launch_version(const Kernel &kernel, const LaunchRecord &record, size_t index, const Lease &lease) {
     const Layout &layout = record.layouts[index];
     const std::string slot = block_loop_name(kernel.name + ".slot");
-    const Rebased rebased = rebase(kernel, record.plan.versions[index], layout, Variable::make(Int(32), slot), lease.slots());
-    Stmt launch;
-    if (rebased.pool_buffers.empty()) {
-        launch = on_own_grid(kernel, rebased, layout.shared_bytes);
-    } else {
-        launch = on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease.slots());
-        launch = with_device_memory(kernel.api, rebased.pool_buffers, lease.memory(), launch);
-    }
+    const Rebased rebased =
+        rebase(kernel, record.plan.versions[index], layout, Variable::make(Int(32), slot), lease.slots());
+    const Stmt launch = rebased.pool_buffers.empty() ? on_own_grid(kernel, rebased, layout.shared_bytes)
+                                                     : on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot,
+                                                                         lease.slots(), lease.memory());
     return lease.acquire(record.requests[index], rebased.arguments.wrap(launch));
 }
 
 /** The last version holds in shared memory only what may not be moved. */
-Stmt check_last_version_fits(const Kernel &kernel, const LaunchRecord &record, const Expr &limit, const Options &options) {
+Stmt check_last_version_fits(const Kernel &kernel, const LaunchRecord &record, const Expr &limit,
+                             const Options &options) {
     const Version &version = record.plan.versions.back();
     const Layout &layout = record.layouts.back();
     std::vector<Expr> message = {"Spillway: kernel " + kernel.name + " needs ", layout.shared_bytes,
@@ -80,8 +77,9 @@ Stmt check_last_version_fits(const Kernel &kernel, const LaunchRecord &record, c
     }
     const std::string remedy = options.automatic_spill ? "remove their store_in(GPUShared) so that they can spill"
                                                        : "turn Options::automatic_spill on";
-    message.insert(message.end(), {std::string(" but the limit is "), limit,
-                                   ". Store some of them in spillway::MemoryType::Global, " + remedy + ", or use smaller tiles."});
+    message.insert(message.end(),
+                   {std::string(" but the limit is "), limit,
+                    ". Store some of them in spillway::MemoryType::Global, " + remedy + ", or use smaller tiles."});
     return fail_unless(layout.shared_bytes <= limit, halide_error_code_buffer_allocation_too_large, message);
 }
 
@@ -97,10 +95,12 @@ Stmt launch_first_that_fits(const Kernel &kernel, const LaunchRecord &record, co
                              IfThenElse::make(record.layouts[index].shared_bytes <= limit, launch));
     }
     while (index-- > 0) {
-        launch = IfThenElse::make(record.layouts[index].shared_bytes <= limit, launch_version(kernel, record, index, lease), launch);
+        launch = IfThenElse::make(record.layouts[index].shared_bytes <= limit,
+                                  launch_version(kernel, record, index, lease), launch);
     }
     const Expr device_limit = lease.shared_limit();
-    launch = LetStmt::make(limit_name, options.shared_limit > 0 ? min(device_limit, options.shared_limit) : device_limit, launch);
+    launch = LetStmt::make(limit_name,
+                           options.shared_limit > 0 ? min(device_limit, options.shared_limit) : device_limit, launch);
     return lease.open(measure_on_device(kernel, lease, options, record.bindings.wrap(launch)));
 }
 
@@ -125,10 +125,11 @@ private:
             const Rebased unchanged = rebase(kernel, Version(), Layout(), 0, 1);
             return unless_grid_is_empty(kernel, IfThenElse::make(!is_query(), on_own_grid(kernel, unchanged, 0)));
         }
+        Estimator estimator(context);
         for (Allocation &allocation : kernel.allocations) {
-            allocation.size = size_of(allocation, kernel.scratch, context);
+            allocation.size = size_of(allocation, kernel.scratch, context, estimator);
         }
-        const LaunchRecord record = plan_launch(kernel, context, options);
+        const LaunchRecord record = plan_launch(kernel, context, options, estimator);
         if (records != nullptr) {
             records->push_back(record);
         }

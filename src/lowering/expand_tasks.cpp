@@ -51,11 +51,14 @@ Stmt loop_over_slots(const For *op, const TaskLoop &loop, const Expr &pool, cons
 
     const Expr task = Variable::make(Int(32), loop.name + ".task");
     Stmt result = IfThenElse::make(task < tasks, LetStmt::make(op->name, first + task, body));
-    result = LetStmt::make(loop.name + ".task",
-                           call_extern(Int(32), "spillway_next_task", {Variable::make(Handle(), counter), tasks}), result);
+    result =
+        LetStmt::make(loop.name + ".task",
+                      call_extern(Int(32), "spillway_next_task", {Variable::make(Handle(), counter), tasks}), result);
     result = make_serial_loop(loop.name + ".claim", claims, result);
-    result = LetStmt::make(loop.name + ".slot_start", slice(pool, int64(Variable::make(Int(32), slot)) * loop.slot_bytes()), result);
-    result = Block::make(store_scalar(counter, 0, 0), make_loop(slot, slots, ForType::Parallel, op->device_api, result));
+    result = LetStmt::make(loop.name + ".slot_start",
+                           slice(pool, int64(Variable::make(Int(32), slot)) * loop.slot_bytes()), result);
+    result =
+        Block::make(store_scalar(counter, 0, 0), make_loop(slot, slots, ForType::Parallel, op->device_api, result));
     return outer.wrap(Allocate::make(counter, Int(32), Halide::MemoryType::Stack, {1}, const_true(), result));
 }
 
@@ -213,10 +216,11 @@ private:
         LaunchRecord record;
         record.host = context;
         record.allocations = capture.allocations;
+        Estimator estimator(context);
         std::set<std::string> funcs;
         for (Allocation &allocation : record.allocations) {
             if (!allocation.func.empty()) {
-                allocation.size = size_of(allocation, capture.scratch, context);
+                allocation.size = size_of(allocation, capture.scratch, context, estimator);
                 funcs.insert(allocation.func);
             }
             record.plan.rules.push_back(Rule::AskedForPool);
@@ -235,14 +239,13 @@ private:
             request.shares = Variable::make(Int(32), shares_name);
         }
         record.requests = {request};
-        lay_out_slots(capture, record);
+        lay_out_slots(capture, record, estimator);
         return record;
     }
 
     /** Defines the offsets and sizes that CaptureTasks referred to. The record gets one version,
      * with an arena for each loop. */
-    void lay_out_slots(const CaptureTasks &capture, LaunchRecord &record) const {
-        Estimator estimator(context);
+    void lay_out_slots(const CaptureTasks &capture, LaunchRecord &record, Estimator &estimator) const {
         std::vector<Version> slots;
         for (const TaskLoop &loop : capture.loops) {
             slots.push_back(pack_slot(loop, record.allocations, estimator));
@@ -260,10 +263,13 @@ private:
         };
         const LeaseRequest &request = record.requests.front();
         if (slots.size() > 1) {
-            Expr nested = record.bindings.bind(
-                "nested", call_extern(Int(32), "spillway_nested_slots", {request.blocks, request.threads, options.max_slots}));
+            Expr nested =
+                record.bindings.bind("nested", call_extern(Int(32), "spillway_nested_slots",
+                                                           {request.blocks, request.threads, options.max_slots}));
             if (options.max_pool_bytes > 0) {
-                nested = select(lay_out_with(nested).back().slot_bytes <= int64(options.max_pool_bytes) / request.shares, nested, 1);
+                nested =
+                    select(lay_out_with(nested).back().slot_bytes <= int64(options.max_pool_bytes) / request.shares,
+                           nested, 1);
             }
             record.bindings.define(capture.nested_slots, nested);
         }

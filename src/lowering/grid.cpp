@@ -1,5 +1,7 @@
 #include "lowering/grid.h"
 
+#include "lowering/runtime_calls.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -34,7 +36,8 @@ std::string block_loop_name(const std::string &hint) {
     return hint + "." + unique_name('n') + gpu_block_name(0);
 }
 
-Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, const Stmt &body) {
+Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, int least_rounds,
+                        const Stmt &body) {
     // Unsigned division is a single instruction, where Halide's signed one must round down.
     const auto unsign = [](const Expr &e) { return cast(UInt(32), e); };
     const std::string round = fresh_name("round");
@@ -53,7 +56,7 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
         blocks = blocks * loop.extent;
     }
     const Expr rounds = (unsign(blocks) + unsign(workers - 1 - worker)) / unsign(max(workers, 1));
-    return make_serial_loop(round, int32(rounds), coordinates.wrap(body));
+    return make_serial_loop(round, max(int32(rounds), least_rounds), coordinates.wrap(body));
 }
 
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes) {
@@ -61,14 +64,34 @@ Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &share
 }
 
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
-                       const Expr &slots) {
+                       const Expr &slots, const Expr &memory) {
     Stmt body = rebased.body;
     if (rebased.fence != 0) {
         // The next block must not overwrite what slower threads are still reading.
-        body = Block::make(body, Evaluate::make(Call::make(Int(32), Call::gpu_thread_barrier, {rebased.fence}, Call::Intrinsic)));
+        body = Block::make(
+            body, Evaluate::make(Call::make(Int(32), Call::gpu_thread_barrier, {rebased.fence}, Call::Intrinsic)));
     }
-    const Stmt thread = stride_over_blocks(kernel, Variable::make(Int(32), slot), slots, body);
-    return make_loop(slot, slots, ForType::GPUBlock, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
+    // Saying that the loop always runs spares its barriers a guard, which PoCL 3.1 miscompiles.
+    Stmt thread = stride_over_blocks(kernel, Variable::make(Int(32), slot), slots, 1, body);
+    const auto on_slots = [&] {
+        return make_loop(slot, slots, ForType::GPUBlock, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
+    };
+
+    // Halide declares every buffer argument `restrict`. LLVM takes that to mean that a barrier can't
+    // change it, and reuses a value that another thread has since overwritten. So on CUDA the pool
+    // is passed as a number, and on OpenCL, which has no such cast, its address is made to escape.
+    if (kernel.api == DeviceAPI::CUDA) {
+        const std::string address = fresh_name("address");
+        for (const std::string &buffer : rebased.pool_buffers) {
+            thread = LetStmt::make(buffer, reinterpret(Handle(), Variable::make(UInt(64), address)), thread);
+        }
+        return LetStmt::make(address, memory, on_slots());
+    }
+    for (const auto &[buffer, type] : rebased.buffers_shared_by_threads) {
+        const Expr address = call_extern(Int(32), "(int)(size_t)" + c_print_name(buffer) + " + (int)", {0});
+        thread = Block::make(IfThenElse::make(slots < 0, store_scalar(buffer, cast(type, address), 0)), thread);
+    }
+    return with_device_memory(kernel.api, rebased.pool_buffers, memory, on_slots());
 }
 
 }  // namespace spillway::lowering

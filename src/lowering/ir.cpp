@@ -33,7 +33,8 @@ Stmt make_serial_loop(const std::string &name, const Expr &extent, const Stmt &b
 }
 
 Stmt with_body(const For *loop, const Stmt &body) {
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api, body);
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api,
+                     body);
 }
 
 Stmt sequence(const std::vector<Stmt> &statements) {

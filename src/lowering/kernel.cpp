@@ -30,8 +30,9 @@ bool fits_in_registers(const Allocate *op, const Expr &count) {
         return access->name == op->name && !is_const(access->index);
     };
     const int64_t bytes = elements * op->type.bytes();
-    return bytes <= small_private_bytes || (bytes <= register_file_bytes && !contains<Load>(op->body, indexed_at_run_time) &&
-                                            !contains<Store>(op->body, indexed_at_run_time));
+    return bytes <= small_private_bytes ||
+           (bytes <= register_file_bytes && !contains<Load>(op->body, indexed_at_run_time) &&
+            !contains<Store>(op->body, indexed_at_run_time));
 }
 
 /** Finds lifetimes from the order of accesses, barriers and serial loops. */
@@ -131,7 +132,8 @@ private:
             return ContextMutator::visit(op);
         }
         const Expr count = element_count(op);
-        if (level == Level::Thread && mark->second.requested == Halide::MemoryType::Auto && fits_in_registers(op, count)) {
+        if (level == Level::Thread && mark->second.requested == Halide::MemoryType::Auto &&
+            fits_in_registers(op, count)) {
             return Allocate::make(op->name, op->type, op->memory_type, {count}, op->condition, mutate(op->body), Expr(),
                                   "", op->padding);
         }
@@ -205,7 +207,8 @@ private:
     bool is_integer_add(const Store *op) const {
         const Type type = op->value.type();
         const Expr old = Load::make(type, op->name, op->index, Buffer<>(), op->param, op->predicate, op->alignment);
-        return type.is_int_or_uint() && !expr_uses_vars(simplify(common_subexpression_elimination(op->value - old)), captured);
+        return type.is_int_or_uint() &&
+               !expr_uses_vars(simplify(common_subexpression_elimination(op->value - old)), captured);
     }
 
     std::string record(size_t id, const Expr &index, ModulusRemainder alignment, bool is_store) {

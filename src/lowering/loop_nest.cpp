@@ -47,6 +47,11 @@ bool Loop::is_at(const LoopLevel &level) const {
     return !level.is_root() && !level.is_inlined() && level.match(func + ".s" + std::to_string(stage) + "." + dim->var);
 }
 
+LoopLevel Loop::as_level(const LoopLevel &compute) const {
+    const int stage_index = func == compute.func_name() ? compute.get_stage_index() : -1;
+    return {func, dim->var.substr(dim->var.rfind('.') + 1), dim->is_rvar(), stage_index, true};
+}
+
 bool has_loop(const Site &site, ForType type) {
     return std::any_of(site.begin(), site.end(), [&](const Loop &loop) { return loop.dim->for_type == type; });
 }
@@ -82,7 +87,8 @@ std::set<Site> LoopNest::bodies(const std::string &func) {
 Site LoopNest::own_loops(const std::string &func, StageDefinition &stage) const {
     Site loops;
     const Function &function = env.at(func);
-    if (output_names.count(func) != 0 || !function.schedule().compute_level().is_inlined() || !function.can_be_inlined()) {
+    if (output_names.count(func) != 0 || !function.schedule().compute_level().is_inlined() ||
+        !function.can_be_inlined()) {
         std::vector<Dim> &dims = stage.definition.schedule().dims();
         std::for_each(dims.rbegin(), dims.rend(), [&](Dim &dim) { loops.push_back({func, stage.stage, &dim}); });
     }
@@ -110,7 +116,8 @@ std::set<Site> LoopNest::sites_at(const std::string &func, const LoopLevel &leve
         const auto loop = std::find_if(loops.begin(), loops.end(), [&](const Loop &each) { return each.is_at(level); });
         if (loop != loops.end()) {
             loops.erase(loop + 1, loops.end());
-            (depends_on(parent->second, stage.definition, func) ? consuming : matching).merge(nest(parent->first, loops));
+            (depends_on(parent->second, stage.definition, func) ? consuming : matching)
+                .merge(nest(parent->first, loops));
         }
     }
     // With compute_with, the consumer can be a stage that is fused into the parent's loops.

@@ -25,6 +25,8 @@ struct Loop {
     Dim *dim;  // changing it changes the schedule
 
     bool is_at(const LoopLevel &level) const;
+    /** The level of this loop, for a Func that is computed inside it at `compute`. */
+    LoopLevel as_level(const LoopLevel &compute) const;
 
     bool operator<(const Loop &other) const {
         return dim < other.dim;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/cancel.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -73,31 +75,39 @@ bool bounds_are_tight(const Expr &e, const std::string &variable) {
     return trend_of(e, moving) != Trend::Mixed;
 }
 
-int count_uses(const Expr &e, const std::string &variable) {
-    class Counter : public IRVisitor {
+/** Interval analysis can multiply an expression's size at every loop, so it stops at this many variables. */
+constexpr int most_variables = 120;
+
+/** Counts the uses of one variable, or of all if it is empty, up to one more than most_variables. */
+int count_uses(const Expr &e, const std::string &variable = "") {
+    class Counter : public IRMutator {
     public:
-        const std::string *name = nullptr;
+        explicit Counter(const std::string &counted) : name(counted) {}
+
+        using IRMutator::mutate;
+        Expr mutate(const Expr &node) override {
+            const Variable *op = node.as<Variable>();
+            uses += op != nullptr && (name.empty() || op->name == name) ? 1 : 0;
+            return uses > most_variables ? node : IRMutator::mutate(node);
+        }
+
         int uses = 0;
 
     private:
-        using IRVisitor::visit;
-        void visit(const Variable *op) override {
-            uses += name == nullptr || op->name == *name ? 1 : 0;
-        }
-    } counter;
-    counter.name = variable.empty() ? nullptr : &variable;
-    e.accept(&counter);
+        const std::string &name;
+    } counter(variable);
+    counter.mutate(e);
     return counter.uses;
 }
 
 /** Substituting lets terms cancel, but a chain of lets can grow exponentially. */
 Expr close_over(const Expr &e, const std::string &name, const Expr &value) {
-    constexpr int most_variables = 200;
     const int uses = count_uses(e, name);
     if (uses == 0) {
         return e;
     }
-    return uses * count_uses(value, "") <= most_variables ? simplify(substitute(name, value, e)) : Let::make(name, value, e);
+    return uses * count_uses(value) <= most_variables ? simplify(substitute(name, value, e))
+                                                      : Let::make(name, value, e);
 }
 
 bool reads_memory(const Expr &e) {
@@ -106,7 +116,16 @@ bool reads_memory(const Expr &e) {
 
 Expr upper_bound(const Expr &e, const Scope<Interval> &ranges) {
     const Interval bounds = bounds_of_expr_in_scope(e, ranges);
-    return bounds.has_upper_bound() ? simplify(bounds.max) : Expr();
+    if (!bounds.has_upper_bound()) {
+        return {};
+    }
+    return simplify(count_uses(bounds.max) > most_variables ? common_subexpression_elimination(bounds.max)
+                                                            : bounds.max);
+}
+
+/** Of two bounds, either of which may be undefined. */
+Expr lesser(const Expr &a, const Expr &b) {
+    return a.defined() && b.defined() ? simplify(min(a, b)) : a.defined() ? a : b;
 }
 
 class Elimination {
@@ -130,8 +149,12 @@ public:
             stop_at(nullptr);
             value = find_constant_bound(value, Direction::Upper);
         }
-        return {value, remainder};
+        return {value, remainder, loops, false};
     }
+
+    std::optional<Probe> remainder;
+    std::set<std::string> loops;
+    bool too_intricate = false;
 
 private:
     void stop_at(Context at) {
@@ -161,20 +184,26 @@ private:
     }
 
     void leave_loop(const Context &loop, bool approximate) {
+        if (value.defined() && expr_uses_var(value, loop->name) && count_uses(value) > most_variables) {
+            stop_at(loop);
+            too_intricate = true;
+            value = find_constant_bound(value, Direction::Upper);
+        }
         if (value.defined() && expr_uses_var(value, loop->name)) {
+            loops.insert(loop->name);
             Scope<Interval> range;
             range.push(loop->name, guarded_range(*loop));
-            if (!bounds_are_tight(value, loop->name)) {
-                value = simplify(solve_expression(value, loop->name).result);
-            }
             Expr bound = upper_bound(value, range);
-            if (!bounds_are_tight(value, loop->name) || !bound.defined()) {
-                if (!approximate || !bound.defined()) {
-                    stop_at(loop);
-                }
-                // Terms that rise and fall together, as at a clamped edge, often have a constant bound.
-                if (const Expr constant = find_constant_bound(value, Direction::Upper); constant.defined()) {
-                    bound = bound.defined() ? simplify(min(bound, constant)) : constant;
+            if (!bound.defined() || !bounds_are_tight(value, loop->name)) {
+                const Expr cancelled = cancel_through_clamps(value, loop->name);
+                const Expr better = upper_bound(cancelled, range);
+                if (better.defined() && bounds_are_tight(cancelled, loop->name)) {
+                    bound = better;
+                } else {
+                    bound = lesser(lesser(bound, better), find_constant_bound(value, Direction::Upper));
+                    if (!approximate || !bound.defined()) {
+                        stop_at(loop);
+                    }
                 }
             }
             value = bound;
@@ -185,7 +214,7 @@ private:
     Interval guarded_range(const Enclosure &loop) const {
         Interval range(loop.value, loop.value + loop.extent - 1);
         for (const Expr &guard : guards) {
-            if (expr_uses_var(guard, loop.name) && !contains<Load>(guard)) {
+            if (expr_uses_var(guard, loop.name) && !contains<Load>(guard) && count_uses(guard) <= most_variables / 4) {
                 const Interval allowed = solve_for_outer_interval(guard, loop.name);
                 range = allowed.is_empty() ? range : Interval::make_intersection(range, allowed);
             }
@@ -200,8 +229,22 @@ private:
 
     Expr value;                // undefined once it has no bound
     std::vector<Expr> guards;  // innermost first
-    std::optional<Probe> remainder;
 };
+
+std::vector<Expr> factors_of(const Expr &e) {
+    std::vector<Expr> factors = {e};
+    if (const auto *product = e.as<Mul>()) {
+        factors = factors_of(product->a);
+        const std::vector<Expr> more = factors_of(product->b);
+        factors.insert(factors.end(), more.begin(), more.end());
+    } else if (const auto *let = e.as<Let>()) {
+        factors = factors_of(let->body);
+        for (Expr &factor : factors) {
+            factor = close_over(factor, let->name, let->value);
+        }
+    }
+    return factors;
+}
 
 class Widen {
 public:
@@ -265,19 +308,44 @@ private:
 
 }  // namespace
 
-Maximum maximize(const Probe &probe, const std::string &approximate_within) {
-    const Enclosure *stage = probe.context.get();
-    while (stage != nullptr && !(stage->kind == Kind::Stage && stage->name == approximate_within)) {
-        stage = stage->outer.get();
-    }
+Maximum maximize(const Probe &probe, const Enclosure *approximate_within, Needs needs) {
     Elimination elimination(probe.value);
     for (Context at = probe.context; at != nullptr; at = at->outer) {
-        if (at.get() == stage) {
-            stage = nullptr;
+        if (at.get() == approximate_within) {
+            approximate_within = nullptr;
         }
-        elimination.leave(at, stage != nullptr);
+        elimination.leave(at, approximate_within != nullptr);
+        if (needs == Needs::RemainderOrBound && elimination.remainder) {
+            return {Expr(), elimination.remainder, elimination.loops,
+                    elimination.too_intricate && approximate_within != nullptr};
+        }
     }
     return elimination.finish();
+}
+
+Maximum maximize_volume(const Probe &probe) {
+    Maximum volume{int64(1), std::nullopt, {}, false};
+    Expr fixed = int64(1);
+    for (const Expr &factor : factors_of(probe.value)) {
+        if (is_negative_const(factor)) {
+            return maximize(probe);  // the simplifier has flipped an extent's sign
+        }
+        const Maximum extent = maximize({factor, probe.context});
+        if (!extent.bound.defined() || !volume.bound.defined()) {
+            volume.bound = Expr();
+        } else if (extent.loops.empty()) {
+            fixed = fixed * int64(extent.bound);
+        } else {
+            volume.bound = volume.bound * int64(max(extent.bound, 0));
+        }
+        const size_t separate = volume.loops.size() + extent.loops.size();
+        volume.loops.insert(extent.loops.begin(), extent.loops.end());
+        if (extent.remainder || volume.loops.size() < separate) {
+            volume.remainder = probe;  // two extents may peak at different iterations
+        }
+    }
+    volume.bound = volume.bound.defined() ? volume.bound * fixed : Expr();
+    return volume;
 }
 
 Expr sample(const Probe &probe) {

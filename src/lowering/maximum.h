@@ -16,11 +16,21 @@ struct Maximum {
     Expr bound;
     /** Set unless the bound is tight: what is left to evaluate at every iteration. */
     std::optional<Probe> remainder;
+    /** The loops that the value varies with. */
+    std::set<std::string> loops;
+    /** The remainder still has loops that were to be approximated, so evaluating it is expensive. */
+    bool is_costly = false;
 };
 
-/** Eliminates loops from the inside out, for as long as that loses nothing. The loops within a
- * Stage named `approximate_within` are always eliminated. The value must not depend on scratch. */
-Maximum maximize(const Probe &probe, const std::string &approximate_within = "");
+enum class Needs { Bound, RemainderOrBound };
+
+/** Eliminates loops from the inside out, for as long as that loses nothing. The loops inside
+ * `approximate_within` are always eliminated. The value must not depend on scratch. */
+Maximum maximize(const Probe &probe, const Enclosure *approximate_within = nullptr, Needs needs = Needs::Bound);
+
+/** The same for a product of extents. Bounding each by itself is simpler and tighter, since
+ * interval analysis doesn't know that extents are never negative. */
+Maximum maximize_volume(const Probe &probe);
 
 /** A value that the probe does take, from the first, middle and last iterations. Undefined if
  * evaluating it reads memory. */

@@ -1,6 +1,6 @@
 #include "lowering/measure.h"
 
-#include <functional>
+#include <algorithm>
 
 #include "lowering/grid.h"
 #include "lowering/sizes.h"
@@ -110,9 +110,14 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     const std::string thread = gpu_thread_name(0);
     const std::string partials = fresh_name("partials");
     const Expr worker = Variable::make(Int(32), block) * sizing_threads + Variable::make(Int(32), thread);
-    std::vector<Stmt> work = {stride_over_blocks(kernel, worker, lease.slots() * sizing_threads, Block::make(columns.slices))};
+    const Stmt slices = Block::make(columns.slices);
+    const bool varies_by_block = std::any_of(kernel.blocks.begin(), kernel.blocks.end(),
+                                             [&](const GridLoop &loop) { return stmt_uses_var(slices, loop.name); });
+    std::vector<Stmt> work = {
+        varies_by_block ? stride_over_blocks(kernel, worker, lease.slots() * sizing_threads, 0, slices) : slices};
     for (int column = 0; column < columns.count(); column++) {
-        work.push_back(store_scalar(partials, load_scalar(Int(64), columns.running, column), worker * columns.count() + column));
+        work.push_back(
+            store_scalar(partials, load_scalar(Int(64), columns.running, column), worker * columns.count() + column));
     }
     Stmt launch = with_zeroed(columns.running, columns.count(), Block::make(work));
     launch = make_loop(thread, sizing_threads, ForType::GPUThread, kernel.api, launch);
@@ -127,7 +132,7 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     LeaseRequest request;
     request.launch = kernel.name + ".sizing";
     request.funcs = "the sizes of " + list_names(funcs);
-    request.blocks = (kernel.block_count() + sizing_threads - 1) / sizing_threads;
+    request.blocks = varies_by_block ? (kernel.block_count() + sizing_threads - 1) / sizing_threads : 1;
     request.threads = sizing_threads;
     request.slot_bytes = sizing_threads * columns.count() * Int(64).bytes();
     request.max_slots = most_sizing_blocks;

@@ -117,7 +117,8 @@ private:
             return rule == Rule::AskedForShared || rule == Rule::SpillIsOff ? Space::Shared : Space::Pool;
         }
         const auto end = plan.spill_order.begin() + static_cast<std::ptrdiff_t>(spilled);
-        return std::find(plan.spill_order.begin(), end, kernel.allocations[id].func) != end ? Space::Pool : Space::Shared;
+        return std::find(plan.spill_order.begin(), end, kernel.allocations[id].func) != end ? Space::Pool
+                                                                                            : Space::Shared;
     }
 
     Version make_version(size_t spilled) const {
@@ -147,7 +148,8 @@ private:
 
     int64_t shared_bytes(Version version, const std::vector<Expr> &counts, int64_t threads_if_unknown) const {
         const auto in_pool = [](const Arena &arena) { return arena.space == Space::Pool; };
-        version.arenas.erase(std::remove_if(version.arenas.begin(), version.arenas.end(), in_pool), version.arenas.end());
+        version.arenas.erase(std::remove_if(version.arenas.begin(), version.arenas.end(), in_pool),
+                             version.arenas.end());
         const int64_t threads = as_const_int(kernel.thread_count()).value_or(threads_if_unknown);
         Bindings constants;
         return *as_const_int(lay_out(version, kernel.allocations, counts, int64(threads), constants).shared_bytes);

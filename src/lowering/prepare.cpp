@@ -20,8 +20,8 @@ bool in_threads(const Site &site) {
 
 /** Identifies the kernel that a site is in; null on the host. */
 const Dim *kernel_of(const Site &site) {
-    const auto block =
-        std::find_if(site.begin(), site.end(), [](const Loop &loop) { return loop.dim->for_type == ForType::GPUBlock; });
+    const auto block = std::find_if(site.begin(), site.end(),
+                                    [](const Loop &loop) { return loop.dim->for_type == ForType::GPUBlock; });
     return block != site.end() ? block->dim : nullptr;
 }
 
@@ -38,8 +38,9 @@ bool has_own_loop(const Function &func, ForType type) {
 
 bool allows_races(const Function &func) {
     const std::vector<StageDefinition> stages = definitions_of(func);
-    return std::any_of(stages.begin(), stages.end(),
-                       [](const StageDefinition &stage) { return stage.definition.schedule().allow_race_conditions(); });
+    return std::any_of(stages.begin(), stages.end(), [](const StageDefinition &stage) {
+        return stage.definition.schedule().allow_race_conditions();
+    });
 }
 
 bool has_storage(const Function &func) {
@@ -52,9 +53,7 @@ std::optional<LoopLevel> parallel_loop_inside(const LoopLevel &level, const Site
     bool inside = level.is_root();
     for (const Loop &loop : site) {
         if (inside && loop.dim->is_parallel()) {
-            const int stage = loop.func == compute.func_name() ? compute.get_stage_index() : -1;
-            const std::string var = loop.dim->var.substr(loop.dim->var.rfind('.') + 1);
-            found = LoopLevel(loop.func, var, loop.dim->is_rvar(), stage, true);
+            found = loop.as_level(compute);
         }
         inside = inside || loop.is_at(level);
     }
@@ -90,8 +89,12 @@ public:
         Marks marks;
         for (Function &func : stored) {
             if (const std::optional<Level> level = level_of(func)) {
+                if (level != Level::Task) {
+                    hoist_out_of_serial_loops(func);
+                }
                 const FuncSchedule &schedule = func.schedule();
-                marks.emplace(func.name(), Mark{schedule.memory_type(), schedule.store_level() != schedule.compute_level()});
+                marks.emplace(func.name(),
+                              Mark{schedule.memory_type(), schedule.store_level() != schedule.compute_level()});
                 attach_carrier(func, *level);
             }
         }
@@ -129,7 +132,8 @@ private:
         const auto in_parallel = [](const Site &site) {
             return kernel_of(site) != nullptr || has_loop(site, ForType::Parallel);
         };
-        if (func.schedule().memory_type() == Memory::Heap && !func.schedule().memoized() && any_site(func, in_parallel)) {
+        if (func.schedule().memory_type() == Memory::Heap && !func.schedule().memoized() &&
+            any_site(func, in_parallel)) {
             func.schedule().memory_type() = MemoryType::Global;
         }
     }
@@ -196,7 +200,8 @@ private:
         for (const Function &func : stored) {
             if (has_own_loop(func, ForType::GPUThread) && level_of(func)) {
                 for (const Site &site : nest.sites(func.name())) {
-                    std::for_each(site.begin(), site.end(), [&](const Loop &loop) { serialize(loop); });
+                    std::for_each(site.begin(), site.end(),
+                                  [&](const Loop &loop) { serialize(loop, ForType::GPUThread); });
                 }
             }
         }
@@ -207,8 +212,41 @@ private:
         }
     }
 
-    void serialize(const Loop &loop) {
-        if (loop.dim->for_type != ForType::GPUThread) {
+    /** Halide's fusion of threads hoists a carrier out of serial loops itself, but then trips over
+     * repeated names in a size known only at run time. hoist_storage does the same safely. Unrolling
+     * repeats names too, so a loop that the storage can't leave stays rolled. */
+    void hoist_out_of_serial_loops(Function &func) {
+        FuncSchedule &schedule = func.schedule();
+        if (schedule.compute_level().is_inlined() || schedule.ring_buffer().defined()) {
+            return;
+        }
+        const auto is_parallel = [](const Loop &loop) { return loop.dim->is_parallel(); };
+        std::map<std::string, LoopLevel> levels;
+        for (const Site &site : nest.sites(func.name())) {
+            const auto owner = std::find_if(site.rbegin(), site.rend(), is_parallel);
+            const LoopLevel level =
+                kernel_of(site) != nullptr ? owner->as_level(schedule.compute_level()) : LoopLevel::root().lock();
+            levels.emplace(level.to_string(), level);
+        }
+        const bool hoists =
+            levels.size() == 1 && !any_site(func, [&](const Site &site) {
+                return kernel_of(site) == nullptr ||
+                       parallel_loop_inside(schedule.hoist_storage_level(), site, schedule.compute_level());
+            });
+        if (hoists && !levels.begin()->second.match(schedule.hoist_storage_level())) {
+            schedule.hoist_storage_level() = levels.begin()->second;
+        }
+        for (const Site &site : nest.sites(func.name())) {
+            auto loop = hoists ? std::find_if(site.rbegin(), site.rend(), is_parallel) : site.rbegin();
+            for (; kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock; ++loop) {
+                serialize(*loop, ForType::Unrolled);
+            }
+        }
+    }
+
+    /** Makes the loop serial, if it is of this type. */
+    void serialize(const Loop &loop, ForType type) {
+        if (loop.dim->for_type != type) {
             return;
         }
         loop.dim->for_type = ForType::Serial;
@@ -219,7 +257,7 @@ private:
                 if (fused_at_or_inside(loop, name, stage)) {
                     for (Dim &dim : stage.definition.schedule().dims()) {
                         if (dim.var == loop.dim->var) {
-                            serialize({name, stage.stage, &dim});
+                            serialize({name, stage.stage, &dim}, type);
                         }
                     }
                 }

@@ -15,7 +15,8 @@ private:
 
     bool takes_pool(const For *loop) const {
         const auto is_pooled = [&](const Allocate *op) { return is_pooled_on_host(marks, op); };
-        return is_gpu(loop->for_type) || (loop->for_type == ForType::Parallel && contains<Allocate>(loop->body, is_pooled));
+        return is_gpu(loop->for_type) ||
+               (loop->for_type == ForType::Parallel && contains<Allocate>(loop->body, is_pooled));
     }
 
     /** Skipping one side of a semaphore would leave the other waiting. */
@@ -35,7 +36,9 @@ private:
     }
 
     Expr visit(const Call *op) override {
-        const auto is_bounds_query = [](const Variable *var) { return var->name.find(".bounds_query") != std::string::npos; };
+        const auto is_bounds_query = [](const Variable *var) {
+            return var->name.find(".bounds_query") != std::string::npos;
+        };
         if (op->is_extern() && op->func.defined() && !contains<Variable>(Expr(op), is_bounds_query)) {
             return Call::make(op->type, Call::if_then_else, {is_query(), 0, op}, Call::PureIntrinsic);
         }

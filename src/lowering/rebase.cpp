@@ -33,11 +33,14 @@ struct Address {
             ramp = nullptr;
         }
         if (chunk == 0) {
-            const Expr moved = ramp != nullptr ? Ramp::make(locate(ramp->base), ramp->stride, ramp->lanes) : locate(index);
+            const Expr moved =
+                ramp != nullptr ? Ramp::make(locate(ramp->base), ramp->stride, ramp->lanes) : locate(index);
             return {moved, known + ModulusRemainder(alignment, 0)};
         }
-        if (ramp != nullptr && is_const_one(ramp->stride) && chunk % ramp->lanes == 0 && is_aligned(known, ramp->lanes)) {
-            const Expr base = ramp->lanes == chunk ? ramp->base / chunk * chunk_stride + origin + start : locate(ramp->base);
+        if (ramp != nullptr && is_const_one(ramp->stride) && chunk % ramp->lanes == 0 &&
+            is_aligned(known, ramp->lanes)) {
+            const Expr base =
+                ramp->lanes == chunk ? ramp->base / chunk * chunk_stride + origin + start : locate(ramp->base);
             return {Ramp::make(base, 1, ramp->lanes), ModulusRemainder(ramp->lanes, 0)};
         }
         return {locate(index), ModulusRemainder()};
@@ -57,7 +60,8 @@ private:
             return IRMutator::visit(op);
         }
         const auto [index, alignment] = address->second.rebase(mutate(op->index), op->alignment);
-        return Load::make(op->type, address->second.buffer, index, op->image, op->param, mutate(op->predicate), alignment);
+        return Load::make(op->type, address->second.buffer, index, op->image, op->param, mutate(op->predicate),
+                          alignment);
     }
 
     Stmt visit(const Store *op) override {
@@ -66,7 +70,8 @@ private:
             return IRMutator::visit(op);
         }
         const auto [index, alignment] = address->second.rebase(mutate(op->index), op->alignment);
-        return Store::make(address->second.buffer, mutate(op->value), index, op->param, mutate(op->predicate), alignment);
+        return Store::make(address->second.buffer, mutate(op->value), index, op->param, mutate(op->predicate),
+                           alignment);
     }
 
     /** Halide took our allocations for private memory, so it fenced none of them. */
@@ -83,7 +88,8 @@ private:
 
 }  // namespace
 
-Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot, const Expr &slots) {
+Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot,
+               const Expr &slots) {
     Rebased result;
     result.fence = kernel.stock_shared.defined() ? Fence::Shared : Fence::None;
     const std::string shared = fresh_name("shared");
@@ -95,7 +101,9 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
         const ArenaLayout &part = layout.arenas[a];
         const bool in_pool = arena.space == Space::Pool;
         const bool per_thread = arena.level == Level::Thread;
-        const std::string buffer = !in_pool ? shared : arena.atomic_allocation.empty() ? pool : fresh_name("atomic_pool");
+        const std::string buffer = !in_pool                          ? shared
+                                   : arena.atomic_allocation.empty() ? pool
+                                                                     : fresh_name("atomic_pool");
         if (in_pool) {
             result.pool_buffers.insert(buffer);
         } else {
@@ -103,6 +111,10 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
         }
         if (!per_thread) {
             result.fence |= in_pool ? Fence::Device : Fence::Shared;
+        }
+        if (!per_thread && in_pool) {
+            const Type type = kernel.allocations[arena.members.front().id].type;
+            result.buffers_shared_by_threads.emplace(buffer, arena.atomic_allocation.empty() ? Int(32) : type);
         }
         const Expr arena_start = in_pool ? part.start * int64(slots) : part.start;
         const Expr own_slot = in_pool ? slot : 0;

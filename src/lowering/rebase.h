@@ -8,10 +8,12 @@ namespace spillway::lowering {
 /** A kernel's body, pointed at shared memory and the pool. */
 struct Rebased {
     Stmt body;
-    Bindings arguments;  // for the host, once it knows the slot count
-    Bindings origins;    // for each thread, once it knows its slot
+    Bindings arguments;                  // for the host, once it knows the slot count
+    Bindings origins;                    // for each thread, once it knows its slot
     std::string shared_buffer;           // empty if nothing of ours is in shared memory
     std::set<std::string> pool_buffers;  // the names under which the kernel takes the pool
+    /** Those of them that a block's threads exchange values through, each with a type that it holds. */
+    std::map<std::string, Type> buffers_shared_by_threads;
     /** The fences that make a block's stores visible to its threads; 0 if they share nothing. */
     int fence = 0;
 };

@@ -61,11 +61,12 @@ Stmt fetch_context(DeviceAPI api, const std::string &context, const std::string 
     }
     const std::string name = fresh_name("result");
     const Expr result = Variable::make(Int(32), name);
-    const Expr get_stream =
-        call_extern(Int(32), "halide_cuda_get_stream", {user_context(), load_scalar(Handle(), context, 0), pointer(queue)});
+    const Expr get_stream = call_extern(Int(32), "halide_cuda_get_stream",
+                                        {user_context(), load_scalar(Handle(), context, 0), pointer(queue)});
     const Stmt release = call_extern_and_assert("halide_cuda_release_context", {user_context()});
-    return Block::make(call_extern_and_assert("halide_cuda_acquire_context", {user_context(), pointer(context), const_true()}),
-                       LetStmt::make(name, get_stream, Block::make(release, AssertStmt::make(result == 0, result))));
+    return Block::make(
+        call_extern_and_assert("halide_cuda_acquire_context", {user_context(), pointer(context), const_true()}),
+        LetStmt::make(name, get_stream, Block::make(release, AssertStmt::make(result == 0, result))));
 }
 
 }  // namespace
@@ -75,7 +76,9 @@ Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &ar
 }
 
 Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr> &message) {
-    const Expr text = Call::make(type_of<const char *>(), Call::stringify, message, Call::PureIntrinsic);
+    const Expr text = message.size() == 1
+                          ? message.front()
+                          : Call::make(type_of<const char *>(), Call::stringify, message, Call::PureIntrinsic);
     // The handler is called outside the assertion so that Target::NoAsserts can't silence it.
     return Block::make(IfThenElse::make(!condition, run("halide_error", {text})), AssertStmt::make(condition, code));
 }
@@ -128,17 +131,23 @@ Expr Lease::shared_limit() const {
 }
 
 Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body) const {
-    const std::vector<Expr> fields = {int64(request.blocks),     int64(request.threads),
-                                      int64(request.shared_bytes), int64(request.slot_bytes),
-                                      int64(request.index_limit), int64(request.max_slots),
-                                      int64(request.budget),     int64(request.share),
-                                      int64(request.shares),     int64(request.version),
+    const std::vector<Expr> fields = {int64(request.blocks),
+                                      int64(request.threads),
+                                      int64(request.shared_bytes),
+                                      int64(request.slot_bytes),
+                                      int64(request.index_limit),
+                                      int64(request.max_slots),
+                                      int64(request.budget),
+                                      int64(request.share),
+                                      int64(request.shares),
+                                      int64(request.version),
                                       int64(request.runs_in_query ? 1 : 0)};
     static_assert(sizeof(runtime::Request) == 11 * sizeof(int64_t), "every field must be listed above");
     const Stmt launch = LetStmt::make(name + ".slots", call_extern(Int(32), "spillway_lease_slots", {handle()}),
                                       IfThenElse::make(slots() > 0, body));
-    return Block::make({run_checked("spillway_lease_acquire", {handle(), request.launch, request.funcs, make_array(fields)}),
-                        launch, run("spillway_lease_release", {user_context(), handle()})});
+    return Block::make(
+        {run_checked("spillway_lease_acquire", {handle(), request.launch, request.funcs, make_array(fields)}), launch,
+         run("spillway_lease_release", {user_context(), handle()})});
 }
 
 Expr Lease::slots() const {
@@ -157,7 +166,8 @@ bool acquires_pool(const Stmt &statement) {
     return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire"; });
 }
 
-Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, const Expr &memory, const Stmt &body) {
+Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, const Expr &memory, const Stmt &body,
+                        const Expr &needed) {
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const std::string wrap = is_opencl ? "halide_opencl_wrap_cl_mem" : "halide_cuda_wrap_device_ptr";
     const std::string detach = is_opencl ? "halide_opencl_detach_cl_mem" : "halide_cuda_detach_device_ptr";
@@ -169,9 +179,11 @@ Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, con
     }
     BufferBuilder empty;
     empty.type = UInt(8);
-    return LetStmt::make(name, empty.build(),
-                         Block::make({on_exit(detach, wrapper), call_extern_and_assert(wrap, {user_context(), wrapper, memory}),
-                                      inner, run(detach, {user_context(), wrapper})}));
+    return LetStmt::make(
+        name, empty.build(),
+        Block::make({on_exit(detach, wrapper),
+                     IfThenElse::make(needed, call_extern_and_assert(wrap, {user_context(), wrapper, memory})), inner,
+                     run(detach, {user_context(), wrapper})}));
 }
 
 }  // namespace spillway::lowering

@@ -65,8 +65,9 @@ private:
 
 bool acquires_pool(const Stmt &statement);
 
-/** Lets the kernels in `body` take the driver's `memory` under each of the buffer names. */
-Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, const Expr &memory, const Stmt &body);
+/** Lets the kernels in `body` take the driver's `memory` under each of the buffer names, if `needed`. */
+Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, const Expr &memory, const Stmt &body,
+                        const Expr &needed = const_true());
 
 }  // namespace spillway::lowering
 

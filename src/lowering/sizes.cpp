@@ -51,7 +51,31 @@ Expr without_vector_lets(const Probe &index) {
     return value;
 }
 
-/** Adds the elements that the stores, or the loads, reach. False if one has no bound. */
+/** What encloses one realization of the Func. The loops inside it only sweep that realization. */
+const Enclosure *realization_of(const Allocation &allocation, const Context &access) {
+    const Enclosure *at = access.get();
+    while (at != nullptr && !is_gpu(at->for_type) &&
+           (allocation.mark.slides || at->kind != Enclosure::Kind::Stage || at->name != allocation.func)) {
+        at = at->outer.get();
+    }
+    return at;
+}
+
+/** Whether Halide hoisted the allocation out of some loop, and so replaced its size by a bound. */
+bool was_hoisted(const Allocation &allocation) {
+    if (allocation.level != Level::Block || allocation.accesses.empty()) {
+        return allocation.level == Level::Thread;
+    }
+    for (const Enclosure *at = realization_of(allocation, allocation.accesses.front().index.context); at != nullptr;
+         at = at->outer.get()) {
+        if (at->kind == Enclosure::Kind::Loop && !is_gpu(at->for_type)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/** Adds the elements that the stores, or the loads, reach. False if one defies analysis. */
 bool include_touched(Demand &demand, const Allocation &allocation, bool stores, const Scratch &scratch) {
     for (const Access &access : allocation.accesses) {
         if (access.is_store != stores) {
@@ -62,27 +86,47 @@ bool include_touched(Demand &demand, const Allocation &allocation, bool stores, 
         if (!last.defined()) {
             return false;
         }
-        demand.include(maximize({last + 1, context}, allocation.func));
+        const Maximum maximum =
+            maximize({last + 1, context}, realization_of(allocation, context), Needs::RemainderOrBound);
+        if (maximum.is_costly) {
+            return false;
+        }
+        demand.include(maximum);
     }
     return true;
 }
 
 std::optional<Demand> declared_demand(const Allocation &allocation, const Scratch &scratch) {
-    const Expr value = allocation.declared.value.defined() ? bound_without_scratch(allocation.declared, scratch) : Expr();
-    if (!value.defined() || contains<Call>(value, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); })) {
+    const Expr value =
+        allocation.declared.value.defined() ? bound_without_scratch(allocation.declared, scratch) : Expr();
+    if (!value.defined() ||
+        contains<Call>(value, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); })) {
         return std::nullopt;
     }
     Demand demand;
-    demand.include(maximize({value, allocation.declared.context}));
+    demand.include(maximize_volume({value, allocation.declared.context}));
     return demand;
 }
 
-/** Halide has already replaced a thread's size by a bound over all threads, which can be far too
- * large. The indices that the thread touches still tell the truth. */
-std::optional<Demand> touched_demand(const Allocation &allocation, const Expr &declared, const Scratch &scratch) {
+bool is_negligible(const Expr &bound, Type type) {
+    return bound.defined() && can_prove(bound <= static_cast<int>(negligible_bytes / type.bytes()));
+}
+
+/** The usual reason why a bound is not provably reached is an image smaller than one tile. A large
+ * constant, though, may be a clamp that only the estimates happen to reach. */
+bool is_reached(const Expr &bound, const Expr &reached, Estimator &estimator) {
+    constexpr int largest_tile = 256;
+    const bool may_be_a_clamp = can_prove(bound > largest_tile);
+    return can_prove(is_close(bound, reached)) ||
+           (!may_be_a_clamp && estimator.evaluate(is_close(bound, reached)) == 1);
+}
+
+/** The bound of a hoisted allocation can be far too large. The indices that are touched still tell the truth. */
+std::optional<Demand> touched_demand(const Allocation &allocation, const Expr &declared, const Scratch &scratch,
+                                     Estimator &estimator) {
     Demand demand;
-    if (!include_touched(demand, allocation, true, scratch) ||
-        (declared.defined() && can_prove(declared <= demand.at_least || is_close(declared, demand.at_least))) ||
+    if (is_negligible(declared, allocation.type) || !include_touched(demand, allocation, true, scratch) ||
+        (declared.defined() && is_reached(declared, demand.at_least, estimator)) ||
         !include_touched(demand, allocation, false, scratch)) {
         return std::nullopt;
     }
@@ -96,8 +140,7 @@ bool needs_measuring(const Demand &demand, Type type) {
     if (demand.probes.empty() || !demand.bound.defined()) {
         return !demand.probes.empty();
     }
-    return !can_prove(demand.bound <= static_cast<int>(negligible_bytes / type.bytes())) &&
-           !can_prove(is_close(demand.bound, demand.at_least));
+    return !is_negligible(demand.bound, type) && !can_prove(is_close(demand.bound, demand.at_least));
 }
 
 }  // namespace
@@ -106,10 +149,10 @@ Expr is_close(const Expr &bound, const Expr &reached) {
     return bound - reached <= reached / 4;
 }
 
-Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host) {
+Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator) {
     std::optional<Demand> demand = declared_demand(allocation, scratch);
-    if (allocation.level == Level::Thread) {
-        if (auto touched = touched_demand(allocation, demand ? demand->bound : Expr(), scratch)) {
+    if (was_hoisted(allocation)) {
+        if (auto touched = touched_demand(allocation, demand ? demand->bound : Expr(), scratch, estimator)) {
             demand = std::move(touched);
         }
     }

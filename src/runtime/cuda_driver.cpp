@@ -58,7 +58,8 @@ std::optional<Limits> cuda_limits(const Device &device) {
 /** Unique within the process, and 0 for an address that is not allocated. */
 uint64_t buffer_id(const Device &device, uint64_t address) {
     uint64_t id = 0;
-    const int result = device.symbol<int(void *, int, uint64_t)>(PointerGetAttribute)(&id, cu_pointer_buffer_id, address);
+    const int result =
+        device.symbol<int(void *, int, uint64_t)>(PointerGetAttribute)(&id, cu_pointer_buffer_id, address);
     return result == 0 ? id : 0;
 }
 

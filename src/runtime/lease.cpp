@@ -179,7 +179,8 @@ private:
         }
         const Workspace &workspace = call->scope->workspace;
         if (device.api != Api::Host) {
-            return workspace.device != 0 ? std::optional(Region{workspace.device, workspace.device_bytes}) : std::nullopt;
+            return workspace.device != 0 ? std::optional(Region{workspace.device, workspace.device_bytes})
+                                         : std::nullopt;
         }
         if (workspace.host == nullptr) {
             return std::nullopt;

@@ -11,7 +11,8 @@ constexpr int64_t max_blocks_per_unit = 32;
 
 int64_t default_thread_count() {
     const char *setting = std::getenv("HL_NUM_THREADS");
-    const int64_t threads = setting != nullptr ? std::strtol(setting, nullptr, 10) : std::thread::hardware_concurrency();
+    const int64_t threads =
+        setting != nullptr ? std::strtol(setting, nullptr, 10) : std::thread::hardware_concurrency();
     return std::max<int64_t>(threads, 1);
 }
 

@@ -65,7 +65,8 @@ void Layer::forward(const std::vector<float> &x, int batch, std::vector<float> &
     Buffer<const float> values(packed_values.data(), w.nonzeros());
     Buffer<const float> input(x.data(), batch, w.columns());
     Buffer<float> output(y.data(), batch, w.rows());
-    if (const int code = spillway_forward(bands_per_task(segments->bands, batch), list, columns, values, input, output); code != 0) {
+    if (const int code = spillway_forward(bands_per_task(segments->bands, batch), list, columns, values, input, output);
+        code != 0) {
         throw Error("the forward pass failed with Halide error " + std::to_string(code));
     }
 }

@@ -8,7 +8,9 @@ namespace spillway::sparse {
 
 Segments cut_into_segments(const Pattern &pattern, int partition_columns) {
     const int32_t *offsets = pattern.offsets().data();
-    const auto partition_of = [&](int32_t entry) { return pattern.indices()[static_cast<size_t>(entry)] / partition_columns; };
+    const auto partition_of = [&](int32_t entry) {
+        return pattern.indices()[static_cast<size_t>(entry)] / partition_columns;
+    };
     std::vector<std::vector<Segment>> bands;
     size_t longest = 0;
     for (int row = 0; row < pattern.rows(); row++) {

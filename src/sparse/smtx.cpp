@@ -27,7 +27,8 @@ public:
         std::vector<int32_t> numbers;
         for (std::string line; numbers.empty() && std::getline(stream, line);) {
             const bool has_byte_order_mark = ++line_number == 1 && line.rfind("\xEF\xBB\xBF", 0) == 0;
-            for (size_t start = line.find_first_not_of(separators, has_byte_order_mark ? 3 : 0); start != std::string::npos;) {
+            for (size_t start = line.find_first_not_of(separators, has_byte_order_mark ? 3 : 0);
+                 start != std::string::npos;) {
                 const size_t end = std::min(line.find_first_of(separators, start), line.size());
                 const auto [stop, error] = std::from_chars(&line[start], &line[end], numbers.emplace_back());
                 if (error != std::errc() || stop != &line[end] || numbers.back() < 0) {
@@ -70,7 +71,8 @@ Pattern read_smtx(const std::string &path) {
     std::vector<int32_t> indices = lines.expect(header[2], "column indices");
     const auto widest = std::max_element(indices.begin(), indices.end());
     if (widest != indices.end() && *widest >= header[1]) {
-        lines.fail("column " + std::to_string(*widest) + " is outside a matrix of " + std::to_string(header[1]) + " columns");
+        lines.fail("column " + std::to_string(*widest) + " is outside a matrix of " + std::to_string(header[1]) +
+                   " columns");
     }
     if (!lines.next().empty()) {
         lines.fail("unexpected numbers after the column indices");

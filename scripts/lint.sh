@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Checks the format of all code, then runs clang-tidy and shellcheck. Build first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/install.sh
+need_debian_packages clang-format clang-tidy shellcheck
+
+files() {
+    git ls-files --cached --others --exclude-standard -z "$@"
+}
+files '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+# clang-tidy spends nearly all of its time in Halide.h, so it gets each group of sources as one file.
+halide=$(sed -n 's|^Halide_DIR:[A-Z]*=||p' build/CMakeCache.txt)/../../../include
+rm -rf build/lint
+mkdir -p build/lint
+group() {
+    files "${@:2}" | xargs -0 printf "#include \"$PWD/%s\"  // NOLINT(bugprone-suspicious-include)\n" >"build/lint/$1.cpp"
+}
+group lowering 'src/lowering/*.cpp'
+group runtime 'src/runtime/*.cpp'
+group sparse 'src/sparse/*.cpp'
+group generators 'generators/*.cpp'
+group apps 'apps/*/*.cpp'
+group lowering_tests 'test/lowering/*.cpp' 'test/support/*.cpp'
+group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp 'test/sparse/*.cpp'
+group test_generators 'test/*generator.cpp' test/package/jit.cpp
+# The package test's own generator makes the header that its AOT program includes.
+echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
+
+printf '%s\0' build/lint/*.cpp apps/bench_eigen.cpp test/package/aot.cpp |
+    xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
+        -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
+        -isystem build/generators -isystem build/test/runtime -isystem build/lint -isystem /usr/include/eigen3 \
+        -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""'

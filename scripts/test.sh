@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Builds everything and runs the tests.
+# usage: test.sh [CTEST_OPTIONS...]
+#        test.sh --seeds COUNT    runs only the property test, on that many random schedules
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/build.sh
+if [ "${1:-}" = --seeds ]; then
+    SPILLWAY_SEEDS=${2:?--seeds needs a count} exec build/test/lowering_tests --gtest_filter='Property.*'
+fi
+.venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"

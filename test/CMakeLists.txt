@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+
+# A script skips itself by exiting with 77.
+function(spillway_add_test name)
+    add_test(NAME ${name} COMMAND ${ARGN})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+function(spillway_add_oclgrind_test name local_bytes program filter)
+    spillway_add_test(oclgrind.${name} "${PROJECT_SOURCE_DIR}/test/under_oclgrind.sh" ${local_bytes}
+                      $<TARGET_FILE:${program}> "--gtest_filter=${filter}")
+endfunction()
+
+function(spillway_add_test_program target)
+    add_executable(${target} ${ARGN})
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/test")
+    target_link_libraries(${target} PRIVATE GTest::gmock_main)
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test")
+    target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+include(GoogleTest)
+add_subdirectory(lowering)
+add_subdirectory(runtime)
+
+spillway_add_test_program(sparse_tests sparse/forward_test.cpp sparse/smtx_test.cpp)
+target_link_libraries(sparse_tests PRIVATE spillway_patterns)
+spillway_add_test(sparse sparse_tests)
+
+if (TARGET spillway)
+    spillway_add_test(command.demo "${CMAKE_CURRENT_SOURCE_DIR}/command/demo_test.sh" $<TARGET_FILE:spillway>)
+    foreach (way IN ITEMS installed fetched)
+        spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"
+                          "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" "${Halide_DIR}")
+    endforeach ()
+endif ()

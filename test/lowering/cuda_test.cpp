@@ -1,0 +1,127 @@
+// The CUDA output assembles. Nothing here runs it.
+
+#include <filesystem>
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/fault_schedules.h"
+#include "workloads/pipelines.h"
+
+namespace spillway::test {
+namespace {
+
+std::string ptx_of(Func output, const Options &options = {}) {
+    enable(output, options);
+    const Module module = output.compile_to_module(output.infer_arguments(), "pipeline", cuda());
+    for (const Buffer<> &buffer : module.buffers()) {
+        if (Internal::ends_with(buffer.name(), "gpu_source_kernels")) {
+            return static_cast<const char *>(buffer.data());
+        }
+    }
+    return "";
+}
+
+class Ptx : public testing::Test, public Vars {
+protected:
+    void SetUp() override {
+        if (!std::filesystem::exists(SPILLWAY_PTXAS)) {
+            GTEST_SKIP() << "ptxas is not installed";
+        }
+    }
+
+    static bool assembles(const std::string &ptx) {
+        const Internal::TemporaryFile source("kernel", ".ptx");
+        const Internal::TemporaryFile binary("kernel", ".cubin");
+        Internal::write_entire_file(source.pathname(), ptx.data(), ptx.size());
+        std::vector<std::string> words = {SPILLWAY_PTXAS, "-arch=sm_80", source.pathname(), "-o", binary.pathname()};
+        const std::array<char *, 6> argv = {words[0].data(), words[1].data(), words[2].data(), words[3].data(),
+                                            words[4].data()};
+        pid_t child = 0;
+        int status = -1;
+        return ptx.find(".entry") != std::string::npos &&
+               posix_spawn(&child, argv[0], nullptr, nullptr, argv.data(), environ) == 0 &&
+               waitpid(child, &status, 0) == child && status == 0;
+    }
+};
+
+TEST_F(Ptx, OfTheWorkloadsAssembles) {
+    const Func words = BoundaryConditions::repeat_edge(ImageParam(UInt(32), 2));
+    const Func bytes = BoundaryConditions::repeat_edge(ImageParam(UInt(8), 2));
+    for (const Halide::MemoryType memory : {global, Halide::MemoryType::Auto}) {
+        const workloads::Schedule fused{workloads::Schedule::Fused, memory};
+        EXPECT_TRUE(assembles(ptx_of(workloads::stencil_chain(words, 4, 2, fused))));
+        EXPECT_TRUE(assembles(ptx_of(workloads::box_blur(words, Param<int>(), fused))));
+        EXPECT_TRUE(assembles(ptx_of(workloads::median(bytes, fused))));
+    }
+}
+
+TEST_F(Ptx, OfHeapsFaultsAssembles) {
+    for (const FaultSchedule &fault : fault_schedules()) {
+        EXPECT_TRUE(assembles(ptx_of(fault.build(global).output))) << fault.name;
+    }
+}
+
+TEST_F(Ptx, KeepsAThreadsWideAccessesWide) {
+    const RDom step(0, 16);
+    Func f("f");
+    Func out("out");
+    f(x, y) = cast<float>(x * y);
+    out(x, y) = 0.0F;
+    out(x, y) += f(step * 4 + x, y);
+    out.output_buffer().dim(0).set_min(0);
+    out.bound(x, 0, 4).vectorize(x).update().reorder(x, step, y).vectorize(x).gpu_tile(y, yo, yi, 32);
+    out.output_buffer().dim(1).set_stride(4).set_min(0);
+    f.compute_at(out, yi).store_in(global).vectorize(x, 4);
+    const std::string ptx = ptx_of(out);
+    EXPECT_TRUE(assembles(ptx));
+    EXPECT_THAT(ptx, testing::ContainsRegex("ld\\.global(\\.v2\\.[ub]64|\\.v4\\.[fub]32)"));
+    EXPECT_THAT(ptx, testing::Not(testing::ContainsRegex("(ld|st)\\.global\\.[fub]32")));
+}
+
+TEST_F(Ptx, LoadsFromThePoolAgainAfterABarrier) {
+    Func f("f");
+    Func out("out");
+    f(x) = x * x;
+    out(x) = f(x) * 3;
+    out.gpu_tile(x, xo, xi, 8);
+    f.compute_at(out, xo).store_in(global).gpu_threads(x);
+    EXPECT_THAT(ptx_of(out), testing::ContainsRegex("bar\\.sync.*ld\\.global"));
+}
+
+class PtxWithLanes : public Ptx {
+protected:
+    PtxWithLanes() {
+        tile(x, y) = x + y;
+        shuffled(x, y) = tile(x, y) * 2;
+        scratch(z, x, y) = shuffled(x, y) + shuffled(x + 32, y) + z;
+        const RDom step(0, 100);
+        out(x, y) = sum(scratch((step * x) % 100, x, y));
+        out.split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi);
+        shuffled.compute_at(out, xo)
+            .store_in(Halide::MemoryType::Register)
+            .split(x, xo, xi, 32)
+            .unroll(xo)
+            .gpu_lanes(xi);
+        scratch.compute_at(out, xi).store_in(global);
+    }
+
+    Func tile{"tile"}, shuffled{"shuffled"}, scratch{"scratch"}, out{"out"};
+};
+
+TEST_F(PtxWithLanes, KeepsWarpStorageWhenOnlyThreadsPool) {
+    const std::string ptx = ptx_of(out);
+    EXPECT_TRUE(assembles(ptx));
+    EXPECT_THAT(ptx, testing::Not(HasSubstr(".shared")));
+}
+
+TEST_F(PtxWithLanes, RunsLanesAsThreadsWhenTheBlockPools) {
+    tile.compute_at(out, xo).store_in(global).split(x, xo, xi, 32).gpu_lanes(xi);
+    const std::string ptx = ptx_of(out);
+    EXPECT_TRUE(assembles(ptx));
+    EXPECT_THAT(ptx, AllOf(HasSubstr("st.shared"), HasSubstr("bar.sync")));
+}
+
+}  // namespace
+}  // namespace spillway::test

@@ -1,0 +1,145 @@
+// What spillway::enable keeps, leaves alone and refuses.
+
+#include "support/halide_test.h"
+
+namespace spillway::test {
+namespace {
+
+class Enable : public OnOpenCl {
+protected:
+    Enable() {
+        f(x) = x * x;
+        g(x) = f(x) + f(x + 1);
+        expected = reference(g, {100});
+    }
+
+    void schedule_on_gpu() {
+        g.gpu_tile(x, xo, xi, 8, guard);
+        f.compute_at(g, xo).store_in(global).gpu_threads(x);
+    }
+
+    std::string enabling_error(const Options &options = {}) {
+        return error_of([&] { enable(g, options); });
+    }
+
+    Func f{"producer"}, g{"consumer"};
+    Buffer<> expected;
+};
+
+extern "C" int spillway_test_triple(int value) {
+    return 3 * value;
+}
+
+TEST_F(Enable, LeavesTheFuncsForOtherPipelines) {
+    schedule_on_gpu();
+    Func first = g;
+    Func second = g;
+    enable(first, with_slots(1));
+    EXPECT_EQ(f.function().schedule().memory_type(), global);
+    EXPECT_TRUE(g.custom_lowering_passes().empty());
+    enable(second, with_slots(3));
+    EXPECT_TRUE(computes(first, expected, opencl()));
+    EXPECT_TRUE(computes(second, expected, opencl()));
+    ASSERT_EQ(opencl_log().launches.size(), 2U);
+    EXPECT_EQ(opencl_log().launches[0].blocks, 1);
+    EXPECT_EQ(opencl_log().launches[1].blocks, 3);
+}
+
+TEST_F(Enable, KeepsRequirementsExternsHandlersAndPasses) {
+    struct CountingPass : Internal::IRMutator {
+        using IRMutator::mutate;
+        Internal::Stmt mutate(const Internal::Stmt &s) override {
+            runs++;
+            return s;
+        }
+        int runs = 0;
+    };
+    static std::string reported;
+    Param<int> scale("scale");
+    Func h("h");
+    h(x) = Internal::Call::make(Int(32), "triple", {g(x)}, Internal::Call::PureExtern) * scale;
+    g.compute_at(h.parallel(x), x).store_in(global);
+
+    Pipeline pipeline(h);
+    pipeline.add_requirement(scale > 0, "scale must be positive");
+    pipeline.set_jit_externs({{"triple", JITExtern(spillway_test_triple)}});
+    pipeline.jit_handlers().custom_error = [](JITUserContext *, const char *message) { reported = message; };
+    auto *pass = new CountingPass;
+    pipeline.add_custom_lowering_pass(pass);
+    enable(pipeline);
+
+    scale.set(2);
+    const Buffer<int> result = pipeline.realize({4}, cpu());
+    EXPECT_EQ(result(3), (9 + 16) * 3 * 2);
+    EXPECT_EQ(pass->runs, 1);
+    scale.set(0);
+    pipeline.realize({4}, cpu());
+    EXPECT_THAT(reported, HasSubstr("scale must be positive"));
+}
+
+TEST_F(Enable, WorksThroughACallable) {
+    schedule_on_gpu();
+    enable(g);
+    Buffer<int> result(100);
+    ASSERT_EQ(g.compile_to_callable({}, opencl())(result), 0);
+    result.copy_to_host();
+    EXPECT_TRUE(same_values(result, expected));
+}
+
+TEST_F(Enable, OnePassServesSeveralTargets) {
+    g.specialize(target_has_feature(Target::OpenCL)).gpu_tile(x, xo, xi, 8, guard);
+    g.split(x, xo, xi, 8, guard).parallel(xo);
+    f.compute_at(g, xo).store_in(global);
+    enable(g);
+    EXPECT_TRUE(computes(g, expected, opencl()));
+    EXPECT_EQ(opencl_log().launches.size(), 1U);
+}
+
+TEST_F(Enable, RefusesToEnableTwice) {
+    schedule_on_gpu();
+    enable(g);
+    EXPECT_THAT(enabling_error(), AllOf(HasSubstr("consumer"), HasSubstr("once")));
+    Pipeline rewrapped(g);
+    EXPECT_THAT(error_of([&] { enable(rewrapped); }), AllOf(HasSubstr("producer"), HasSubstr("original Funcs")));
+    EXPECT_TRUE(computes(g, expected, opencl()));
+}
+
+TEST_F(Enable, RefusesAFuncWithNoStorageOfOurs) {
+    f.store_in(global);
+    EXPECT_THAT(enabling_error(), AllOf(HasSubstr("producer"), HasSubstr("compute_at")));
+    f.compute_root().memoize();
+    EXPECT_THAT(enabling_error(), AllOf(HasSubstr("producer"), HasSubstr("memoize")));
+    f.store_in(Halide::MemoryType::Auto);
+    g.store_in(global);
+    EXPECT_THAT(enabling_error(), AllOf(HasSubstr("consumer"), HasSubstr("output")));
+}
+
+TEST_F(Enable, RefusesBadArguments) {
+    EXPECT_THAT(enabling_error(with_slots(-1)), HasSubstr("negative"));
+    Func undefined("undefined");
+    EXPECT_THAT(error_of([&] { enable(undefined); }), HasSubstr("no definition"));
+    Pipeline empty;
+    EXPECT_THAT(error_of([&] { enable(empty); }), HasSubstr("no outputs"));
+}
+
+TEST_F(Enable, RefusesOtherGpuApis) {
+    schedule_on_gpu();
+    EXPECT_THAT(error_of([&] { lowered(g, cpu().with_feature(Target::Metal)); }),
+                AllOf(HasSubstr("producer"), HasSubstr("only OpenCL and CUDA")));
+}
+
+TEST_F(Enable, AKernelWithoutThePassFailsToCompile) {
+    schedule_on_gpu();
+    EXPECT_THAT(error_of([&] { g.compile_jit(opencl()); }), HasSubstr("producer"));
+    enable(g);
+    EXPECT_THAT(error_of([&] { Pipeline(g).compile_jit(opencl()); }), HasSubstr("producer"));
+}
+
+TEST_F(Enable, GlobalOutsideAnyParallelLoopIsOrdinaryStorage) {
+    f.compute_root().store_in(global).gpu_tile(x, xo, xi, 8, guard);
+    EXPECT_TRUE(pooled_computes(g, expected, opencl()));
+    EXPECT_EQ(release_pools(), 0);
+}
+
+}  // namespace
+}  // namespace spillway::test

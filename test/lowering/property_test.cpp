@@ -1,0 +1,56 @@
+// Random pipelines and schedules give the CPU's values, or an error that says why not.
+
+#include "support/random_pipeline.h"
+
+namespace spillway::test {
+namespace {
+
+unsigned setting(const char *name, unsigned otherwise) {
+    const char *text = std::getenv(name);
+    return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
+}
+
+/** The start of an error, before any name that differs from one compile to the next. */
+std::string gist(const std::string &error) {
+    return error.substr(0, std::min<size_t>(error.find('\n'), 45));
+}
+
+bool stock_halide_fails_alike(unsigned seed, const std::string &error) {
+    RandomPipeline stock = random_pipeline(seed, true);
+    // Only the driver's errors need a run, which with Heap's faults could otherwise crash.
+    const bool needs_run = error.find("clBuildProgram") != std::string::npos;
+    return gist(error) == gist(needs_run ? computes(stock.output, stock.expected, stock.target).message()
+                                         : error_of([&] { stock.output.compile_jit(stock.target); }));
+}
+
+using Property = OnOpenCl;
+
+TEST_F(Property, RandomSchedulesEqualTheCpu) {
+    const unsigned first = setting("SPILLWAY_FIRST_SEED", 0);
+    const unsigned count = setting("SPILLWAY_SEEDS", 30);
+    std::map<std::string, unsigned> outcomes;
+    for (unsigned seed = first; seed < first + count; seed++) {
+        const RandomPipeline drawn = random_pipeline(seed);
+        std::cout << "seed " << seed << std::endl;  // so that a crash or a report from Oclgrind has one
+        const testing::AssertionResult result =
+            pooled_computes(drawn.output, drawn.expected, drawn.target, drawn.options);
+        const std::string message = result.message();
+        const bool is_error = message.find("Error") != std::string::npos;
+        if (result) {
+            outcomes["equal the CPU"]++;
+        } else if (message.find("remove their store_in(GPUShared)") != std::string::npos) {
+            outcomes["refused: GPUShared does not fit the drawn limit"]++;
+        } else if (is_error && stock_halide_fails_alike(seed, message)) {
+            outcomes["refused by stock Halide too: " + gist(message)]++;
+        } else {
+            ADD_FAILURE() << "seed " << seed << ": " << message << "\n" << drawn.description;
+        }
+    }
+    for (const auto &[outcome, times] : outcomes) {
+        std::cout << times << " " << outcome << "\n";
+    }
+    EXPECT_GE(outcomes["equal the CPU"], count * 2 / 3);
+}
+
+}  // namespace
+}  // namespace spillway::test

@@ -1,0 +1,19 @@
+# A project of a user's. package_test.sh builds it outside the checkout, in both ways.
+cmake_minimum_required(VERSION 3.28)
+project(Consumer LANGUAGES CXX)
+
+if (SPILLWAY_GIT_URL)
+    include(FetchContent)
+    FetchContent_Declare(Spillway GIT_REPOSITORY "${SPILLWAY_GIT_URL}" GIT_TAG main)
+    FetchContent_MakeAvailable(Spillway)
+else ()
+    find_package(Spillway REQUIRED)
+endif ()
+
+add_executable(jit jit.cpp)
+target_link_libraries(jit PRIVATE Spillway::Schedule)
+
+add_halide_generator(generator SOURCES generator.cpp LINK_LIBRARIES Spillway::Schedule)
+add_halide_library(differences FROM generator FEATURES opencl)
+add_executable(aot aot.cpp)
+target_link_libraries(aot PRIVATE differences Spillway::Runtime Spillway::Sparse)

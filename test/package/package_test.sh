@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Builds and runs a user's project outside the checkout.
+# usage: package_test.sh installed|fetched CMAKE SOURCE_DIR BUILD_DIR HALIDE_DIR
+set -euo pipefail
+way=$1 cmake=$2 source=$3 build=$4 halide=$5
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+if [ -z "${CI:-}" ] && ! compgen -G "/etc/OpenCL/vendors/*.icd" >/dev/null; then
+    echo "there is no OpenCL driver" && exit 77
+fi
+cp -r "$source/test/package" "$scratch/consumer"
+
+if [ "$way" = installed ]; then
+    "$cmake" --install "$build" --prefix "$scratch/prefix"
+    "$scratch/prefix/bin/spillway" --version
+    options=("-DCMAKE_PREFIX_PATH=$scratch/prefix")
+else
+    # A repository of the working tree, so that uncommitted changes are tested too.
+    git init --quiet --initial-branch main "$scratch/spillway"
+    cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,generators,include,src} "$scratch/spillway"
+    git -C "$scratch/spillway" add .
+    git -C "$scratch/spillway" -c user.name=test -c user.email=test@example.invalid commit --quiet --message Snapshot
+    options=("-DSPILLWAY_GIT_URL=file://$scratch/spillway" "-DHalide_DIR=$halide")
+fi
+
+"$cmake" -S "$scratch/consumer" -B "$scratch/build" "${options[@]}"
+"$cmake" --build "$scratch/build" --parallel 2
+"$scratch/build/jit"
+"$scratch/build/aot"
+libraries=$(ldd "$scratch/build/aot")
+! grep libHalide <<<"$libraries"

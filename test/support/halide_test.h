@@ -1,0 +1,72 @@
+#ifndef SPILLWAY_TEST_HALIDE_TEST_H
+#define SPILLWAY_TEST_HALIDE_TEST_H
+
+/** \file
+ * What the tests of JIT pipelines share.
+ */
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <spillway/spillway.h>
+
+#include "support/opencl_test.h"
+
+namespace spillway::test {
+
+using namespace Halide;
+using testing::AllOf;
+using testing::HasSubstr;
+
+inline constexpr Halide::MemoryType global = MemoryType::Global;
+inline constexpr TailStrategy guard = TailStrategy::GuardWithIf;
+
+Target cpu();
+Target opencl();
+Target cuda();
+
+Options with_slots(int slots);
+
+/** Unlike Buffer's constructor, allocates an empty one too, or Halide would take it for a bounds query. */
+Buffer<> make_buffer(Type type, const std::vector<int> &sizes);
+
+/** Seeded values in [0, limit), as a parameter that is bound to them. */
+ImageParam random_input(Type type, const std::vector<int> &sizes, int limit = 256);
+
+/** Runs an algorithm that has no schedule yet on the CPU, with stock Halide. */
+Buffer<> reference(const Func &output, const std::vector<int> &sizes);
+
+/** Integers must be equal, and floats equal up to rounding. */
+testing::AssertionResult same_values(const Buffer<> &actual, const Buffer<> &expected);
+
+/** Runs `output` as it is, into a buffer of garbage shaped like `expected`, and compares. */
+testing::AssertionResult computes(Func &output, const Buffer<> &expected, const Target &target);
+
+/** Enables a copy of `output`, and does the same. By default there are three slots, so that each
+ * serves several blocks. */
+testing::AssertionResult pooled_computes(Func output, const Buffer<> &expected, const Target &target,
+                                         const Options &options = with_slots(3));
+
+/** The message of the Halide error that `action` raises; empty if it raises none. */
+std::string error_of(const std::function<void()> &action);
+
+/** The IR once our pass has run. */
+Internal::Stmt lowered(Func output, const Target &target, const Options &options = {});
+
+/** The variables that schedules use, and a fixture that starts with no cached pool. */
+struct Vars {
+    Var x{"x"}, y{"y"}, z{"z"}, xo{"xo"}, yo{"yo"}, zo{"zo"}, xi{"xi"}, yi{"yi"}, zi{"zi"}, xt{"xt"}, yt{"yt"};
+};
+
+class OnOpenCl : public OpenClTest, public Vars {};
+
+class OnCpu : public testing::Test, public Vars {
+protected:
+    void SetUp() override {
+        release_pools();
+    }
+};
+
+}  // namespace spillway::test
+
+#endif
