@@ -35,7 +35,8 @@ spillway_add_library(Schedule STATIC
                      lowering/ranking.cpp
                      lowering/rebase.cpp
                      lowering/runtime_calls.cpp
-                     lowering/sizes.cpp)
+                     lowering/sizes.cpp
+                     lowering/trial.cpp)
 target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
 spillway_speed_up_build(spillway_schedule)
 

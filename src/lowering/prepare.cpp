@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lowering/loop_nest.h"
+#include "lowering/trial.h"
 
 namespace spillway::lowering {
 namespace {
@@ -100,6 +101,9 @@ public:
         }
         return marks;
     }
+
+    /** The Funcs that hoist_out_of_serial_loops could not take out of all of them. */
+    std::set<std::string> left_in_serial_loops;
 
 private:
     static void check_mark(const Function &func, bool is_output) {
@@ -240,6 +244,9 @@ private:
             auto loop = hoists ? std::find_if(site.rbegin(), site.rend(), is_parallel) : site.rbegin();
             for (; kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock; ++loop) {
                 serialize(*loop, ForType::Unrolled);
+                if (loop->dim->for_type == ForType::Serial && loop->dim->var != Var::outermost().name()) {
+                    left_in_serial_loops.insert(func.name());
+                }
             }
         }
     }
@@ -327,7 +334,9 @@ Prepared prepare(const std::vector<Func> &outputs, const Options &options) {
         entry.second.lock_loop_levels();
     }
     Prepared prepared;
-    prepared.marks = Preparation(env, copies).run(options);
+    Preparation preparation(env, copies);
+    prepared.marks = preparation.run(options);
+    check_that_halide_lowers(copies, preparation.left_in_serial_loops);
     prepared.outputs = std::vector<Func>(copies.begin(), copies.end());
     return prepared;
 }

@@ -15,15 +15,18 @@ struct Address {
     Expr chunk_stride;
 
     Expr locate(const Expr &index) const {
+        // Not a Broadcast: Halide's OpenCL back end confuses those of one value at two widths.
         const int lanes = index.type().lanes();
-        const auto spread = [&](const Expr &e) { return lanes > 1 ? Broadcast::make(e, lanes) : e; };
+        const auto spread = [&](const Expr &e) { return lanes > 1 ? Ramp::make(e, make_zero(e.type()), lanes) : e; };
+        const auto constant = [&](int value) { return spread(make_const(index.type().element_of(), value)); };
         Expr within = index;
         if (chunk == 1) {
             within = index * spread(chunk_stride);
         } else if (chunk > 1) {
-            within = index / chunk * spread(chunk_stride) + index % chunk;
+            const Expr shift = spread(make_const(UInt(index.type().bits()), ctz64(static_cast<uint64_t>(chunk))));
+            within = (index >> shift) * spread(chunk_stride) + (index & constant(chunk - 1));
         }
-        return within + spread(origin) + spread(start);
+        return within + spread(is_const_zero(start) ? origin : origin + start);
     }
 
     /** The new index of an access, and what is still known of its alignment. */
@@ -36,6 +39,9 @@ struct Address {
             const Expr moved =
                 ramp != nullptr ? Ramp::make(locate(ramp->base), ramp->stride, ramp->lanes) : locate(index);
             return {moved, known + ModulusRemainder(alignment, 0)};
+        }
+        if (ramp != nullptr && chunk == 1) {
+            return {Ramp::make(locate(ramp->base), ramp->stride * chunk_stride, ramp->lanes), ModulusRemainder()};
         }
         if (ramp != nullptr && is_const_one(ramp->stride) && chunk % ramp->lanes == 0 &&
             is_aligned(known, ramp->lanes)) {

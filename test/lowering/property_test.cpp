@@ -40,6 +40,8 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
             outcomes["equal the CPU"]++;
         } else if (message.find("remove their store_in(GPUShared)") != std::string::npos) {
             outcomes["refused: GPUShared does not fit the drawn limit"]++;
+        } else if (message.find("varies along a serial loop of the block") != std::string::npos) {
+            outcomes["refused: a thread's size varies along a serial loop of the block"]++;
         } else if (is_error && stock_halide_fails_alike(seed, message)) {
             outcomes["refused by stock Halide too: " + gist(message)]++;
         } else {

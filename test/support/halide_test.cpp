@@ -75,7 +75,7 @@ Buffer<> reference(const Func &output, const std::vector<int> &sizes) {
         }
     }
     Buffer<> result = make_buffer(output.type(), sizes);
-    Func(outputs.front()).realize(result, cpu());
+    Func(outputs.front()).realize(result, cpu().with_feature(Target::NoBoundsQuery).with_feature(Target::NoAsserts));
     return result;
 }
 
