@@ -18,19 +18,19 @@ mkdir -p build/lint
 group() {
     files "${@:2}" | xargs -0 printf "#include \"$PWD/%s\"  // NOLINT(bugprone-suspicious-include)\n" >"build/lint/$1.cpp"
 }
-group lowering 'src/lowering/*.cpp'
+group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp'
 group runtime 'src/runtime/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group generators 'generators/*.cpp'
 group apps 'apps/*/*.cpp'
-group lowering_tests 'test/lowering/*.cpp' 'test/support/*.cpp'
+group lowering_tests 'test/lowering/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
 group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp 'test/sparse/*.cpp'
 group test_generators 'test/*generator.cpp' test/package/jit.cpp
 # The package test's own generator makes the header that its AOT program includes.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 
-printf '%s\0' build/lint/*.cpp apps/bench_eigen.cpp test/package/aot.cpp |
+printf '%s\0' build/lint/*.cpp apps/*.cpp test/package/aot.cpp |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
         -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
         -isystem build/generators -isystem build/test/runtime -isystem build/lint -isystem /usr/include/eigen3 \
-        -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""'
+        -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""'

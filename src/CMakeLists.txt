@@ -12,6 +12,11 @@ set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MA
 target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
 
 spillway_add_library(Schedule STATIC
+                     explain/device.cpp
+                     explain/explain.cpp
+                     explain/picture.cpp
+                     explain/print.cpp
+                     explain/text.cpp
                      lowering/cancel.cpp
                      lowering/carrier.cpp
                      lowering/context.cpp

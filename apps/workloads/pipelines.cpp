@@ -113,4 +113,74 @@ Func median(const Func &input, const Schedule &schedule) {
     return result;
 }
 
+Func attention(const Func &queries, const Func &keys, const Func &values, int features, const Expr &length,
+               const Schedule &schedule) {
+    constexpr int threads = 64;
+    const Var feature("feature");
+    const Var key("key");
+    const Var query("query");
+    const Var group("group");
+    const Var thread("thread");
+    const RDom each_feature(0, features, "each_feature");
+    const RDom each_key(0, length, "each_key");
+    Func scores("scores");
+    Func highest("highest");
+    Func weights("weights");
+    Func total("total");
+    Func attended("attention");
+    scores(key, query) = sum(queries(each_feature, query) * keys(each_feature, key));
+    highest(query) = maximum(scores(each_key, query));
+    weights(key, query) = exp(scores(key, query) - highest(query));
+    total(query) = sum(weights(each_key, query));
+    attended(feature, query) = sum(weights(each_key, query) * values(feature, each_key)) / total(query);
+
+    attended.bound(feature, 0, features);
+    if (schedule.kind == Schedule::FusedOnCpu) {
+        attended.parallel(query);
+    } else if (schedule.kind != Schedule::Reference) {
+        attended.gpu_blocks(query).gpu_threads(feature);
+    }
+    for (Func stage : {scores, highest, weights, total}) {
+        if (schedule.kind == Schedule::Root) {
+            stage.compute_root().gpu_blocks(query);
+        } else {
+            stage.compute_at(attended, query);
+        }
+    }
+    for (Func row : {scores, weights}) {
+        if (schedule.kind == Schedule::Fused || schedule.kind == Schedule::FusedOnCpu) {
+            row.store_in(schedule.memory);
+        }
+        if (schedule.kind == Schedule::Fused || schedule.kind == Schedule::Root) {
+            row.split(key, group, thread, threads, guard).gpu_threads(thread);
+        }
+    }
+    return attended;
+}
+
+Func non_local_means(const Func &input, int reach, const Schedule &schedule) {
+    const Image image;
+    const Var &x = image.x;
+    const Var &y = image.y;
+    const Var dx("dx");
+    const Var dy("dy");
+    const RDom search(-reach, 2 * reach + 1, -reach, 2 * reach + 1, "search");
+    Func distances("distances");
+    Func similarity("similarity");
+    Func denoised("denoised");
+    const Expr difference = input(x, y) - input(x + dx, y + dy);
+    distances(x, y, dx, dy) = difference * difference;
+    Expr patch = 0.0F;
+    for (int tap = 0; tap < 9; tap++) {
+        patch += distances(x + tap % 3 - 1, y + tap / 3 - 1, dx, dy);
+    }
+    similarity(x, y, dx, dy) = 1.0F / (1.0F + patch);
+    const Expr weight = similarity(x, y, search.x, search.y);
+    denoised(x, y) = sum(weight * input(x + search.x, y + search.y)) / sum(weight);
+    image.tile_output(denoised, block_side, schedule);
+    image.place(distances, denoised, schedule);
+    image.place(similarity, denoised, schedule);
+    return denoised;
+}
+
 }  // namespace spillway::workloads

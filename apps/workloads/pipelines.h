@@ -32,6 +32,15 @@ Halide::Func box_blur(const Halide::Func &input, const Halide::Expr &radius, con
 /** A 5x5 median of a uint8 image, by a 256-bin histogram for each thread. */
 Halide::Func median(const Halide::Func &input, const Schedule &schedule);
 
+/** Attention of each query over all keys, with one block or task for each query's row of scores.
+ * `queries`, `keys` and `values` are (feature, position), with `features` features. */
+Halide::Func attention(const Halide::Func &queries, const Halide::Func &keys, const Halide::Func &values, int features,
+                       const Halide::Expr &length, const Schedule &schedule);
+
+/** Non-local means of a float image, with 3x3 patches and a search window of radius `reach`, in
+ * 16x16 tiles. A tile holds its distances for every offset in the window. */
+Halide::Func non_local_means(const Halide::Func &input, int reach, const Schedule &schedule);
+
 }  // namespace spillway::workloads
 
 #endif

@@ -15,6 +15,7 @@
 
 #include <Halide.h>
 
+#include <spillway/explain.h>
 #include <spillway/runtime.h>
 
 namespace spillway {

@@ -26,7 +26,10 @@ private:
             return known->second;
         }
         if (op->param.defined() && !op->param.is_buffer() && !op->type.is_handle()) {
-            return cast(op->type, estimate_or(op->param.estimate(), guessed_scalar, op->param));
+            const bool is_current =
+                uses_current_values() && !op->param.estimate().defined() && op->param.has_scalar_value();
+            return is_current ? op->param.scalar_expr()
+                              : cast(op->type, estimate_or(op->param.estimate(), guessed_scalar, op->param));
         }
         return op;
     }
@@ -58,17 +61,27 @@ private:
         return op;
     }
 
+    bool uses_current_values() const {
+        return estimator.fallback == Fallback::CurrentValues;
+    }
+
+    Buffer<> known_image(const Variable &buffer, int dim) const {
+        const bool is_current =
+            !buffer.image.defined() && uses_current_values() && !buffer.param.extent_constraint_estimate(dim).defined();
+        return is_current ? buffer.param.buffer() : buffer.image;
+    }
+
     Expr min_of(const Variable &buffer, int dim) {
-        if (buffer.image.defined()) {
-            return buffer.image.dim(dim).min();
+        if (const Buffer<> image = known_image(buffer, dim); image.defined()) {
+            return image.dim(dim).min();
         }
         const Expr estimate = buffer.param.min_constraint_estimate(dim);
         return estimate.defined() ? mutate(estimate) : 0;
     }
 
     Expr extent_of(const Variable &buffer, int dim) {
-        if (buffer.image.defined()) {
-            return buffer.image.dim(dim).extent();
+        if (const Buffer<> image = known_image(buffer, dim); image.defined()) {
+            return image.dim(dim).extent();
         }
         return estimate_or(buffer.param.extent_constraint_estimate(dim), guessed_extent, buffer.param);
     }
@@ -84,7 +97,7 @@ private:
     Estimator &estimator;
 };
 
-Estimator::Estimator(const Context &host) {
+Estimator::Estimator(const Context &host, Fallback without_estimate) : fallback(without_estimate) {
     for (const Enclosure *at = host.get(); at != nullptr; at = at->outer.get()) {
         if (at->kind == Enclosure::Kind::Let || at->kind == Enclosure::Kind::Loop) {
             define(at->name, at->value);

@@ -11,7 +11,11 @@ namespace spillway::lowering {
  * Without an estimate it guesses, so its results may steer a choice but never size anything. */
 class Estimator {
 public:
-    explicit Estimator(const Context &host);
+    /** What stands in for a missing estimate, before a guess does. A compile must not depend on the
+     * values that parameters happen to have. */
+    enum class Fallback { None, CurrentValues };
+
+    explicit Estimator(const Context &host, Fallback without_estimate = Fallback::None);
 
     void define(const std::string &name, const Expr &value);
 
@@ -31,6 +35,7 @@ private:
 
     Expr fold(const Expr &e);
 
+    Fallback fallback;
     std::map<std::string, Expr> definitions;
     std::map<std::string, Expr> folded;
     std::set<std::string> guessed;

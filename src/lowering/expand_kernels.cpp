@@ -28,6 +28,7 @@ LaunchRecord plan_launch(const Kernel &kernel, const Context &host, const Option
     record.api = kernel.api;
     record.host = host;
     record.allocations = kernel.allocations;
+    record.registers = kernel.registers;
     record.plan = plan_kernel(kernel, options, estimator);
     for (const Version &version : record.plan.versions) {
         const Layout layout =
@@ -121,10 +122,6 @@ private:
             check_has_no_allocations(kernel);
             return op;
         }
-        if (kernel.allocations.empty()) {
-            const Rebased unchanged = rebase(kernel, Version(), Layout(), 0, 1);
-            return unless_grid_is_empty(kernel, IfThenElse::make(!is_query(), on_own_grid(kernel, unchanged, 0)));
-        }
         Estimator estimator(context);
         for (Allocation &allocation : kernel.allocations) {
             allocation.size = size_of(allocation, kernel.scratch, context, estimator);
@@ -132,6 +129,10 @@ private:
         const LaunchRecord record = plan_launch(kernel, context, options, estimator);
         if (records != nullptr) {
             records->push_back(record);
+        }
+        if (kernel.allocations.empty()) {
+            const Rebased unchanged = rebase(kernel, Version(), Layout(), 0, 1);
+            return unless_grid_is_empty(kernel, IfThenElse::make(!is_query(), on_own_grid(kernel, unchanged, 0)));
         }
         return unless_grid_is_empty(kernel, launch_first_that_fits(kernel, record, options));
     }

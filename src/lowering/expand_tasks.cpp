@@ -172,7 +172,7 @@ Version pack_slot(const TaskLoop &loop, const std::vector<Allocation> &allocatio
     }
     Arena arena;
     arena.members = pack(items);
-    return {0, {arena}};
+    return {{}, {arena}};
 }
 
 class ExpandTasks : public ContextMutator {
@@ -304,6 +304,9 @@ bool is_pooled_on_host(const Marks &marks, const Allocate *allocation) {
 Stmt expand_tasks(const Stmt &pipeline, const Marks &marks, const Options &options, LaunchRecords records) {
     ExpandTasks expand(marks, options, records);
     const Stmt expanded = expand.mutate(pipeline);
+    for (size_t i = 0; records != nullptr && i < records->size(); i++) {
+        (*records)[i].host = with_let((*records)[i].host, shares_name, expand.shares);
+    }
     return expand.shares > 0 ? LetStmt::make(shares_name, expand.shares, expanded) : expanded;
 }
 

@@ -134,6 +134,8 @@ private:
         const Expr count = element_count(op);
         if (level == Level::Thread && mark->second.requested == Halide::MemoryType::Auto &&
             fits_in_registers(op, count)) {
+            int64_t &bytes = kernel.registers[mark->first];
+            bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());
             return Allocate::make(op->name, op->type, op->memory_type, {count}, op->condition, mutate(op->body), Expr(),
                                   "", op->padding);
         }

@@ -23,6 +23,8 @@ struct Kernel {
     /** What one thread runs. It accesses `allocations` by name, but no longer makes them. */
     Stmt body;
     std::vector<Allocation> allocations;
+    /** The bytes of each Func that we chose to leave private. */
+    std::map<std::string, int64_t> registers;
     /** Shared memory that Halide placed itself, as an Allocate around nothing. May be undefined. */
     Stmt stock_shared;
     Scratch scratch;

@@ -12,6 +12,7 @@ struct LaunchRecord {
     DeviceAPI api = DeviceAPI::Host;
     Context host;
     std::vector<Allocation> allocations;
+    std::map<std::string, int64_t> registers;
     Plan plan;
     Bindings bindings;
     std::vector<Layout> layouts;         // for each version

@@ -89,7 +89,8 @@ public:
         std::vector<int64_t> estimated_bytes;
         bool sizes_are_constant = true;
         for (size_t spilled = 0; spilled <= plan.spill_order.size(); spilled++) {
-            const Version version = make_version(spilled);
+            const Version version = make_version(
+                {plan.spill_order.begin(), plan.spill_order.begin() + static_cast<std::ptrdiff_t>(spilled)});
             const int64_t least = shared_bytes(version, lower_bounds, 1);
             const int64_t estimate = shared_bytes(version, estimates, typical_threads);
             const int64_t most = shared_bytes(version, upper_bounds, most_threads);
@@ -107,21 +108,25 @@ public:
         if (plan.versions.size() > max_versions) {
             thin_out(estimated_bytes, sizes_are_constant);
         }
+        for (Version &version : plan.versions) {
+            // The last resort must need the least shared memory at any size, not just at the estimates.
+            if (&version != &plan.versions.back() || version.spilled.size() < plan.spill_order.size()) {
+                take_back_what_is_free(version);
+            }
+        }
         return plan;
     }
 
 private:
-    Space space_of(size_t id, size_t spilled) const {
+    Space space_of(size_t id, const std::set<std::string> &spilled) const {
         const Rule rule = plan.rules[id];
         if (rule != Rule::WhileItFits) {
             return rule == Rule::AskedForShared || rule == Rule::SpillIsOff ? Space::Shared : Space::Pool;
         }
-        const auto end = plan.spill_order.begin() + static_cast<std::ptrdiff_t>(spilled);
-        return std::find(plan.spill_order.begin(), end, kernel.allocations[id].func) != end ? Space::Pool
-                                                                                            : Space::Shared;
+        return spilled.count(kernel.allocations[id].func) != 0 ? Space::Pool : Space::Shared;
     }
 
-    Version make_version(size_t spilled) const {
+    Version make_version(const std::set<std::string> &spilled) const {
         using Key = std::tuple<Space, Level, int, std::string, Type>;
         std::map<Key, std::pair<Arena, std::vector<PackingItem>>> groups;
         for (size_t id = 0; id < kernel.allocations.size(); id++) {
@@ -153,6 +158,22 @@ private:
         const int64_t threads = as_const_int(kernel.thread_count()).value_or(threads_if_unknown);
         Bindings constants;
         return *as_const_int(lay_out(version, kernel.allocations, counts, int64(threads), constants).shared_bytes);
+    }
+
+    /** A colder Func may not be live when shared memory is fullest, and then spilling it gains nothing. */
+    void take_back_what_is_free(Version &version) const {
+        const int64_t estimate = shared_bytes(version, estimates, typical_threads);
+        const int64_t most = shared_bytes(version, upper_bounds, most_threads);
+        for (const std::string &func : reverse_view(plan.spill_order)) {
+            std::set<std::string> fewer = version.spilled;
+            if (fewer.erase(func) != 0) {
+                const Version candidate = make_version(fewer);
+                if (shared_bytes(candidate, estimates, typical_threads) <= estimate &&
+                    (most > lowest_limit || shared_bytes(candidate, upper_bounds, most_threads) <= lowest_limit)) {
+                    version = candidate;
+                }
+            }
+        }
     }
 
     /** Keeps the first version, the last, and a spread of those between. */

@@ -35,7 +35,7 @@ struct Arena {
 };
 
 struct Version {
-    size_t spilled = 0;  // how many of Plan::spill_order are in the pool
+    std::set<std::string> spilled;  // the Funcs of Rule::WhileItFits that are in the pool
     std::vector<Arena> arenas;
 };
 

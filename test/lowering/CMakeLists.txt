@@ -1,9 +1,11 @@
+find_package(nlohmann_json REQUIRED)
 find_program(SPILLWAY_PTXAS ptxas PATHS /usr/local/cuda/bin)
 
 spillway_add_test_program(lowering_tests
                           ../support/fault_schedules.cpp
                           ../support/halide_test.cpp
                           ../support/random_pipeline.cpp
+                          ../explain/explain_test.cpp
                           bounded_pool_test.cpp
                           cuda_test.cpp
                           enable_test.cpp
@@ -11,9 +13,10 @@ spillway_add_test_program(lowering_tests
                           language_test.cpp
                           property_test.cpp
                           sizes_test.cpp
+                          spill_test.cpp
                           tasks_test.cpp)
 target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}")
-target_link_libraries(lowering_tests PRIVATE spillway_pipelines spillway_opencl_spy)
+target_link_libraries(lowering_tests PRIVATE spillway_pipelines spillway_opencl_spy nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
 gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
@@ -22,5 +25,6 @@ gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PRO
 spillway_add_oclgrind_test(heap_faults 49152 lowering_tests "HeapFault.*-*FloatAtomic*")
 spillway_add_oclgrind_test(slots 49152 lowering_tests "AnySlotCount.*:Grids.*")
 spillway_add_oclgrind_test(language 49152 lowering_tests "Language.*:Sizes.*-*TargetFeatures")
+spillway_add_oclgrind_test(spill 49152 lowering_tests "Spill.*:TooLargeForSharedMemory.*")
 spillway_add_oclgrind_test(property 49152 lowering_tests "Property.*")
 set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT "SPILLWAY_FIRST_SEED=1000;SPILLWAY_SEEDS=60")

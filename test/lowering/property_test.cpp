@@ -23,6 +23,12 @@ bool stock_halide_fails_alike(unsigned seed, const std::string &error) {
                                          : error_of([&] { stock.output.compile_jit(stock.target); }));
 }
 
+/** Halide 21 has faults of its own in sliding windows, wherever they are stored. */
+bool stock_halide_is_wrong(unsigned seed) {
+    RandomPipeline stock = random_pipeline(seed, true);
+    return !computes(stock.output, stock.expected, stock.target);
+}
+
 using Property = OnOpenCl;
 
 TEST_F(Property, RandomSchedulesEqualTheCpu) {
@@ -44,6 +50,8 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
             outcomes["refused: a thread's size varies along a serial loop of the block"]++;
         } else if (is_error && stock_halide_fails_alike(seed, message)) {
             outcomes["refused by stock Halide too: " + gist(message)]++;
+        } else if (!is_error && !drawn.target.has_gpu_feature() && stock_halide_is_wrong(seed)) {
+            outcomes["wrong in stock Halide too, on the CPU, where its storage is sound"]++;
         } else {
             ADD_FAILURE() << "seed " << seed << ": " << message << "\n" << drawn.description;
         }

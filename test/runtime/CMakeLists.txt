@@ -1,5 +1,5 @@
-add_executable(test_generators window_generator.cpp)
-target_link_libraries(test_generators PRIVATE Spillway::Schedule Halide::Generator)
+add_executable(test_generators blur_generator.cpp window_generator.cpp)
+target_link_libraries(test_generators PRIVATE spillway_pipelines Halide::Generator)
 target_compile_options(test_generators PRIVATE -O0)
 
 add_halide_runtime(test_halide_runtime TARGETS cmake-opencl-cuda)
@@ -12,8 +12,17 @@ spillway_add_window(window_cuda FEATURES cuda)
 spillway_add_window(window_cuda_budget FEATURES cuda PARAMS budget=5000)
 spillway_add_window(window_opencl FEATURES opencl PARAMS slots=8)
 
-spillway_add_test_program(opencl_aot_tests opencl_test.cpp)
-target_link_libraries(opencl_aot_tests PRIVATE window_opencl Spillway::Runtime spillway_opencl_spy)
+add_halide_library(blur FROM test_generators TARGETS cmake-opencl USE_RUNTIME test_halide_runtime
+                   PARAMS spillway_explain=blur.plan)
+
+spillway_add_test_program(opencl_aot_tests blur_test.cpp opencl_test.cpp)
+target_compile_definitions(opencl_aot_tests PRIVATE SPILLWAY_BLUR_PLAN="${CMAKE_CURRENT_BINARY_DIR}/blur.plan")
+foreach (kilobytes IN ITEMS 16 32 48)
+    math(EXPR bytes "${kilobytes} * 1024")
+    spillway_add_oclgrind_test(blur_${kilobytes}k ${bytes} opencl_aot_tests "AotBlur.IsRight*")
+    set_tests_properties(oclgrind.blur_${kilobytes}k PROPERTIES ENVIRONMENT SPILLWAY_LOCAL_BYTES=${bytes})
+endforeach ()
+target_link_libraries(opencl_aot_tests PRIVATE blur window_opencl Spillway::Runtime spillway_opencl_spy)
 gtest_discover_tests(opencl_aot_tests DISCOVERY_MODE PRE_TEST)
 
 # These programs compile the runtime's sources themselves, so that the sanitizers see inside it.

@@ -1,0 +1,98 @@
+#ifndef SPILLWAY_EXPLAIN_H
+#define SPILLWAY_EXPLAIN_H
+
+/** \file
+ * Where each Func will live and why, before the pipeline runs. Link Spillway::Schedule.
+ */
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <Halide.h>
+
+namespace spillway {
+
+/** The machine that a plan is for. The defaults describe an H100 as Halide's CUDA runtime sees it. */
+struct Device {
+    int compute_units = 132;
+    /** 0 for a CPU, whose units run one block at a time. */
+    int threads_per_unit = 2048;
+    int64_t shared_per_unit = int64_t{228} << 10;
+    int64_t shared_per_block = int64_t{48} << 10;
+    int64_t cache_bytes = int64_t{50} << 20;
+    int64_t max_allocation = INT64_MAX;
+    /** The threads that run CPU parallel loops; 0 means as many as on this machine. */
+    int host_threads = 0;
+
+    /** The device that JIT code for this target would run on. */
+    static Device query(const Halide::Target &target);
+};
+
+/** One allocation of a Func. A Tuple has one for each element. */
+struct FuncPlan {
+    enum class Space { Registers, Shared, Pool };
+    enum class Owner { Block, Thread, Task };
+
+    std::string func;
+    Space space = Space::Pool;
+    std::string reason;
+    Owner owner = Owner::Block;
+    /** Of one owner. */
+    int64_t bytes = 0;
+    /** Only allocations of one arena can share space. The offset is within one owner's part of it. */
+    int arena = 0;
+    int64_t offset = 0;
+    /** When it is live: in barriers for a block, and otherwise in statements. */
+    int first_step = 0;
+    int last_step = 0;
+    /** How many adjacent elements each owner has before the next owner's; 0 if contiguous. */
+    int interleave = 0;
+    std::vector<std::string> shares_with;
+};
+
+/** One GPU kernel, or one outermost parallel loop that has a pool. */
+struct LaunchPlan {
+    std::string name;
+    Halide::DeviceAPI api = Halide::DeviceAPI::Host;
+    int64_t blocks = 0;  // or tasks
+    int64_t threads = 0;
+    /** Which of the kernel's compiled versions runs. */
+    int version = 0;
+    int versions = 1;
+    int64_t shared_bytes = 0;
+    int64_t shared_limit = 0;
+    int64_t slots = 0;
+    int64_t slot_bytes = 0;
+    int64_t pool_bytes = 0;
+    /** About what Halide::MemoryType::Heap would take for the Funcs that are not in registers. */
+    int64_t heap_bytes = 0;
+    /** Some size is measured at run time, so the bytes here are a bound, if there is one. */
+    bool is_measured = false;
+    /** Why the launch would fail; empty if it would not. */
+    std::string problem;
+    std::vector<FuncPlan> funcs;
+};
+
+struct MemoryPlan {
+    std::vector<LaunchPlan> launches;
+
+    std::string table() const;
+    std::string json() const;
+    /** A picture of space against time. */
+    std::string svg() const;
+    /** Writes `prefix`.txt, `prefix`.json and `prefix`.svg. */
+    void write(const std::string &prefix) const;
+};
+
+/** The plan that the lowering pass applies. Sizes come from Halide's set_estimate and set_estimates,
+ * or else from the values that parameters are set to. If the pipeline is not enabled, this is the
+ * plan that the default Options would give it. */
+// @{
+MemoryPlan explain(const Halide::Func &output, const Halide::Target &target, const Device &device);
+MemoryPlan explain(const Halide::Pipeline &pipeline, const Halide::Target &target, const Device &device);
+// @}
+
+}  // namespace spillway
+
+#endif

@@ -1,0 +1,84 @@
+#include "lowering/ir.h"
+#include "runtime/driver.h"
+
+namespace spillway {
+namespace {
+
+using namespace lowering;
+
+/** Calls into the runtime that JIT pipelines share. */
+class JitRuntime {
+public:
+    explicit JitRuntime(const Target &target)
+        : modules(JITSharedRuntime::get(nullptr, target.with_feature(Target::JIT))) {
+        JITHandlers handlers;
+        handlers.custom_error = [](JITUserContext *, const char *) {};  // the return codes say enough
+        JITSharedRuntime::populate_jit_handlers(&context, handlers);
+    }
+
+    template<typename Result = int, typename... Args>
+    Result call(const std::string &name, Args... args) {
+        for (const JITModule &module : modules) {
+            if (void *address = module.find_symbol_by_name(name).address) {
+                return reinterpret_cast<Result (*)(void *, Args...)>(address)(&context, args...);
+            }
+        }
+        refuse("Halide's runtime has no " + name + ".");
+    }
+
+    template<size_t N>
+    void look_up(const std::string &lookup, const std::array<const char *, N> &names, runtime::Device &device) {
+        for (size_t i = 0; i < N; i++) {
+            device.symbols.at(i) = call<void *>(lookup, names.at(i));
+        }
+    }
+
+private:
+    std::vector<JITModule> modules;
+    JITUserContext context;
+};
+
+std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api) {
+    JitRuntime jit(target);
+    runtime::Device device;
+    // Acquiring a context does not load the OpenCL library, but synchronizing does.
+    if (api == DeviceAPI::OpenCL &&
+        jit.call("halide_opencl_device_sync", static_cast<halide_buffer_t *>(nullptr)) == 0 &&
+        jit.call("halide_acquire_cl_context", &device.context, &device.queue, true) == 0) {
+        jit.call("halide_release_cl_context");
+        device.api = runtime::Api::OpenCL;
+        jit.look_up("halide_opencl_get_symbol", runtime::opencl_symbols, device);
+    } else if (api == DeviceAPI::CUDA && jit.call("halide_cuda_acquire_context", &device.context, true) == 0) {
+        jit.call("halide_cuda_release_context");
+        device.api = runtime::Api::CUDA;
+        jit.look_up("halide_cuda_get_symbol", runtime::cuda_symbols, device);
+    } else {
+        return std::nullopt;
+    }
+    return runtime::driver_of(device).limits(device);
+}
+
+}  // namespace
+
+Device Device::query(const Halide::Target &target) {
+    Device device;
+    device.host_threads = JITSharedRuntime::get_num_threads();
+    const DeviceAPI api = get_default_device_api_for_target(target);
+    if (api == DeviceAPI::Host) {
+        return device;
+    }
+    const std::optional<runtime::Limits> limits = query_limits(target, api);
+    if (!limits) {
+        refuse("there is no OpenCL or CUDA device here for " + target.to_string() +
+               ". Describe one in a spillway::Device.");
+    }
+    device.compute_units = static_cast<int>(limits->compute_units);
+    device.threads_per_unit = static_cast<int>(limits->threads_per_unit);
+    device.shared_per_unit = limits->shared_per_unit;
+    device.shared_per_block = limits->shared_per_block;
+    device.cache_bytes = limits->cache_bytes;
+    device.max_allocation = limits->max_allocation;
+    return device;
+}
+
+}  // namespace spillway

@@ -1,0 +1,257 @@
+// Evaluates what the pass decided, as the generated code would, with estimates for its arguments.
+
+#include <algorithm>
+
+#include "lowering/pass.h"
+#include "lowering/sizes.h"
+#include "runtime/slots.h"
+
+namespace spillway {
+namespace {
+
+using namespace lowering;
+
+std::string reason_for(Rule rule, Space space) {
+    switch (rule) {
+    case Rule::AskedForPool:
+        return "scheduled in Global";
+    case Rule::AskedForShared:
+        return "scheduled in GPUShared";
+    case Rule::SpillIsOff:
+        return "automatic spill is off";
+    case Rule::ThreadScratch:
+        return "too large for registers, or of run-time size";
+    case Rule::Atomic:
+        return "OpenCL can't do this atomic in shared memory";
+    case Rule::WhileItFits:
+        break;
+    }
+    return space == Space::Shared ? "fits" : "spilled: few accesses per byte";
+}
+
+void note_shared_space(std::vector<FuncPlan> &funcs) {
+    for (FuncPlan &func : funcs) {
+        std::set<std::string> others;
+        for (const FuncPlan &other : funcs) {
+            if (other.func != func.func && other.arena == func.arena && other.offset < func.offset + func.bytes &&
+                func.offset < other.offset + other.bytes) {
+                others.insert(other.func);
+            }
+        }
+        func.shares_with.assign(others.begin(), others.end());
+    }
+}
+
+class LaunchExplainer {
+public:
+    LaunchExplainer(const LaunchRecord &launch, const Device &machine, const Options &chosen)
+        : record(launch), device(machine), options(chosen), numbers(launch.host, Estimator::Fallback::CurrentValues) {}
+
+    /** False if the estimates select another specialization. */
+    bool is_launched() {
+        for (const Enclosure *at = record.host.get(); at != nullptr; at = at->outer.get()) {
+            if (at->kind == Enclosure::Kind::Guard && numbers.evaluate(at->value) == 0) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    LaunchPlan explain() {
+        plan.name = record.requests.front().launch;
+        plan.api = record.api;
+        plan.blocks = number(record.requests.front().blocks);
+        define_sizes();
+        choose_version();
+        const auto version = static_cast<size_t>(plan.version);
+        count_slots(record.requests[version]);
+        describe_funcs(record.plan.versions[version], record.layouts[version]);
+        plan.heap_bytes = is_host() ? plan.slot_bytes * std::min(plan.blocks, limits().compute_units)
+                                    : heap_block_bytes() * plan.blocks;
+        if (!numbers.guesses().empty()) {
+            refuse("explain needs the size or the value of " + list_names(numbers.guesses()) +
+                   ". Give it with set_estimate or set_estimates.");
+        }
+        return plan;
+    }
+
+private:
+    bool is_host() const {
+        return record.api == DeviceAPI::Host;
+    }
+
+    int64_t number(const Expr &e) {
+        const std::optional<int64_t> value = numbers.evaluate(e);
+        plan.is_measured = plan.is_measured || !value;
+        return value.value_or(0);
+    }
+
+    runtime::Limits limits() const {
+        if (is_host()) {
+            return runtime::host_limits(device.host_threads);
+        }
+        return {device.compute_units,    device.threads_per_unit, device.shared_per_unit,
+                device.shared_per_block, device.cache_bytes,      device.max_allocation};
+    }
+
+    void define_sizes() {
+        for (const Allocation &allocation : record.allocations) {
+            const Size &size = allocation.size;
+            if (!size.probes.empty()) {
+                plan.is_measured =
+                    plan.is_measured || !size.bound.defined() || number(is_close(size.bound, size.at_least)) == 0;
+                numbers.define(size.count.as<Variable>()->name, size.bound.defined() ? size.bound : size.at_least);
+            }
+        }
+        for (const auto &[name, value] : record.bindings.lets()) {
+            const Call *call = value.as<Call>();
+            const bool asks_runtime = call != nullptr && call->name == "spillway_nested_slots";
+            numbers.define(name, asks_runtime ? spillway_nested_slots(static_cast<int>(plan.blocks),
+                                                                      device.host_threads, options.max_slots)
+                                              : value);
+        }
+    }
+
+    void choose_version() {
+        plan.versions = static_cast<int>(record.layouts.size());
+        plan.shared_limit = limits().shared_per_block;
+        if (options.shared_limit > 0) {
+            plan.shared_limit = std::min<int64_t>(plan.shared_limit, options.shared_limit);
+        }
+        for (plan.version = 0;; plan.version++) {
+            plan.shared_bytes = number(record.layouts[static_cast<size_t>(plan.version)].shared_bytes);
+            if (plan.shared_bytes <= plan.shared_limit || plan.version + 1 == plan.versions) {
+                break;
+            }
+        }
+        if (plan.shared_bytes > plan.shared_limit) {
+            plan.problem = "what must stay in shared memory does not fit";
+        }
+    }
+
+    void count_slots(const LeaseRequest &wanted) {
+        runtime::Request request;
+        request.blocks = plan.blocks;
+        request.threads = plan.threads = is_host() ? 1 : number(wanted.threads);
+        request.shared_bytes = plan.shared_bytes;
+        request.slot_bytes = plan.slot_bytes = number(wanted.slot_bytes);
+        request.index_limit = wanted.index_limit;
+        request.max_slots = wanted.max_slots;
+        request.budget = wanted.budget;
+        request.shares = number(wanted.shares);
+        if (request.slot_bytes > 0 && request.blocks > 0) {
+            plan.slots = runtime::choose_slots(limits(), request);
+            plan.pool_bytes = plan.slots * plan.slot_bytes;
+            if (plan.slots == 0) {
+                plan.problem = "one slot is over the budget, or over what the device can allocate";
+            }
+        }
+    }
+
+    void describe_funcs(const Version &version, const Layout &layout) {
+        for (size_t a = 0; a < version.arenas.size(); a++) {
+            const Arena &arena = version.arenas[a];
+            for (size_t m = 0; m < arena.members.size(); m++) {
+                const size_t id = arena.members[m].id;
+                const Allocation &allocation = record.allocations[id];
+                FuncPlan func;
+                func.func = allocation.func.empty() ? "(a nested loop's slots)" : allocation.func;
+                func.space = arena.space == Space::Shared ? FuncPlan::Space::Shared : FuncPlan::Space::Pool;
+                func.reason = reason_for(record.plan.rules[id], arena.space);
+                func.owner = is_host()                     ? FuncPlan::Owner::Task
+                             : arena.level == Level::Block ? FuncPlan::Owner::Block
+                                                           : FuncPlan::Owner::Thread;
+                func.bytes = number(layout.arenas[a].slices[m].bytes);
+                func.arena = static_cast<int>(a);
+                func.offset = number(layout.arenas[a].slices[m].offset);
+                func.first_step = allocation.lifetime.first;
+                func.last_step = allocation.lifetime.last;
+                func.interleave = arena.chunk;
+                plan.funcs.push_back(func);
+            }
+        }
+        note_shared_space(plan.funcs);
+        std::stable_sort(plan.funcs.begin(), plan.funcs.end(), [](const FuncPlan &a, const FuncPlan &b) {
+            return std::tie(a.owner, a.first_step) < std::tie(b.owner, b.first_step);
+        });
+        for (const auto &[name, bytes] : record.registers) {
+            FuncPlan func;
+            func.func = name;
+            func.space = FuncPlan::Space::Registers;
+            func.reason = "small, and of fixed size";
+            func.owner = FuncPlan::Owner::Thread;
+            func.bytes = bytes;
+            func.arena = -1;
+            plan.funcs.push_back(func);
+        }
+    }
+
+    /** Heap too reuses a block's space from one barrier to the next. */
+    int64_t heap_block_bytes() const {
+        int64_t most = 0;
+        int64_t of_threads = 0;
+        for (const FuncPlan &func : plan.funcs) {
+            if (func.owner == FuncPlan::Owner::Thread && func.space != FuncPlan::Space::Registers) {
+                of_threads += func.bytes * plan.threads;
+            }
+            int64_t live = 0;
+            for (const FuncPlan &other : plan.funcs) {
+                const bool is_live = other.first_step <= func.first_step && func.first_step <= other.last_step;
+                live += other.owner == FuncPlan::Owner::Block && is_live ? other.bytes : 0;
+            }
+            most = std::max(most, live);
+        }
+        return most + of_threads;
+    }
+
+    const LaunchRecord &record;
+    const Device &device;
+    const Options &options;
+    Estimator numbers;
+    LaunchPlan plan;
+};
+
+/** `fresh` has the Funcs that `pass` was made for, and no pass of its own. */
+MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &target, const Device &device) {
+    if (device.compute_units < 1 || device.threads_per_unit < 0 || device.shared_per_block < 0 ||
+        device.host_threads < 0) {
+        refuse("a spillway::Device needs at least one compute unit, and no negative limit.");
+    }
+    std::vector<LaunchRecord> records;
+    Pass recording(pass.marks, pass.options, &records);
+    fresh.add_custom_lowering_pass(&recording, nullptr);
+    fresh.compile_to_module(fresh.infer_arguments(), "explained", target);
+
+    MemoryPlan plan;
+    for (const LaunchRecord &record : records) {
+        LaunchExplainer explainer(record, device, pass.options);
+        if (explainer.is_launched()) {
+            plan.launches.push_back(explainer.explain());
+        }
+    }
+    return plan;
+}
+
+template<typename Handle>
+const Pass &enabled_pass(Handle &handle) {
+    if (!handle.defined() || find_pass(handle.custom_lowering_passes()) == nullptr) {
+        enable(handle);
+    }
+    return *find_pass(handle.custom_lowering_passes());
+}
+
+}  // namespace
+
+MemoryPlan explain(const Halide::Func &output, const Halide::Target &target, const Device &device) {
+    Func handle = output;
+    const Pass &pass = enabled_pass(handle);
+    return explain_enabled(pass, Pipeline(handle), target, device);
+}
+
+MemoryPlan explain(const Halide::Pipeline &pipeline, const Halide::Target &target, const Device &device) {
+    Pipeline handle = pipeline;
+    const Pass &pass = enabled_pass(handle);
+    return explain_enabled(pass, Pipeline(handle.outputs(), handle.requirements()), target, device);
+}
+
+}  // namespace spillway
