@@ -23,8 +23,8 @@ void compile(Target::Feature api, bool with_spillway) {
     std::vector<Func> chain = {BoundaryConditions::repeat_edge(input)};
     for (int stage = 0; stage < 32; stage++) {
         const Func last = chain.back();
-        chain.emplace_back()(x, y) =
-            last(x - radius, y) + last(x + radius, y) + last(x, y - radius) + last(x, y + radius);
+        // One-sided: with taps at both x - radius and x + radius, stock Halide takes many minutes.
+        chain.emplace_back()(x, y) = last(x, y) + last(x + radius, y) + last(x, y + radius);
     }
     Func output = chain.back().gpu_tile(x, y, xo, yo, xi, yi, 16, 16);
     for (size_t stage = 1; stage + 1 < chain.size(); stage++) {

@@ -17,6 +17,7 @@ spillway_add_library(Schedule STATIC
                      explain/picture.cpp
                      explain/print.cpp
                      explain/text.cpp
+                     lowering/atomics.cpp
                      lowering/cancel.cpp
                      lowering/carrier.cpp
                      lowering/context.cpp

@@ -101,14 +101,16 @@ bool has_carrier(const Function &func) {
     return std::find(tags.begin(), tags.end(), carrier_tag) != tags.end();
 }
 
-const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocation) {
+bool stores_func(const std::string &buffer) {
     // A Func's name has no dot. Halide appends numbers for Tuple elements and for each allocation in
     // a kernel, and words for its own bookkeeping.
-    const size_t dot = allocation->name.find('.');
-    const bool stores_func = allocation->name.find_first_not_of(".0123456789", dot) == std::string::npos;
+    return buffer.find_first_not_of(".0123456789", buffer.find('.')) == std::string::npos;
+}
+
+const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocation) {
     const bool has_own_memory = allocation->new_expr.defined() || is_const_zero(allocation->condition);
-    const auto mark = marks.find(allocation->name.substr(0, dot));
-    return stores_func && !has_own_memory && mark != marks.end() ? &*mark : nullptr;
+    const auto mark = marks.find(allocation->name.substr(0, allocation->name.find('.')));
+    return stores_func(allocation->name) && !has_own_memory && mark != marks.end() ? &*mark : nullptr;
 }
 
 Stmt reveal_sizes(const Stmt &pipeline) {

@@ -29,6 +29,9 @@ void attach_carrier(Function &func, Level level);
 /** Whether this Func is part of a pipeline that has been enabled. */
 bool has_carrier(const Function &func);
 
+/** Whether a buffer holds a Func's values, and not Halide's bookkeeping about them. */
+bool stores_func(const std::string &buffer);
+
 /** The mark of the Func that an allocation stores, or null if it is not ours to place. */
 const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocation);
 

@@ -112,8 +112,8 @@ Expr bound_without_scratch(const Probe &probe, const Scratch &scratch) {
 }
 
 template<typename Node>
-Node ContextMutator::mutate_in(Context inner, const Node &node) {
-    const ScopedValue<Context> scoped(context, std::move(inner));
+Node ContextMutator::mutate_in(const Context &inner, const Node &node) {
+    const ScopedValue<Context> scoped(context, inner);
     return mutate(node);
 }
 

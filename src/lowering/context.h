@@ -73,7 +73,7 @@ protected:
 
 private:
     template<typename Node>
-    Node mutate_in(Context inner, const Node &node);
+    Node mutate_in(const Context &inner, const Node &node);
     template<typename LetNode>
     auto visit_let(const LetNode *op) -> decltype(op->body);
     bool reads_scratch(const Expr &e) const;

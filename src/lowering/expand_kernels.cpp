@@ -66,7 +66,7 @@ Stmt check_last_version_fits(const Kernel &kernel, const LaunchRecord &record, c
                              const Options &options) {
     const Version &version = record.plan.versions.back();
     const Layout &layout = record.layouts.back();
-    std::vector<Expr> message = {"Spillway: kernel " + kernel.name + " needs ", layout.shared_bytes,
+    std::vector<Expr> message = {"kernel " + kernel.name + " needs ", layout.shared_bytes,
                                  std::string(" bytes of shared memory for")};
     for (size_t a = 0; a < version.arenas.size(); a++) {
         const Arena &arena = version.arenas[a];

@@ -175,6 +175,20 @@ Version pack_slot(const TaskLoop &loop, const std::vector<Allocation> &allocatio
     return {{}, {arena}};
 }
 
+/** Halide checked this when it made the allocations. */
+Stmt check_indices_fit(const std::vector<Allocation> &allocations) {
+    std::vector<Stmt> checks;
+    for (const Allocation &allocation : allocations) {
+        const Expr fits = allocation.func.empty() ? const_true() : simplify(allocation.size.count <= INT32_MAX);
+        if (!is_const_one(fits)) {
+            checks.push_back(fail_unless(
+                fits, halide_error_code_buffer_allocation_too_large,
+                {"a task's slice of " + allocation.func + " has 2^31 elements or more. Use smaller tiles."}));
+        }
+    }
+    return sequence(checks);
+}
+
 class ExpandTasks : public ContextMutator {
 public:
     ExpandTasks(const Marks &all, const Options &chosen, LaunchRecords listener)
@@ -186,8 +200,12 @@ private:
     using ContextMutator::visit;
 
     Stmt visit(const Fork *op) override {
-        const ScopedValue<bool> scoped(in_fork, true);
-        return ContextMutator::visit(op);
+        const auto in_branch = [&](const Stmt &branch) {
+            const ScopedValue<std::optional<int>> scoped(branch_share, unassigned);
+            return mutate(branch);
+        };
+        const Stmt first = in_branch(op->first);
+        return Fork::make(first, in_branch(op->rest));
     }
 
     Stmt visit(const For *op) override {
@@ -209,6 +227,7 @@ private:
         }
         loop = LetStmt::make(capture.pool, reinterpret(Handle(), lease.memory()), loop);
         loop = record.bindings.wrap(lease.acquire(record.requests.front(), loop));
+        loop = sequence({check_indices_fit(record.allocations), loop});
         return IfThenElse::make(op->extent > 0, lease.open(measure_on_host(record.allocations, loop)));
     }
 
@@ -234,8 +253,11 @@ private:
         request.max_slots = options.max_slots;
         request.budget = options.max_pool_bytes;
         request.runs_in_query = acquires_pool(op);
-        if (in_fork) {
-            request.share = shares++;
+        if (branch_share) {
+            if (branch_share == unassigned) {
+                branch_share = shares++;
+            }
+            request.share = *branch_share;
             request.shares = Variable::make(Int(32), shares_name);
         }
         record.requests = {request};
@@ -291,7 +313,9 @@ private:
     const Marks &marks;
     const Options &options;
     LaunchRecords records;
-    bool in_fork = false;
+    /** The part of the budget and the workspace that this branch of an async stage has; empty outside any. */
+    std::optional<int> branch_share;
+    static constexpr int unassigned = -1;
 };
 
 }  // namespace

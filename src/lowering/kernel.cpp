@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/atomics.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -174,7 +176,7 @@ private:
         }
         if (in_atomic) {
             kernel.allocations[*id].is_atomic = true;
-            kernel.allocations[*id].needs_compare_and_swap |= !is_integer_add(op);
+            kernel.allocations[*id].needs_compare_and_swap |= !is_integer_add(op, captured);
         }
         return Store::make(record(*id, op->index, op->alignment, true), mutate(op->value), mutate(op->index), op->param,
                            mutate(op->predicate), op->alignment);
@@ -203,14 +205,6 @@ private:
             return make_zero(op->type);  // only a hint, and its address is about to change
         }
         return ContextMutator::visit(op);
-    }
-
-    /** As Halide's OpenCL back end decides it, once the allocations around share one buffer. */
-    bool is_integer_add(const Store *op) const {
-        const Type type = op->value.type();
-        const Expr old = Load::make(type, op->name, op->index, Buffer<>(), op->param, op->predicate, op->alignment);
-        return type.is_int_or_uint() &&
-               !expr_uses_vars(simplify(common_subexpression_elimination(op->value - old)), captured);
     }
 
     std::string record(size_t id, const Expr &index, ModulusRemainder alignment, bool is_store) {
@@ -266,7 +260,7 @@ Kernel capture_kernel(const For *outermost, const Marks &marks) {
     kernel.api = outermost->device_api;
     kernel.scratch = scratch_of(outermost);
     CaptureKernel capture(kernel, marks);
-    kernel.body = capture.mutate(Stmt(outermost));
+    kernel.body = capture.mutate(expose_atomic_adds(outermost));
     for (size_t id = 0; id < kernel.allocations.size(); id++) {
         kernel.allocations[id].lifetime = capture.timeline.lifetime(id, kernel.allocations[id]);
     }

@@ -32,8 +32,8 @@ Rule rule_for(const Allocation &allocation, const Kernel &kernel, const Options 
     if (requested == Halide::MemoryType::GPUShared) {
         if (cannot_be_shared) {
             refuse("Func " + allocation.func + " is stored in GPUShared, but Halide's OpenCL back end can do no " +
-                   "atomic update there but an integer add of a value that is not in shared memory. Store it in " +
-                   "spillway::MemoryType::Global, or remove its store_in.");
+                   "atomic update there but a plain integer add. Store it in spillway::MemoryType::Global, or remove "
+                   "its store_in.");
         }
         return Rule::AskedForShared;
     }

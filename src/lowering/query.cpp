@@ -35,17 +35,41 @@ private:
         return IfThenElse::make(!is_query(), op);
     }
 
+    Stmt visit(const ProducerConsumer *op) override {
+        const ScopedValue<bool> scoped(in_producer, in_producer || op->is_producer);
+        return IRMutator::visit(op);
+    }
+
+    /** Scalar and fully unrolled stages have no loop to skip. */
+    Stmt visit(const Store *op) override {
+        return in_producer && stores_func(op->name) ? IfThenElse::make(!is_query(), op) : op;
+    }
+
+    Stmt visit(const LetStmt *op) override {
+        const auto was_skipped = [](const Load *load) {
+            return !load->param.defined() && !load->image.defined() && stores_func(load->name);
+        };
+        const Expr value = contains<Load>(op->value, was_skipped) ? unless_query(op->value) : mutate(op->value);
+        return LetStmt::make(op->name, value, mutate(op->body));
+    }
+
+    static Expr unless_query(const Expr &e) {
+        return Call::make(e.type(), Call::if_then_else, {is_query(), make_zero(e.type()), e}, Call::PureIntrinsic);
+    }
+
     Expr visit(const Call *op) override {
         const auto is_bounds_query = [](const Variable *var) {
             return var->name.find(".bounds_query") != std::string::npos;
         };
-        if (op->is_extern() && op->func.defined() && !contains<Variable>(Expr(op), is_bounds_query)) {
-            return Call::make(op->type, Call::if_then_else, {is_query(), 0, op}, Call::PureIntrinsic);
+        const bool runs_stage = op->is_extern() && op->func.defined() && !contains<Variable>(Expr(op), is_bounds_query);
+        if (runs_stage || op->name == "halide_memoization_cache_store") {
+            return unless_query(op);
         }
         return IRMutator::visit(op);
     }
 
     const Marks &marks;
+    bool in_producer = false;
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ struct Address {
             is_aligned(known, ramp->lanes)) {
             const Expr base =
                 ramp->lanes == chunk ? ramp->base / chunk * chunk_stride + origin + start : locate(ramp->base);
-            return {Ramp::make(base, 1, ramp->lanes), ModulusRemainder(ramp->lanes, 0)};
+            return {Ramp::make(base, ramp->stride, ramp->lanes), ModulusRemainder(ramp->lanes, 0)};
         }
         return {locate(index), ModulusRemainder()};
     }

@@ -79,8 +79,11 @@ Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr
     const Expr text = message.size() == 1
                           ? message.front()
                           : Call::make(type_of<const char *>(), Call::stringify, message, Call::PureIntrinsic);
-    // The handler is called outside the assertion so that Target::NoAsserts can't silence it.
-    return Block::make(IfThenElse::make(!condition, run("halide_error", {text})), AssertStmt::make(condition, code));
+    // The handler is called outside the assertion so that Target::NoAsserts can't silence it, and
+    // not by halide_error, whose void result Halide's C back end can't take.
+    return Block::make(
+        IfThenElse::make(!condition, run("halide_error_requirement_failed", {std::string("Spillway"), text})),
+        AssertStmt::make(condition, code));
 }
 
 Stmt within_call(const Stmt &pipeline) {
@@ -105,7 +108,7 @@ Stmt Lease::open(const Stmt &body) const {
     const auto open_on = [&](runtime::Api which, const Expr &context, const Expr &queue, const Expr &symbols) {
         return run_checked("spillway_lease_open",
                            {handle(), pointer(call_name), static_cast<int>(which), context, queue, symbols},
-                           on_exit("spillway_lease_release", handle()));
+                           on_exit("spillway_lease_close", handle()));
     };
     Stmt opening;
     if (api == DeviceAPI::Host) {
@@ -147,7 +150,7 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body) const {
                                       IfThenElse::make(slots() > 0, body));
     return Block::make(
         {run_checked("spillway_lease_acquire", {handle(), request.launch, request.funcs, make_array(fields)}), launch,
-         run("spillway_lease_release", {user_context(), handle()})});
+         run("spillway_lease_release", {handle()})});
 }
 
 Expr Lease::slots() const {

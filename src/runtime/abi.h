@@ -63,8 +63,9 @@ int spillway_lease_slots(const void *lease);
 uint64_t spillway_lease_memory(const void *lease);
 /** Reads the pool as rows of `count` values, and writes each column's maximum. */
 int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima);
-/** Has the signature of a Halide destructor, and may be called twice. */
-void spillway_lease_release(void *user_context, void *lease);
+int spillway_lease_release(void *lease);
+/** Releases the pool if it is still held. Has the signature of a Halide destructor. */
+void spillway_lease_close(void *user_context, void *lease);
 
 const char *spillway_error_message();
 

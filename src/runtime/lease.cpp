@@ -19,7 +19,7 @@ using std::to_string;
 thread_local std::string error_message;
 
 int fail(halide_error_code_t code, const std::string &message) {
-    error_message = "Spillway: " + message;
+    error_message = message;
     return code;
 }
 
@@ -236,7 +236,12 @@ int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima) {
     return static_cast<Lease *>(lease)->read_maxima(count, maxima);
 }
 
-void spillway_lease_release(void * /*user_context*/, void *lease) {
+int spillway_lease_release(void *lease) {
+    static_cast<Lease *>(lease)->release();
+    return 0;
+}
+
+void spillway_lease_close(void * /*user_context*/, void *lease) {
     static_cast<Lease *>(lease)->release();
 }
 

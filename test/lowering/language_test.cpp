@@ -59,15 +59,16 @@ TEST_F(Language, IntegerAtomics) {
     const RDom item(0, 32);
     g(x, y) = input(x, y) + 1;
     f(x, y) = 0;
-    f(item % 8, y) += cast<int>(g(item, y));
+    f(g(item, y) % 8, y) += cast<int>(g(item, y));
     out(x, y) = f(x, y) * 2;
     expected = reference(out, {8, 7});
     out.bound(x, 0, 8).gpu_blocks(y).gpu_threads(x);
-    f.compute_at(out, y).gpu_threads(x).update().atomic().gpu_threads(item);
+    f.compute_at(out, y).store_in(Halide::MemoryType::GPUShared).gpu_threads(x).update().atomic().gpu_threads(item);
+    g.compute_at(out, y).gpu_threads(x);
     EXPECT_TRUE(is_right());
-    EXPECT_GT(opencl_log().launches.back().shared_bytes, 0);
+    EXPECT_EQ(opencl_log().launches.back().shared_bytes, 8 * 4 + 32);
     f.store_in(global);
-    g.compute_at(out, y).store_in(global).gpu_threads(x);
+    g.store_in(global);
     EXPECT_TRUE(is_right());
 }
 
@@ -301,7 +302,7 @@ TEST_F(Language, StockHeapBesideThePool) {
 TEST_F(Language, TargetFeatures) {
     two_stages();
     f.compute_at(out, xo).store_in(global).gpu_threads(x, y);
-    g.compute_at(out, xi).store_in(global);
+    g.compute_at(out, xi).store_in(global).vectorize(x, 4, TailStrategy::RoundUp);
     out.jit_handlers().custom_print = [](JITUserContext *, const char *) {};
     for (const Target::Feature feature : {Target::Profile, Target::NoAsserts, Target::LargeBuffers, Target::Debug}) {
         EXPECT_TRUE(pooled_computes(out, expected, opencl().with_feature(feature))) << Target::feature_to_name(feature);

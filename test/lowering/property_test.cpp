@@ -23,10 +23,23 @@ bool stock_halide_fails_alike(unsigned seed, const std::string &error) {
                                          : error_of([&] { stock.output.compile_jit(stock.target); }));
 }
 
-/** Halide 21 has faults of its own in sliding windows, wherever they are stored. */
+/** Halide 21 has faults of its own in sliding windows, wherever they are stored. This runs the same
+ * loops serially on the CPU, with neither Spillway nor Heap's faults. */
 bool stock_halide_is_wrong(unsigned seed) {
     RandomPipeline stock = random_pipeline(seed, true);
-    return !computes(stock.output, stock.expected, stock.target);
+    for (auto &[name, func] : Internal::build_environment({stock.output.function()})) {
+        func.schedule().memory_type() = Halide::MemoryType::Auto;
+        for (int stage = 0; stage <= static_cast<int>(func.updates().size()); stage++) {
+            for (Internal::Dim &dim : (stage == 0 ? func.definition() : func.update(stage - 1)).schedule().dims()) {
+                if (Internal::is_gpu(dim.for_type)) {
+                    dim.for_type = Internal::ForType::Serial;
+                    dim.device_api = DeviceAPI::None;
+                }
+            }
+        }
+    }
+    return std::string(computes(stock.output, stock.expected, cpu()).message()).find("values are wrong") !=
+           std::string::npos;
 }
 
 using Property = OnOpenCl;
@@ -50,8 +63,8 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
             outcomes["refused: a thread's size varies along a serial loop of the block"]++;
         } else if (is_error && stock_halide_fails_alike(seed, message)) {
             outcomes["refused by stock Halide too: " + gist(message)]++;
-        } else if (!is_error && !drawn.target.has_gpu_feature() && stock_halide_is_wrong(seed)) {
-            outcomes["wrong in stock Halide too, on the CPU, where its storage is sound"]++;
+        } else if (!is_error && stock_halide_is_wrong(seed)) {
+            outcomes["wrong in stock Halide too, run serially on the CPU"]++;
         } else {
             ADD_FAILURE() << "seed " << seed << ": " << message << "\n" << drawn.description;
         }

@@ -192,6 +192,39 @@ TEST_F(Tasks, StridedLoadsKeepTheirPadding) {
     expect_right();
 }
 
+TEST_F(Tasks, ASliceBeyond32BitIndicesIsAnError) {
+    const Param<int> side("side", 50000);
+    f(x, y) = cast<uint8_t>(x + y);
+    out(x, y) = f(x, y) + f(x + side, y + side);
+    f.compute_at(out.parallel(y), y).store_in(global);
+    EXPECT_THAT(pooled_computes(out, Buffer<uint8_t>(4, 4), cpu()).message(),
+                AllOf(HasSubstr(f.name()), HasSubstr("2^31")));
+}
+
+TEST_F(Tasks, AQueryNeitherCachesNorChecksWhatItDidNotCompute) {
+    Func table("table");
+    Func total("total");
+    Func checked("checked");
+    table(x) = x * x + 1;
+    total() = sum(table(RDom(0, 64)));
+    checked() = require(total() > 0, total(), "is not positive");
+    f(x, y) = table(x) + y + checked();
+    out(x, y) = f(x, y) + f(x + 1, y);
+    expected = reference(out, {63, 8});
+    table.compute_root().memoize();
+    total.compute_root();
+    checked.compute_root();
+    f.compute_at(out.parallel(y), y).store_in(global);
+    enable(out);
+    const Callable pipeline = out.compile_to_callable({}, cpu());
+    Buffer<int> result(63, 8);
+    Workspace workspace;
+    EXPECT_EQ(query_workspace(workspace, [&] { return pipeline(result); }), 0);
+    EXPECT_GT(workspace.host_bytes, 0);
+    EXPECT_EQ(pipeline(result), 0);
+    EXPECT_TRUE(same_values(result, expected));
+}
+
 TEST_F(Tasks, EmptyOutputs) {
     two_stages();
     f.compute_at(out, yo).store_in(global);

@@ -6,6 +6,7 @@
 #include <spillway/runtime.h>
 
 #include "runtime/window.h"
+#include "window_c.h"
 #include "window_cpu.h"
 #include "window_cpu_budget.h"
 
@@ -48,6 +49,13 @@ TEST_F(Host, TheBudgetCutsTheSlots) {
     EXPECT_EQ(release_pools(), 2 * 2048);
     EXPECT_EQ(window.run(window_cpu_budget, 2048 - 32), halide_error_code_buffer_allocation_too_large);
     EXPECT_THAT(last_error(), AllOf(HasSubstr("squares"), HasSubstr("8192 bytes"), HasSubstr("5000")));
+}
+
+TEST_F(Host, ThroughHalidesCBackEnd) {
+    ASSERT_EQ(window.run(window_c), 0);
+    EXPECT_TRUE(window.is_right());
+    EXPECT_EQ(release_pools(), 3 * 1024);
+    EXPECT_EQ(window.run(window_c, 2048), halide_error_code_buffer_allocation_too_large);
 }
 
 TEST_F(Host, AQueryComputesAndAllocatesNothing) {

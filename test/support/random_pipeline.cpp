@@ -197,8 +197,12 @@ private:
         } else if (storage == 1 && is_serial) {
             func.hoist_storage(out, levels[level - 1].var);
             log << ", hoisted";
-        } else if (storage == 2 && is_pooled && !stock) {
-            func.store_root();
+        } else if (storage == 2 && is_pooled) {
+            if (!stock) {
+                func.store_root();
+            } else if (is_serial && on_gpu) {
+                func.store_at(out, levels[level - 1].var);  // where Spillway moves it
+            }
             log << ", store_root";
         }
         schedule_own_loops(stage, levels[level].owner);
