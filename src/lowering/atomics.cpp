@@ -13,8 +13,9 @@ class ExposeAtomicAdds : public IRMutator {
         Stmt body = op;
         for (const LetStmt *let = op; let != nullptr; let = body.as<LetStmt>()) {
             const Expr value = substitute(duplicates, let->value);
+            const bool has_effect = contains<Call>(value, [](const Call *call) { return !call->is_pure(); });
             const auto twin = std::find_if(distinct.lets().begin(), distinct.lets().end(), [&](const auto &earlier) {
-                return is_pure(value) && equal(earlier.second, value);
+                return !has_effect && equal(earlier.second, value);
             });
             if (twin != distinct.lets().end()) {
                 duplicates.emplace(let->name, Variable::make(value.type(), twin->first));
