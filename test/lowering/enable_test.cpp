@@ -87,12 +87,11 @@ TEST_F(Enable, WorksThroughACallable) {
 }
 
 TEST_F(Enable, OnePassServesSeveralTargets) {
-    g.specialize(target_has_feature(Target::OpenCL)).gpu_tile(x, xo, xi, 8, guard);
-    g.split(x, xo, xi, 8, guard).parallel(xo);
-    f.compute_at(g, xo).store_in(global);
+    schedule_on_gpu();
     enable(g);
+    EXPECT_EQ(error_of([&] { g.compile_to_module({}, "for_cuda", cuda()); }), "");
     EXPECT_TRUE(computes(g, expected, opencl()));
-    EXPECT_EQ(opencl_log().launches.size(), 1U);
+    EXPECT_GT(release_pools(), 0);
 }
 
 TEST_F(Enable, RefusesToEnableTwice) {

@@ -68,6 +68,20 @@ TEST_F(Sizes, ThatPeakOffCentreAreMeasuredOnTheDevice) {
     EXPECT_EQ(sizing_kernels(), 1U);
 }
 
+TEST_F(Sizes, ASecondCallAllocatesNothingEvenToMeasure) {
+    read_rows(x * x * (90 - x) / 100, 90);
+    per_block();
+    enable(out);
+    Buffer<int> result(90);
+    out.realize(result, opencl());
+    watch_opencl();
+    out.realize(result, opencl());
+    result.copy_to_host();
+    EXPECT_TRUE(same_values(result, expected));
+    EXPECT_EQ(sizing_kernels(), 1U);
+    EXPECT_THAT(opencl_log().created, testing::IsEmpty());
+}
+
 TEST_F(Sizes, ThatRiseAndFallWithTheThread) {
     read_rows(x * (32 - x), 32);
     per_thread(32);

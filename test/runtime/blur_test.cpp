@@ -36,7 +36,7 @@ uint32_t box_sum(const Image &input, int x, int y, int radius) {
 
 /** A tile's stage is 32 rows of 32 + 2 * radius. Where the device's limit is given, the radii
  * include the last that fits it and the first that does not. */
-TEST_F(AotBlur, IsRightAtEveryRadius) {
+TEST_F(AotBlur, IsRightOnBothSidesOfTheLimit) {
     const char *local_bytes = std::getenv("SPILLWAY_LOCAL_BYTES");
     const int limit = local_bytes != nullptr ? std::stoi(local_bytes) : 0;
     const int largest_that_fits = (limit / (32 * 4) - 32) / 2;
