@@ -136,10 +136,13 @@ private:
         if (on_gpu) {
             chance(4) ? out.gpu_blocks(xo) : out.gpu_blocks(xo, yo);
             out.gpu_threads(xi, yi);
+            parallel_loops = {xo, xo, yi, xi, xi};
         } else {
-            out.parallel(chance(4) ? xo : yo);
+            parallel_loops.assign(levels.size(), chance(4) ? xo : yo);
+            out.parallel(parallel_loops.front());
             if (chance(4)) {
                 out.parallel(yi);
+                std::fill(parallel_loops.begin() + 2, parallel_loops.end(), yi);
             }
         }
         for (const Var &var : {rows, work}) {
@@ -198,11 +201,8 @@ private:
             func.hoist_storage(out, levels[level - 1].var);
             log << ", hoisted";
         } else if (storage == 2 && is_pooled) {
-            if (!stock) {
-                func.store_root();
-            } else if (is_serial && on_gpu) {
-                func.store_at(out, levels[level - 1].var);  // where Spillway moves it
-            }
+            // Stock Halide refuses that, so it gets the level that Spillway moves the storage to.
+            stock ? func.store_at(out, parallel_loops[level]) : func.store_root();
             log << ", store_root";
         }
         schedule_own_loops(stage, levels[level].owner);
@@ -235,8 +235,9 @@ private:
     const bool stock;
     bool on_gpu = false;
     Param<int> reach{"reach"};
-    std::vector<StageInfo> stages;  // the input first, and the output last
-    std::vector<Level> levels;      // outermost first
+    std::vector<StageInfo> stages;    // the input first, and the output last
+    std::vector<Level> levels;        // outermost first
+    std::vector<Var> parallel_loops;  // the innermost at or outside each level
     std::ostringstream log;
 };
 
