@@ -9,6 +9,8 @@ if ! command -v oclgrind >/dev/null; then
 fi
 reports=$(mktemp)
 trap 'rm -f "$reports"' EXIT
-oclgrind --data-races --local-mem-size "$1" --max-errors 5 "${@:2}" 2> >(tee "$reports" >&2)
-wait $!
+status=0
+oclgrind --data-races --local-mem-size "$1" --max-errors 5 "${@:2}" 2>"$reports" || status=$?
+cat "$reports" >&2
+[ "$status" = 0 ]
 ! grep -qE 'data race|Invalid|divergence|Unaligned|OCLGRIND FATAL' "$reports"

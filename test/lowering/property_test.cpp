@@ -42,6 +42,12 @@ bool stock_halide_is_wrong(unsigned seed) {
            std::string::npos;
 }
 
+/** PoCL 3.1 miscompiles some updates of byte vectors, with or without Spillway. */
+bool device_gives_stock_the_same_wrong_values(unsigned seed, const std::string &mismatch) {
+    RandomPipeline stock = random_pipeline(seed, true);
+    return computes(stock.output, stock.expected, stock.target).message() == mismatch;
+}
+
 using Property = OnOpenCl;
 
 TEST_F(Property, RandomSchedulesEqualTheCpu) {
@@ -65,6 +71,8 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
             outcomes["refused by stock Halide too: " + gist(message)]++;
         } else if (!is_error && stock_halide_is_wrong(seed)) {
             outcomes["wrong in stock Halide too, run serially on the CPU"]++;
+        } else if (!is_error && device_gives_stock_the_same_wrong_values(seed, message)) {
+            outcomes["wrong on this device, where stock Halide gets the same wrong values"]++;
         } else {
             ADD_FAILURE() << "seed " << seed << ": " << message << "\n" << drawn.description;
         }
