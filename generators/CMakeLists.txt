@@ -11,4 +11,4 @@ if (Halide_CMAKE_TARGET MATCHES "^x86-64")
     list(PREPEND targets "${avx2}-avx512-avx512_skylake" "${avx2}")
 endif ()
 
-add_halide_library(spillway_forward FROM spillway_generators GENERATOR sparse_forward TARGETS ${targets} STMT stmt)
+add_halide_library(spillway_forward FROM spillway_generators GENERATOR sparse_forward TARGETS ${targets})
