@@ -75,6 +75,15 @@ bool was_hoisted(const Allocation &allocation) {
     return false;
 }
 
+/** Simplifying the maximum of many long indices takes minutes. */
+bool is_unwieldy(const Expr &e) {
+    constexpr int most_choices = 400;
+    int choices = 0;
+    for_each_node<Min>(e, [&](const Min *) { choices++; });
+    for_each_node<Max>(e, [&](const Max *) { choices++; });
+    return choices > most_choices;
+}
+
 /** Adds the elements that the stores, or the loads, reach. False if one defies analysis. */
 bool include_touched(Demand &demand, const Allocation &allocation, bool stores, const Scratch &scratch) {
     for (const Access &access : allocation.accesses) {
@@ -92,6 +101,9 @@ bool include_touched(Demand &demand, const Allocation &allocation, bool stores, 
             return false;
         }
         demand.include(maximum);
+        if (is_unwieldy(demand.at_least)) {
+            return false;
+        }
     }
     return true;
 }
