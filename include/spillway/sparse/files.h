@@ -1,15 +1,28 @@
 #ifndef SPILLWAY_SPARSE_FILES_H
 #define SPILLWAY_SPARSE_FILES_H
 
+/** \file
+ * Matrices in files. A bad file throws Error, with the file, the line and the cause. A write that
+ * fails leaves no partial file, and keeps any earlier one of that name.
+ */
+
 #include <string>
 
-#include <spillway/sparse/pattern.h>
+#include <spillway/sparse/formats.h>
 
 namespace spillway::sparse {
 
-/** Reads a pattern in the format of the Deep Learning Matrix Collection. Throws Error, with the
- * file, the line and the cause. */
-Pattern read_smtx(const std::string &path);
+/** Reads .mtx, .npz, .npy or .smtx. A file with no values gets ones. */
+Matrix read_matrix(const std::string &path);
+
+/** Writes .mtx or .npz, which read back exactly. */
+void write_matrix(const std::string &path, const Matrix &matrix);
+
+/** Reads a .npy array of any real type. One dimension makes one row. */
+Dense read_array(const std::string &path);
+
+/** Writes a float32 .npy array. */
+void write_array(const std::string &path, const Dense &array);
 
 }  // namespace spillway::sparse
 

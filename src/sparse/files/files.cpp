@@ -1,0 +1,74 @@
+#include <spillway/sparse/files.h>
+
+#include "sparse/files/mtx.h"
+#include "sparse/files/npy.h"
+#include "sparse/files/npz.h"
+#include "sparse/files/smtx.h"
+#include "sparse/formats/checks.h"
+
+namespace spillway::sparse {
+namespace files {
+namespace {
+
+std::string extension_of(const std::string &path) {
+    return lower_case(std::filesystem::path(path).extension().string());
+}
+
+}  // namespace
+}  // namespace files
+
+Matrix read_matrix(const std::string &path) {
+    files::InputFile file(path);
+    const std::string extension = files::extension_of(path);
+    if (extension == ".mtx") {
+        return files::read_mtx(file);
+    }
+    if (extension == ".npz") {
+        return files::read_npz(file);
+    }
+    if (extension == ".smtx") {
+        return files::read_smtx(file);
+    }
+    if (extension == ".npy") {
+        const Dense dense = files::read_npy(file);
+        files::check_sides(path, dense.rows, dense.columns);
+        return from_dense(dense);
+    }
+    file.fail(extension == ".gz" ? "unpack it first, with gunzip"
+                                 : "a matrix's name must end in .mtx, .npz, .npy or .smtx");
+}
+
+void write_matrix(const std::string &path, const Matrix &matrix) {
+    const std::string extension = files::extension_of(path);
+    if (extension != ".mtx" && extension != ".npz") {
+        throw Error(path + ": a matrix is written as .mtx or .npz");
+    }
+    // Better refused now than when it is read back.
+    files::check_sides(path, matrix.pattern().rows(), matrix.pattern().columns());
+    files::OutputFile output(path);
+    if (extension == ".mtx") {
+        files::write_mtx(output, matrix);
+    } else {
+        files::write_npz(output, matrix);
+    }
+    // Trained weights, unlike an array of results, are worth the wait.
+    output.secure();
+    output.commit();
+}
+
+Dense read_array(const std::string &path) {
+    files::InputFile file(path);
+    return files::read_npy(file);
+}
+
+void write_array(const std::string &path, const Dense &array) {
+    files::with_path(path, [&] {
+        formats::check_dense(array);
+        formats::checked_entries(array.values.size());
+    });
+    files::OutputFile output(path);
+    files::write_npy(output, array);
+    output.commit();
+}
+
+}  // namespace spillway::sparse

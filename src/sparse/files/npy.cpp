@@ -1,0 +1,230 @@
+#include "sparse/files/npy.h"
+
+#include <algorithm>
+#include <memory>
+#include <type_traits>
+
+#include <sys/mman.h>
+
+#include "sparse/files/size_limits.h"
+#include "sparse/formats/checks.h"
+#include "sparse/half.h"
+
+namespace spillway::sparse::files {
+namespace {
+
+struct StoredHalf {
+    uint16_t bits;
+};
+
+struct StoredBool {
+    uint8_t byte;
+};
+
+/** Conversions from what a file stores. `fits` is false for a value that `convert` must not get. */
+struct ToReal {
+    using Result = float;
+    static constexpr const char *misfit = "is outside the range of float32";
+
+    template<typename Stored>
+    static bool fits(Stored value) {
+        if constexpr (std::is_floating_point_v<Stored> && sizeof(Stored) > sizeof(float)) {
+            return !formats::overflows_float32(value);
+        }
+        return true;
+    }
+
+    template<typename Stored>
+    static float convert(Stored value) {
+        return static_cast<float>(value);
+    }
+
+    static float convert(StoredHalf value) {
+        return from_float16(value.bits);
+    }
+
+    static float convert(StoredBool value) {
+        return value.byte != 0 ? 1.0F : 0.0F;
+    }
+};
+
+struct ToIndex {
+    using Result = int32_t;
+    static constexpr const char *misfit = "is outside the limits of 0 to 2147483647";
+
+    template<typename Stored>
+    static bool fits(Stored value) {
+        return static_cast<uint64_t>(value) <= uint64_t{INT32_MAX};
+    }
+
+    template<typename Stored>
+    static int32_t convert(Stored value) {
+        return static_cast<int32_t>(value);
+    }
+};
+
+void check_data_length(const Input &input, const NpyHeader &header, uint64_t expected, uint64_t found) {
+    if (found < expected) {
+        input.fail("the data are cut short: the shape " + shape_text(header.shape) + " needs " +
+                   std::to_string(expected) + " bytes, but there are " + std::to_string(found));
+    }
+    if (found > expected) {
+        input.fail("there are more data than the shape " + shape_text(header.shape) + " needs");
+    }
+}
+
+template<typename Stored>
+void swap_bytes(Stored *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        auto *bytes = reinterpret_cast<char *>(values + i);
+        std::reverse(bytes, bytes + sizeof(Stored));
+    }
+}
+
+/** Faults on small pages would take longer than reading the file does. */
+template<typename Value>
+void reserve_huge_pages(std::vector<Value> &values, size_t count) {
+    values.reserve(count);
+#ifdef MADV_HUGEPAGE
+    constexpr size_t huge_page = size_t{2} << 20U;
+    void *start = values.data();
+    size_t bytes = count * sizeof(Value);
+    if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
+        madvise(start, bytes - bytes % huge_page, MADV_HUGEPAGE);
+    }
+#endif
+}
+
+/** Memory follows the bytes that are there, not the header's count of them. */
+template<typename Conversion, typename Stored>
+std::vector<typename Conversion::Result> read_stored(Input &input, const NpyHeader &header, size_t count) {
+    const uint64_t bytes = uint64_t{count} * sizeof(Stored);
+    std::vector<typename Conversion::Result> values;
+    if (const std::optional<uint64_t> size = input.size()) {
+        check_data_length(input, header, bytes, *size - header.data_offset);
+        reserve_huge_pages(values, count);
+    }
+    std::vector<Stored> chunk(std::min(count, (size_t{128} << 10U) / sizeof(Stored)));
+    for (size_t done = 0; done < count; done += chunk.size()) {
+        chunk.resize(std::min(chunk.size(), count - done));
+        const size_t found = input.read(reinterpret_cast<char *>(chunk.data()), chunk.size() * sizeof(Stored));
+        if (found != chunk.size() * sizeof(Stored)) {
+            check_data_length(input, header, bytes, done * sizeof(Stored) + found);
+        }
+        if (header.is_swapped) {
+            swap_bytes(chunk.data(), chunk.size());
+        }
+        const auto misfit =
+            std::find_if(chunk.begin(), chunk.end(), [](Stored each) { return !Conversion::fits(each); });
+        if (misfit != chunk.end()) {
+            input.fail("value " + std::to_string(done + static_cast<size_t>(misfit - chunk.begin())) +
+                       " (counting from 0) " + Conversion::misfit);
+        }
+        values.resize(done + chunk.size());
+        std::transform(chunk.begin(), chunk.end(), &values[done],
+                       [](Stored each) { return Conversion::convert(each); });
+    }
+    // Reaching the end also makes a zip member's checksum count.
+    char extra = 0;
+    check_data_length(input, header, bytes, bytes + input.read(&extra, 1));
+    return values;
+}
+
+[[noreturn]] void refuse_type(const Input &input, const NpyHeader &header, const std::string &wanted) {
+    input.fail(header.kind == 'c' ? "the values are complex, and only real ones can be read"
+                                  : "expected " + wanted + ", but the type is " + excerpt(header.type));
+}
+
+/** Reads the first of the types that has the header's width. */
+template<typename Conversion, typename Stored, typename... Others>
+std::vector<typename Conversion::Result> read_by_width(Input &input, const NpyHeader &header) {
+    if (header.width == sizeof(Stored)) {
+        return read_stored<Conversion, Stored>(input, header, header.count);
+    }
+    if constexpr (sizeof...(Others) > 0) {
+        return read_by_width<Conversion, Others...>(input, header);
+    }
+    refuse_type(input, header, "a width that NumPy has");
+}
+
+template<typename Conversion>
+std::vector<typename Conversion::Result> read_integers(Input &input, const NpyHeader &header, const char *wanted) {
+    if (header.kind == 'i') {
+        return read_by_width<Conversion, int8_t, int16_t, int32_t, int64_t>(input, header);
+    }
+    if (header.kind == 'u') {
+        return read_by_width<Conversion, uint8_t, uint16_t, uint32_t, uint64_t>(input, header);
+    }
+    refuse_type(input, header, wanted);
+}
+
+/** Fortran order is C order with the first and last axes exchanged. Tiles keep both in the cache. */
+template<typename Value>
+std::vector<Value> in_c_order(std::vector<Value> values, const NpyHeader &header) {
+    if (!header.is_fortran_order || header.shape.size() < 2 || values.empty()) {
+        return values;
+    }
+    constexpr size_t tile = 64;
+    const auto first = static_cast<size_t>(header.shape.front());
+    const auto last = static_cast<size_t>(header.shape.back());
+    const size_t middle = values.size() / first / last;
+    std::vector<Value> ordered;
+    reserve_huge_pages(ordered, values.size());
+    ordered.resize(values.size());
+    for (size_t j = 0; j < middle; j++) {
+        for (size_t start = 0; start < last; start += tile) {
+            for (size_t i = 0; i < first; i++) {
+                for (size_t k = start; k < std::min(start + tile, last); k++) {
+                    ordered[(i * middle + j) * last + k] = values[(k * middle + j) * first + i];
+                }
+            }
+        }
+    }
+    return ordered;
+}
+
+}  // namespace
+
+std::vector<float> read_npy_reals(Input &input, const NpyHeader &header) {
+    if (header.kind == 'f') {
+        return in_c_order(read_by_width<ToReal, StoredHalf, float, double, long double>(input, header), header);
+    }
+    if (header.kind == 'b') {
+        return in_c_order(read_by_width<ToReal, StoredBool>(input, header), header);
+    }
+    return in_c_order(read_integers<ToReal>(input, header, "floats, integers or booleans"), header);
+}
+
+std::vector<int32_t> read_npy_indices(Input &input, const NpyHeader &header) {
+    return in_c_order(read_integers<ToIndex>(input, header, "integers"), header);
+}
+
+std::string read_npy_word(Input &input, const NpyHeader &header) {
+    if ((header.kind != 'S' && header.kind != 'U') || header.count != 1 || header.width > max_word_bytes) {
+        refuse_type(input, header, "one short string");
+    }
+    const std::vector<int32_t> letters = header.kind == 'S'
+                                             ? read_stored<ToIndex, uint8_t>(input, header, header.width)
+                                             : read_stored<ToIndex, uint32_t>(input, header, header.width);
+    std::string word;
+    for (size_t i = 0; i < letters.size() && letters[i] != 0; i++) {
+        word += letters[i] < 0x80 ? static_cast<char>(letters[i]) : '?';
+    }
+    return word;
+}
+
+Dense read_npy(Input &input) {
+    const NpyHeader header = read_npy_header(input);
+    if (header.shape.empty() || header.shape.size() > 2) {
+        input.fail("expected one or two dimensions, but the shape is " + shape_text(header.shape));
+    }
+    return {header.shape.size() == 2 ? static_cast<int>(header.shape.front()) : 1,
+            static_cast<int>(header.shape.back()), read_npy_reals(input, header)};
+}
+
+void write_npy(OutputFile &output, const Dense &array) {
+    output.write(npy_header_bytes("f4", {array.rows, array.columns}));
+    output.write(bytes_of(array.values));
+}
+
+}  // namespace spillway::sparse::files
