@@ -1,0 +1,201 @@
+#include <cmath>
+#include <numeric>
+
+#include <gmock/gmock.h>
+
+#include "sparse/files/samples.h"
+
+namespace spillway::sparse::samples {
+namespace {
+
+using Members = std::map<std::string, std::string>;
+
+void expect_refusal(const std::string &path, const std::string &cause) {
+    EXPECT_THAT([&] { read_matrix(path); }, testing::ThrowsMessage<Error>(testing::StartsWith(path + ": " + cause)));
+}
+
+template<typename Stored>
+void expect_each_order_is_read(const std::string &type, Stored one = 1, Stored two = 2) {
+    const Folder folder;
+    for (const char *order : {"<", ">"}) {
+        SCOPED_TRACE(order + type);
+        const std::string expected = "2x3 (0,1)=1 (1,0)=2";
+        const std::string by_row = npy<Stored>(order + type, "(2, 3)", {0, one, 0, two, 0, 0});
+        const std::string by_column = npy<Stored>(order + type, "(2, 3)", {0, two, one, 0, 0, 0}, true);
+        EXPECT_EQ(describe(read_matrix(folder.save("w.npy", by_row))), expected);
+        EXPECT_EQ(describe(read_matrix(folder.save("W.NPY", by_column))), expected);
+    }
+}
+
+TEST(Npy, ReadsEachRealTypeInEachOrder) {
+    expect_each_order_is_read<uint16_t>("f2", 0x3C00, 0x4000);
+    expect_each_order_is_read<float>("f4");
+    expect_each_order_is_read<double>("f8");
+    expect_each_order_is_read<long double>("f" + std::to_string(sizeof(long double)));
+    expect_each_order_is_read<int8_t>("i1");
+    expect_each_order_is_read<int16_t>("i2");
+    expect_each_order_is_read<int32_t>("i4");
+    expect_each_order_is_read<int64_t>("i8");
+    expect_each_order_is_read<uint8_t>("u1");
+    expect_each_order_is_read<uint16_t>("u2");
+    expect_each_order_is_read<uint32_t>("u4");
+    expect_each_order_is_read<uint64_t>("u8");
+    const Folder folder;
+    EXPECT_EQ(describe(read_matrix(folder.save("w.npy", npy<uint8_t>("|b1", "(2,)", {0, 1})))), "1x2 (0,1)=1");
+    EXPECT_EQ(describe(read_matrix(folder.save("w.npy", npy<double>("<f8", "(2,)", {-HUGE_VAL, std::nan("")})))),
+              "1x2 (0,0)=-inf (0,1)=nan");
+}
+
+TEST(Npy, ReadsALargeArrayInFortranOrder) {
+    std::vector<double> by_column(size_t{131} * 203);
+    std::iota(by_column.begin(), by_column.end(), 0);
+    const Dense array = read_array(Folder().save("x.npy", npy(">f8", "(131, 203)", by_column, true)));
+    ASSERT_EQ(array.values.size(), by_column.size());
+    for (size_t i = 0; i < by_column.size(); i++) {
+        ASSERT_EQ(array.values[i], by_column[i % 203 * 131 + i / 203]);
+    }
+}
+
+TEST(Npy, ReadsEachVersionAndSpellingOfTheHeader) {
+    for (const int version : {1, 2, 3}) {
+        for (const char *header : {"{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }   \n",
+                                   R"({"shape":(1,2),"descr":"u1","fortran_order":True})"}) {
+            EXPECT_THAT(read_array(Folder().save("x.npy", npy_file(header, "\3\4", version))).values,
+                        testing::ElementsAre(3, 4));
+        }
+    }
+}
+
+TEST(Npy, AMalformedFileGetsTheCause) {
+    const std::string whole = npy<float>("<f4", "(2,)", {1, 2});
+    const std::vector<std::pair<std::string, std::string>> cases = {
+        {"", "the file is empty"},
+        {"1,2,3\n", "not a .npy array"},
+        {whole.substr(0, 30), "the header is cut short"},
+        {whole.substr(0, whole.size() - 1), "the data are cut short: the shape (2,) needs 8 bytes, but there are 7"},
+        {whole + whole, "there are more data than the shape (2,) needs"},
+        {npy_file("{}", "", 4), "version 4"},
+        {npy_file("{}", "", 2).replace(11, 1, "\x7F"), "a header of 2130706434 bytes is past the limit"},
+        {npy_file("{'descr': '<f4'}", ""), "the header must give descr, fortran_order and shape"},
+        {npy_file("{'descr': [('a', '<f4')]}", ""), "the array holds records"},
+        {npy<float>("<f4", "(-1,)", {}), "the header is malformed at \"-1"},
+        {npy<float>("<f4", "()", {1}), "expected one or two dimensions, but the shape is ()"},
+        {npy<float>("<f4", "(1, 1, 1)", {1}), "expected one or two dimensions"},
+        {npy<float>("<c8", "(1,)", {1, 0}), "the values are complex"},
+        {npy<float>("|O", "(1,)", {}), "expected floats, integers or booleans, but the type is \"|O\""},
+        {npy<float>("<f3", "(1,)", {}), "expected a width that NumPy has"},
+        {npy<double>("<f8", "(2,)", {1, -1e39}), "value 1 (counting from 0) is outside the range of float32"},
+        {npy<float>("<f4", "(40000, 40000)", {1}), "the data are cut short"},
+        {npy<float>("<f4", "(65536, 65536)", {1}), "the shape (65536, 65536) is past the limit"},
+        {npy<float>("<f4", "(2000000000, 0)", {}), "a matrix of 2000000000 by 0 is past the limit"},
+    };
+    for (const auto &[bytes, cause] : cases) {
+        expect_refusal(Folder().save("w.npy", bytes), cause);
+    }
+}
+
+std::string index_array(const std::vector<int32_t> &values) {
+    return npy("<i4", "(" + std::to_string(values.size()) + ",)", values);
+}
+
+std::string format_array(const std::string &name) {
+    return npy<char>("|S3", "()", {name.begin(), name.end()});
+}
+
+/** The CSR form of [[0, 0, 1, 2], [0, 0, 3, 0]] with its last zero stored, and with `changes`. */
+Members csr_with(Members changes) {
+    changes.insert({{"format.npy", format_array("csr")},
+                    {"shape.npy", npy<int64_t>("<i8", "(2,)", {2, 4})},
+                    {"indptr.npy", index_array({0, 2, 4})},
+                    {"indices.npy", index_array({2, 3, 2, 3})},
+                    {"data.npy", npy<float>("<f4", "(4,)", {1, 2, 3, 0})}});
+    return changes;
+}
+
+Members bsr_with(const std::string &data) {
+    return csr_with({{"format.npy", format_array("bsr")},
+                     {"indptr.npy", index_array({0, 1})},
+                     {"indices.npy", index_array({1})},
+                     {"data.npy", data}});
+}
+
+TEST(Npz, ReadsEachFormatCompressedOrNot) {
+    const std::vector<Members> cases = {
+        csr_with({}),
+        csr_with({{"format.npy", npy<uint32_t>(">U3", "()", {'c', 's', 'r'})}}),
+        csr_with({{"indices.npy", npy<int64_t>(">i8", "(4,)", {3, 2, 2, 3})},
+                  {"data.npy", npy<int16_t>(">i2", "(4,)", {2, 1, 3, 0})}}),
+        csr_with({{"format.npy", format_array("csc")},
+                  {"indptr.npy", index_array({0, 0, 0, 2, 4})},
+                  {"indices.npy", index_array({0, 1, 0, 1})},
+                  {"data.npy", npy<double>("<f8", "(4,)", {1, 3, 2, 0})}}),
+        csr_with({{"format.npy", format_array("coo")},
+                  {"row.npy", index_array({0, 0, 1, 1})},
+                  {"col.npy", index_array({2, 3, 2, 3})}}),
+        csr_with({{"format.npy", format_array("coo")},
+                  {"coords.npy", npy<int32_t>("<i4", "(2, 4)", {0, 0, 1, 1, 2, 3, 2, 3})}}),
+        bsr_with(npy<float>("<f4", "(1, 2, 2)", {1, 2, 3, 0})),
+        bsr_with(npy<float>("<f4", "(1, 2, 2)", {1, 3, 2, 0}, true)),
+    };
+    for (size_t i = 0; i < cases.size(); i++) {
+        for (const bool compress : {false, true}) {
+            EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", cases[i], compress))),
+                      "2x4 (0,2)=1 (0,3)=2 (1,2)=3 (1,3)=0")
+                << "case " << i;
+        }
+    }
+}
+
+TEST(Npz, AMalformedMatrixGetsItsMemberAndTheCause) {
+    const std::vector<std::pair<Members, std::string>> cases = {
+        {{{"arr_0.npy", index_array({1})}}, "not a sparse matrix from scipy.sparse.save_npz"},
+        {csr_with({{"format.npy", format_array("dia")}}), "the format is \"dia\""},
+        {csr_with({{"format.npy", index_array({1})}}), "format.npy: expected one short string"},
+        {csr_with({{"format.npy", format_array("coo")}}), "the archive has no row.npy"},
+        {csr_with({{"shape.npy", index_array({2, 4, 1})}}), "shape.npy: expected the shape (2,)"},
+        {csr_with({{"shape.npy", index_array({INT32_MAX, 4})}}), "a matrix of 2147483647 by 4 is past the limit"},
+        {csr_with({{"indptr.npy", index_array({0, 4})}}), "indptr.npy: expected the shape (3,)"},
+        {csr_with({{"indptr.npy", index_array({0, 2, 3})}}), "the row offsets must rise"},
+        {csr_with({{"indices.npy", index_array({2, 3, 2, 4})}}), "column 4 is outside"},
+        {csr_with({{"indices.npy", index_array({2, 3, 2, -1})}}), "indices.npy: value 3 (counting from 0) is outside"},
+        {csr_with({{"indices.npy", npy<int64_t>("<i8", "(4,)", {1LL << 32, 1, 2, 3})}}), "indices.npy: value 0"},
+        {csr_with({{"indices.npy", npy<float>("<f4", "(4,)", {0, 1, 2, 3})}}), "indices.npy: expected integers"},
+        {csr_with({{"data.npy", npy<float>("<f4", "(0,)", {})}}), "indices.npy: expected the shape (0,)"},
+        {csr_with({{"data.npy", npy<float>("<f4", "()", {1})}}), "data.npy: the values of a csr matrix can't"},
+        {csr_with({{"data.npy", npy<double>("<c8", "(4,)", {1, 2, 3, 4})}}), "data.npy: the values are complex"},
+        {csr_with({{"data.npy", npy<float>("<f4", "(2000000000,)", {1})},
+                   {"indices.npy", npy<int32_t>("<i4", "(2000000000,)", {1})}}),
+         "indices.npy: the data are cut short"},
+        {bsr_with(npy<float>("<f4", "(1, 1, 3)", {1, 2, 3})), "data.npy: blocks of (1, 3) don't divide"},
+        {bsr_with(npy<float>("<f4", "(1, 0, 2)", {})), "data.npy: blocks of (0, 2) don't divide"},
+    };
+    for (const auto &[members, cause] : cases) {
+        expect_refusal(Folder().save_zip("w.npz", members), cause);
+    }
+}
+
+/** Changes the unpacked size that the archive's directory gives for its first member. */
+std::string claiming_size(std::string archive, uint32_t size) {
+    const size_t field = archive.find("PK\1\2") + 24;
+    for (size_t i = 0; i < 4; i++) {
+        archive[field + i] = static_cast<char>(size >> (8 * i));
+    }
+    return archive;
+}
+
+TEST(Npz, ADamagedOrLyingArchiveIsRefused) {
+    const Folder folder;
+    const std::string stored = load(folder.save_zip("w.npz", csr_with({})));
+    expect_refusal(folder.save("w.npz", ""), "not a zip archive");
+    expect_refusal(folder.save("w.npz", stored.substr(0, stored.size() - 30)), "not a zip archive, or one that is cut");
+    std::string flipped = stored;
+    flipped[flipped.find("}\n") + 2] ^= 1;
+    expect_refusal(folder.save("w.npz", flipped), "data.npy: the member is damaged");
+
+    const std::string deflated = load(folder.save_zip("w.npz", csr_with({}), true));
+    expect_refusal(folder.save("w.npz", claiming_size(deflated, 1U << 30U)), "it would unpack to more than the limit");
+    expect_refusal(folder.save("w.npz", claiming_size(deflated, 20)), "data.npy: the member is ");
+}
+
+}  // namespace
+}  // namespace spillway::sparse::samples
