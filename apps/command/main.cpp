@@ -1,24 +1,121 @@
 #include <algorithm>
+#include <charconv>
+#include <csignal>
 #include <iostream>
+#include <map>
 
 #include <CLI/CLI.hpp>
 #include <Halide.h>
 
 #include "command/demo.h"
+#include "command/info.h"
+#include "command/passes.h"
 
+namespace spillway::command {
 namespace {
+
+/** 0 unless all of `text` is a positive decimal number. */
+int parse_positive(std::string_view text) {
+    int number = 0;
+    const char *end = text.data() + text.size();
+    return std::from_chars(text.data(), end, number).ptr == end ? std::max(number, 0) : 0;
+}
+
+sparse::Block parse_block(const std::string &text) {
+    const size_t cross = text.find_first_of("xX");
+    const sparse::Block block{parse_positive(text.substr(0, cross)),
+                              cross == std::string::npos ? 0 : parse_positive(text.substr(cross + 1))};
+    if (block.rows == 0 || block.columns == 0) {
+        throw CLI::ValidationError("--block", "expected rows and columns, like 4x4, but found \"" + text + "\"");
+    }
+    return block;
+}
+
+void add_count(CLI::App *command, const std::string &flag, const std::function<void(int)> &set,
+               const std::string &description) {
+    const auto parse = [flag, set](const std::string &text) {
+        if (parse_positive(text) == 0) {
+            throw CLI::ValidationError(flag, "expected a whole number from 1 up, but found \"" + text + "\"");
+        }
+        set(parse_positive(text));
+    };
+    command->add_option_function<std::string>(flag, parse, description)->type_name("N");
+}
+
+template<typename Choice>
+void add_choice(CLI::App *command, const std::string &flag, Choice &target,
+                const std::map<std::string, Choice> &choices, const std::string &description) {
+    const auto choose = [&target, choices](const std::string &name) { target = choices.at(name); };
+    command->add_option_function<std::string>(flag, choose, description)
+        ->transform(CLI::IsMember(choices, CLI::ignore_case))
+        ->type_name("NAME");
+}
+
+void add_layer_flags(CLI::App *command, sparse::LayerOptions &layer) {
+    using sparse::Device;
+    using sparse::Type;
+    add_choice(command, "--device", layer.device,
+               {{"cpu", Device::Cpu}, {"opencl", Device::OpenCL}, {"cuda", Device::Cuda}},
+               "Where to run; cpu by default");
+    add_choice(command, "--dtype", layer.type,
+               {{"float32", Type::Float32}, {"float16", Type::Float16}, {"bfloat16", Type::BFloat16}},
+               "How to store weights and activations; float32 by default");
+    const auto set_block = [&layer](const std::string &text) { layer.block = parse_block(text); };
+    command->add_option_function<std::string>("--block", set_block, "Treat W as blocks, filled out with zeros")
+        ->type_name("RxC");
+    add_count(command, "--threads", sparse::set_threads, "CPU threads; one for each core by default");
+    command->add_flag_callback(
+        "--no-dense", [&layer] { layer.allow_dense = false; }, "Never choose a dense plan");
+}
+
+void add_layer_commands(CLI::App &app, Options &options) {
+    struct File {
+        const char *flag;
+        std::string *path;
+        const char *description;
+    };
+    const File w{"W", &options.weights, "The weights, [out, in]: .mtx, .npz, .npy or .smtx"};
+    const File x{"--input", &options.input, "X, [batch, in]: .npy"};
+    const File dy{"--grad", &options.grad, "dY, [batch, out]: .npy"};
+    const auto output = [&](const char *description) { return File{"--output", &options.output, description}; };
+    const auto add = [&](const char *name, const char *description, void (*action)(const Options &),
+                         const std::vector<File> &files) {
+        CLI::App *command = app.add_subcommand(name, description);
+        for (const File &file : files) {
+            command->add_option(file.flag, *file.path, file.description)->required()->type_name("FILE");
+        }
+        add_layer_flags(command, options.layer);
+        return command->callback([action, &options] { action(options); });
+    };
+    add("forward", "Compute Y = X W^T", forward, {w, x, output("Y, [batch, out]: .npy")});
+    add("grad-a", "Compute dX = dY W", grad_a, {w, dy, output("dX, [batch, in]: .npy")});
+    add("grad-w", "Compute dW = dY^T X at W's entries", grad_w, {w, x, dy, output("dW, [out, in]: .mtx or .npz")});
+    CLI::App *info_command = add("info", "Print W's shape, nonzeros and row lengths, and the plans", info, {w});
+    const auto set_batch = [&options](int batch) { options.batch = batch; };
+    add_count(info_command, "--batch", set_batch, "The batch to plan for; 256 by default");
+}
 
 int run(int argc, char **argv) {
     CLI::App app("Bounded global pools for Halide, and a sparse layer that uses them.", "spillway");
     app.set_version_flag("--version", SPILLWAY_VERSION);
-    app.require_subcommand(1);
+    app.require_subcommand(0, 1);
 
-    std::string weights;
-    CLI::App *demo = app.add_subcommand("demo", "Compare schedules of a stencil chain, then run the sparse layer");
-    demo->add_option("WEIGHTS", weights, "A .smtx pattern; by default, a generated one");
-    demo->callback([&] { spillway::command::demo(weights); });
+    Options options;
+    add_layer_commands(app, options);
+    CLI::App *demo_command =
+        app.add_subcommand("demo", "Compare schedules of a stencil chain, then run the sparse layer");
+    demo_command->add_option("W", options.weights, "The weights; by default, generated ones")->type_name("FILE");
+    demo_command->callback([&] { demo(options.weights); });
 
-    CLI11_PARSE(app, argc, argv);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success &help_or_version) {
+        return app.exit(help_or_version);
+    }
+    // Checked here, since CLI11 would report a misspelled subcommand as a missing one.
+    if (app.get_subcommands().empty()) {
+        throw CLI::RequiredError::Subcommand(1);
+    }
     return 0;
 }
 
@@ -29,10 +126,18 @@ int fail(std::string message) {
 }
 
 }  // namespace
+}  // namespace spillway::command
 
 int main(int argc, char **argv) {
+    using spillway::command::fail;
+    // A write past `ulimit -f` is then an error like any other.
+    std::signal(SIGXFSZ, SIG_IGN);
     try {
-        return run(argc, argv);
+        return spillway::command::run(argc, argv);
+    } catch (const CLI::ParseError &error) {
+        return fail(std::string(error.what()) + " (see --help)");
+    } catch (const std::bad_alloc &) {
+        return fail("out of memory");
     } catch (const std::exception &error) {
         return fail(error.what());
     } catch (const Halide::Error &error) {

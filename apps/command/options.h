@@ -1,0 +1,25 @@
+#ifndef SPILLWAY_APPS_OPTIONS_H
+#define SPILLWAY_APPS_OPTIONS_H
+
+#include <string>
+
+#include <spillway/sparse/layer.h>
+
+namespace spillway::command {
+
+/** What the command line gives to the layer's subcommands. Each uses only some of it. */
+struct Options {
+    /** The paths of W, X, dY and the result. */
+    // @{
+    std::string weights;
+    std::string input;
+    std::string grad;
+    std::string output;
+    // @}
+    sparse::LayerOptions layer;
+    int batch = 256;
+};
+
+}  // namespace spillway::command
+
+#endif
