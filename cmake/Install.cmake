@@ -4,7 +4,7 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Spillway")
 
 # Two sets, so that the package loads on a machine with no Halide.
 install(TARGETS spillway_runtime spillway_sparse EXPORT SpillwayTargets)
-install(TARGETS spillway_schedule EXPORT SpillwayScheduleTargets)
+install(TARGETS spillway_schedule spillway_sparsefuncs EXPORT SpillwayScheduleTargets)
 install(EXPORT SpillwayTargets NAMESPACE Spillway:: DESTINATION "${package_dir}")
 install(EXPORT SpillwayScheduleTargets NAMESPACE Spillway:: DESTINATION "${package_dir}")
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -1,14 +1,23 @@
-add_executable(spillway_generators forward_generator.cpp)
-target_link_libraries(spillway_generators PRIVATE Spillway::Schedule Halide::Generator)
-target_include_directories(spillway_generators PRIVATE "${PROJECT_SOURCE_DIR}/src")
-spillway_set_warnings(spillway_generators)
-spillway_speed_up_build(spillway_generators)
+# The passes as Halide stages, for the generators here and for Spillway::SparseFuncs.
+add_library(spillway_stages OBJECT
+            dots_cpu.cpp
+            dots_gpu.cpp
+            numbers.cpp
+            operand.cpp
+            product.cpp
+            product_cpu.cpp
+            product_gpu.cpp)
+add_executable(spillway_generators pass_generators.cpp pointwise_generators.cpp)
+target_link_libraries(spillway_generators PRIVATE spillway_stages Halide::Generator)
+foreach (target IN ITEMS spillway_stages spillway_generators)
+    target_link_libraries(${target} PRIVATE Spillway::Schedule)
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+    spillway_set_warnings(${target})
+    spillway_speed_up_build(${target})
+endforeach ()
 
-# The library picks among these when it runs. The last runs anywhere.
-set(targets "${Halide_CMAKE_TARGET}")
-if (Halide_CMAKE_TARGET MATCHES "^x86-64")
-    set(avx2 "${Halide_CMAKE_TARGET}-sse41-avx-f16c-fma-avx2")
-    list(PREPEND targets "${avx2}-avx512-avx512_skylake" "${avx2}")
-endif ()
+spillway_add_library(SparseFuncs STATIC layer_funcs.cpp $<TARGET_OBJECTS:spillway_stages>)
+target_link_libraries(spillway_sparsefuncs PUBLIC Spillway::Schedule Spillway::Sparse)
+spillway_speed_up_build(spillway_sparsefuncs)
 
-add_halide_library(spillway_forward FROM spillway_generators GENERATOR sparse_forward TARGETS ${targets})
+include(Kernels.cmake)

@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
-# Checks the format of all code, then runs clang-tidy and shellcheck. Build first.
+# Checks the format of all code, then runs clang-tidy, shellcheck and ruff. Build first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/install.sh
 need_debian_packages clang-format clang-tidy shellcheck
+need_wheel bin/ruff ruff
 
 files() {
     git ls-files --cached --others --exclude-standard -z "$@"
 }
 files '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.py' | xargs -0 .venv/bin/ruff check --no-cache --quiet
+files '*.py' | xargs -0 .venv/bin/ruff format --no-cache --quiet --diff
 
 # clang-tidy spends nearly all of its time in Halide.h, so it gets each group of sources as one file.
 halide=$(sed -n 's|^Halide_DIR:[A-Z]*=||p' build/CMakeCache.txt)/../../../include
@@ -20,17 +23,20 @@ group() {
 }
 group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp'
 group runtime 'src/runtime/*.cpp'
-group sparse 'src/sparse/*.cpp'
+group sparse ':(glob)src/sparse/*.cpp'
+group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
 group apps 'apps/*/*.cpp'
 group lowering_tests 'test/lowering/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
-group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp 'test/sparse/*.cpp'
+group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
+group layer_tests ':(glob)test/sparse/*.cpp'
+group file_tests 'test/sparse/files/*.cpp'
 group test_generators 'test/*generator.cpp' test/package/jit.cpp
 # The package test's own generator makes the header that its AOT program includes.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 
-printf '%s\0' build/lint/*.cpp apps/*.cpp test/package/aot.cpp |
+printf '%s\0' build/lint/*.cpp apps/*.cpp test/package/{aot,layer}.cpp |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
         -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
-        -isystem build/generators -isystem build/test/runtime -isystem build/lint -isystem /usr/include/eigen3 \
+        -isystem build/generators -isystem build/test/runtime -isystem build/lint \
         -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""'

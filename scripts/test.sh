@@ -4,6 +4,10 @@
 #        test.sh --seeds COUNT    runs only the property test, on that many random schedules
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/install.sh
+for package in numpy scipy pytest; do
+    need_wheel "lib/python3*/site-packages/$package" "$package"
+done
 scripts/build.sh
 if [ "${1:-}" = --seeds ]; then
     SPILLWAY_SEEDS=${2:?--seeds needs a count} exec build/test/lowering_tests --gtest_filter='Property.*'

@@ -46,11 +46,4 @@ spillway_add_library(Schedule STATIC
 target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
 spillway_speed_up_build(spillway_schedule)
 
-# Shared, so that the prebuilt kernels and their Halide runtime travel inside it.
-spillway_add_library(Sparse SHARED
-                     sparse/layer.cpp
-                     sparse/pattern.cpp
-                     sparse/segments.cpp
-                     sparse/smtx.cpp)
-set_target_properties(spillway_sparse PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
-target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime PRIVATE spillway_forward)
+add_subdirectory(sparse)

@@ -11,6 +11,15 @@ function(spillway_add_oclgrind_test name local_bytes program filter)
                       $<TARGET_FILE:${program}> "--gtest_filter=${filter}")
 endfunction()
 
+find_program(SPILLWAY_TEST_PYTHON NAMES python3 python HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" REQUIRED)
+
+# Further arguments set the test's environment.
+function(spillway_add_python_test name path)
+    spillway_add_test(${name} "${SPILLWAY_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+                      "${CMAKE_CURRENT_SOURCE_DIR}/${path}")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
+endfunction()
+
 function(spillway_add_test_program target)
     add_executable(${target} ${ARGN})
     target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/test")
@@ -22,13 +31,12 @@ endfunction()
 include(GoogleTest)
 add_subdirectory(lowering)
 add_subdirectory(runtime)
-
-spillway_add_test_program(sparse_tests sparse/forward_test.cpp sparse/smtx_test.cpp)
-target_link_libraries(sparse_tests PRIVATE spillway_patterns)
-spillway_add_test(sparse sparse_tests)
+add_subdirectory(sparse)
 
 if (TARGET spillway)
     spillway_add_test(command.demo "${CMAKE_CURRENT_SOURCE_DIR}/command/demo_test.sh" $<TARGET_FILE:spillway>)
+    spillway_add_python_test(command.files command SPILLWAY=$<TARGET_FILE:spillway>)
+    spillway_add_test(example.train "${PROJECT_SOURCE_DIR}/scripts/train.sh" $<TARGET_FILE:train_digits>)
     foreach (way IN ITEMS installed fetched)
         spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"
                           "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" "${Halide_DIR}")

@@ -10,6 +10,7 @@
 #include "workloads/opencl_spy.h"
 #include "workloads/patterns.h"
 #include "workloads/pipelines.h"
+#include "workloads/reference.h"
 #include "workloads/timing.h"
 
 namespace spillway::command {
@@ -83,26 +84,40 @@ void compare_schedules() {
 
 void run_layer(const sparse::Pattern &pattern, const std::string &source) {
     constexpr int batch = 256;
-    const std::vector<float> values = workloads::random_values(pattern.indices().size(), 1);
-    const std::vector<float> x = workloads::random_values(static_cast<size_t>(pattern.columns()) * batch, 2);
-    const sparse::Layer layer(pattern, values);
-    std::vector<float> y;
-    const double seconds = workloads::best_times({[&] { layer.forward(x, batch, y); }}, 50).front();
-    if (workloads::forward_error(pattern, values, x, batch, y) > workloads::forward_tolerance) {
+    sparse::Layer layer(workloads::random_matrix(pattern, 1));
+    const auto tensor = [](int features, unsigned seed) {
+        sparse::Tensor made(batch, features, sparse::Type::Float32, sparse::Layout::FeatureMajor);
+        made.assign(workloads::random_values(static_cast<size_t>(features) * batch, seed));
+        return made;
+    };
+    const sparse::Tensor x = tensor(layer.inputs(), 2);
+    const sparse::Tensor dy = tensor(layer.outputs(), 3);
+    sparse::Tensor y = tensor(layer.outputs(), 4);
+    sparse::Tensor dx = tensor(layer.inputs(), 5);
+    sparse::Matrix dw(pattern);
+    const std::vector<double> seconds = workloads::best_times(
+        {[&] { layer.forward(x, y); }, [&] { layer.grad_a(dy, dx); }, [&] { layer.grad_w(x, dy, dw); }}, 50);
+    const sparse::Matrix &w = layer.weights();
+    if (workloads::worst_error(workloads::reference_forward(w, x.values(), batch), y.values()) > 1 ||
+        workloads::worst_error(workloads::reference_grad_a(w, dy.values(), batch), dx.values()) > 1 ||
+        workloads::worst_error(workloads::reference_grad_w(pattern, x.values(), dy.values(), batch), dw.values()) > 1) {
         throw std::runtime_error("the sparse layer is wrong on " + source);
     }
     std::printf("\nA sparse layer of %d outputs, %d inputs and %d nonzeros (%s), at batch %d, on the CPU.\n\n",
                 pattern.rows(), pattern.columns(), pattern.nonzeros(), source.c_str(), batch);
-    std::printf("  forward: %.3f ms, %.1f GFLOP/s, equals a plain loop's result\n", seconds * 1e3,
-                2e-9 * pattern.nonzeros() * batch / seconds);
+    const std::array<const char *, 3> names = {"forward", "gradA", "gradW"};
+    for (size_t i = 0; i < names.size(); i++) {
+        std::printf("  %-8s %8.3f ms %7.1f GFLOP/s  equals a plain loop's result\n", names[i], seconds[i] * 1e3,
+                    2e-9 * pattern.nonzeros() * batch / seconds[i]);
+    }
 }
 
 }  // namespace
 
 void demo(const std::string &weights) {
-    constexpr int largest_side = 1 << 20;
+    constexpr int largest_side = 1 << 17;
     const sparse::Pattern pattern =
-        weights.empty() ? workloads::uneven_pattern(2048, 512, 0.1, 1) : sparse::read_smtx(weights);
+        weights.empty() ? workloads::uneven_pattern(2048, 512, 0.1, 1) : sparse::read_matrix(weights).pattern();
     if (std::max(pattern.rows(), pattern.columns()) > largest_side) {
         throw std::runtime_error(weights + ": the demo takes at most " + std::to_string(largest_side) +
                                  " rows and columns");

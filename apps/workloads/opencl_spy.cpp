@@ -39,6 +39,11 @@ OpenClFaults faults() {
     return spy().faults;
 }
 
+void count_copy() {
+    const std::lock_guard lock(spy().mutex);
+    spy().log.copies++;
+}
+
 }  // namespace
 
 void watch_opencl(const OpenClFaults &new_faults) {
@@ -107,9 +112,16 @@ int32_t clGetMemObjectInfo(void *buffer, uint32_t name, size_t size, void *value
 
 int32_t clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, const void *from,
                              uint32_t waits, const void *wait_list, void *event) {
+    count_copy();
     return faults().dry_run ? 0
                             : real<decltype(clEnqueueWriteBuffer)>("clEnqueueWriteBuffer")(
                                   queue, buffer, blocking, offset, size, from, waits, wait_list, event);
+}
+
+int32_t clEnqueueReadBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, void *to,
+                            uint32_t waits, const void *wait_list, void *event) {
+    count_copy();
+    return real<decltype(clEnqueueReadBuffer)>("clEnqueueReadBuffer")(queue, buffer, blocking, offset, size, to, waits, wait_list, event);
 }
 
 int32_t clSetKernelArg(void *kernel, uint32_t index, size_t size, const void *value) {

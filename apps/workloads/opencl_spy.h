@@ -21,6 +21,7 @@ struct OpenClLog {
     std::vector<int64_t> created;  // the size of each buffer
     int64_t live_bytes = 0;        // of those buffers
     int64_t peak_bytes = 0;
+    int64_t copies = 0;  // between the host and the device
     std::vector<OpenClLaunch> launches;
 };
 

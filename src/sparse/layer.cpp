@@ -1,74 +1,213 @@
 #include <spillway/sparse/layer.h>
 
-#include <algorithm>
-#include <string>
-#include <thread>
+#include <sstream>
 
-#include <HalideBuffer.h>
-
-#include "sparse/segments.h"
-#include "spillway_forward.h"
+#include "sparse/checks.h"
+#include "sparse/passes.h"
+#include "sparse/regrowth.h"
+#include "sparse/residence.h"
 
 namespace spillway::sparse {
-namespace {
 
-/** As many as leave a strip of X in a 32 KB L1 cache, or more if segments would be too short to
- * repay loading and storing their sums. */
-int partition_columns(const Pattern &pattern) {
-    constexpr double cached_columns = 104;
-    constexpr double shortest_segment = 8;
-    const double columns_per_entry = 1.0 * pattern.rows() * pattern.columns() / std::max(pattern.nonzeros(), 1);
-    return static_cast<int>(std::clamp<double>(shortest_segment * columns_per_entry, cached_columns, INT32_MAX));
+struct Layer::Contents {
+    Contents(Matrix matrix, const LayerOptions &chosen)
+        : weights(std::move(matrix)), options(chosen), back_end(open_back_end(options.device)) {
+        passes();
+    }
+
+    /** For the pattern that the weights have now. */
+    Passes &passes() {
+        if (!latest || latest->pattern != weights.pattern()) {
+            check_options(weights.pattern(), options);
+            latest = std::make_unique<Passes>(weights.pattern(), options, back_end);
+        }
+        latest->pattern = weights.pattern();  // so that the next comparison is of pointers
+        return *latest;
+    }
+
+    int inputs() {
+        return passes().pattern.columns() * options.groups;
+    }
+
+    int outputs() {
+        return passes().pattern.rows();
+    }
+
+    Schedule &forced(Pass pass) {
+        return forced_schedules.at(static_cast<size_t>(pass));
+    }
+
+    void check_activations(const Tensor &x, const Tensor &dy) {
+        check_input("X", x, x.batch(), inputs(), options.type, options.device);
+        check_input("dY", dy, x.batch(), outputs(), options.type, options.device);
+    }
+
+    Matrix weights;
+    LayerOptions options;
+    BackEnd back_end;
+    std::array<Schedule, 3> forced_schedules{};
+    std::unique_ptr<Passes> latest;
+};
+
+Layer::Layer(Matrix weights, const LayerOptions &options)
+    : contents(std::make_unique<Contents>(std::move(weights), options)) {}
+
+Layer::Layer(Layer &&other) noexcept = default;
+Layer &Layer::operator=(Layer &&other) noexcept = default;
+Layer::~Layer() = default;
+
+int Layer::inputs() const {
+    return contents->inputs();
 }
 
-/** Each task packs its strip of X again, so make no more of them than keep the cores busy. */
-int bands_per_task(int bands, int batch) {
-    static const int wanted_tasks = 2 * static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-    const int strips = (batch + strip_samples - 1) / strip_samples;
-    const int tasks_per_strip = (wanted_tasks + strips - 1) / strips;
-    return (bands + tasks_per_strip - 1) / tasks_per_strip;
+int Layer::outputs() const {
+    return contents->outputs();
 }
 
-}  // namespace
+Matrix &Layer::weights() {
+    return contents->weights;
+}
 
-Layer::Layer(Pattern pattern, const std::vector<float> &values) : weight_pattern(std::move(pattern)) {
-    if (values.size() != weight_pattern.indices().size()) {
-        throw Error("the pattern has " + std::to_string(weight_pattern.nonzeros()) + " entries, but there are " +
-                    std::to_string(values.size()) + " values");
+const Matrix &Layer::weights() const {
+    return contents->weights;
+}
+
+PatternChange Layer::change_pattern(const Pattern &pattern) {
+    PatternChange change(contents->weights.pattern(), pattern);
+    contents->weights = change.carry(contents->weights);
+    contents->passes();
+    return change;
+}
+
+void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue) {
+    const LayerOptions &options = contents->options;
+    check_input("X", x, x.batch(), inputs(), options.type, options.device);
+    check_output("Y", y, x.batch(), outputs(), options.type, options.device);
+    check_apart("X", x, "Y", y);
+    if (epilogue.bias) {
+        check_input("the bias", *epilogue.bias, 1, outputs(), Type::Float32, options.device);
+        check_adjacent("the bias", *epilogue.bias);
+        check_apart("the bias", *epilogue.bias, "Y", y);
     }
-    segments = std::make_shared<Segments>(cut_into_segments(weight_pattern, partition_columns(weight_pattern)));
-    for (const int32_t source : segments->sources) {
-        packed_values.push_back(values[static_cast<size_t>(source)]);
+    contents->passes().multiply(Pass::Forward, contents->forced(Pass::Forward), contents->weights, x, epilogue, y);
+}
+
+void Layer::grad_a(const Tensor &dy, Tensor &dx) {
+    const LayerOptions &options = contents->options;
+    check_input("dY", dy, dy.batch(), outputs(), options.type, options.device);
+    check_output("dX", dx, dy.batch(), inputs(), options.type, options.device);
+    check_apart("dY", dy, "dX", dx);
+    contents->passes().multiply(Pass::GradA, contents->forced(Pass::GradA), contents->weights, dy, {}, dx);
+}
+
+void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write) {
+    contents->check_activations(x, dy);
+    check_pattern("dW", dw, contents->weights.pattern());
+    contents->passes().grad_w(contents->forced(Pass::GradW), x, dy, {}, dw, write);
+}
+
+void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz) {
+    const LayerOptions &options = contents->options;
+    check_input("Y", y, y.batch(), outputs(), options.type, options.device);
+    check_input("dY", dy, y.batch(), outputs(), options.type, options.device);
+    check_output("dZ", dz, y.batch(), outputs(), options.type, options.device);
+    check_same_or_apart("Y", y, "dZ", dz);
+    check_same_or_apart("dY", dy, "dZ", dz);
+    if (y.batch() > 0 && outputs() > 0) {
+        const BackEnd back_end = contents->back_end;
+        const bool in_place = &Access::of(dz) == &Access::of(dy) || &Access::of(dz) == &Access::of(y);
+        run_kernel(find_kernel(Kind::GradRelu, back_end, options.type), to_read(y, back_end), to_read(dy, back_end),
+                   to_write(dz, back_end, in_place ? Write::Add : Write::Replace));
+        finish_writing(dz);
     }
 }
 
-void Layer::forward(const std::vector<float> &x, int batch, std::vector<float> &y) const {
-    const Pattern &w = weight_pattern;
-    if (batch < 0 || static_cast<int64_t>(x.size()) != int64_t{w.columns()} * batch) {
-        throw Error("X has " + std::to_string(x.size()) + " elements, not " + std::to_string(w.columns()) +
-                    " inputs by a batch of " + std::to_string(batch));
+void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write) {
+    const LayerOptions &options = contents->options;
+    check_input("dY", dy, dy.batch(), outputs(), options.type, options.device);
+    check_output("the bias's gradient", dbias, 1, outputs(), Type::Float32, options.device);
+    check_adjacent("the bias's gradient", dbias);
+    check_apart("dY", dy, "the bias's gradient", dbias);
+    if (dy.batch() > 0 && outputs() > 0) {
+        const BackEnd back_end = contents->back_end;
+        run_kernel(find_kernel(Kind::GradBias, back_end, options.type), to_read(dy, back_end), write == Write::Add,
+                   Reshaped(to_write(dbias, back_end, write), {outputs()}).get());
+        finish_writing(dbias);
+    } else if (write == Write::Replace) {
+        dbias.assign(std::vector<float>(static_cast<size_t>(outputs())));
     }
-    if (int64_t{std::max(w.rows(), w.columns())} * batch > INT32_MAX / int64_t{sizeof(float)}) {
-        throw Error("X and Y must each be under 2 GiB; split the batch");
+}
+
+void Layer::combine(Matrix &target, float keep, const Matrix &source, float scale) {
+    check_pattern("the target", target, contents->weights.pattern());
+    check_pattern("the source", source, contents->weights.pattern());
+    const int count = target.pattern().nonzeros();
+    if (count > 0) {
+        const BackEnd back_end = contents->back_end;
+        Reshaped to(to_write(target, back_end, Write::Add), {count, 1});
+        std::optional<Reshaped> from;
+        if (&source != &target) {
+            from.emplace(to_read(Access::of(source).buffer, back_end), std::initializer_list<int>{count, 1});
+        }
+        run_kernel(find_kernel(Kind::Combine, back_end, Type::Float32), keep, from ? from->get() : to.get(), scale,
+                   to.get());
     }
-    if (&x == &y) {
-        throw Error("X and Y must be different vectors");
+}
+
+void Layer::combine(Tensor &target, float keep, const Tensor &source, float scale) {
+    const Device device = contents->options.device;
+    check_output("the target", target, target.batch(), target.features(), Type::Float32, device);
+    check_input("the source", source, target.batch(), target.features(), Type::Float32, device);
+    check_same_or_apart("the source", source, "the target", target);
+    if (target.batch() > 0 && target.features() > 0) {
+        const BackEnd back_end = contents->back_end;
+        run_kernel(find_kernel(Kind::Combine, back_end, Type::Float32), keep, to_read(source, back_end), scale,
+                   to_write(target, back_end, Write::Add));
+        finish_writing(target);
     }
-    y.resize(static_cast<size_t>(int64_t{w.rows()} * batch));
-    if (w.nonzeros() == 0 || y.empty()) {
-        std::fill(y.begin(), y.end(), 0.0F);
-        return;
+}
+
+void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit) {
+    contents->check_activations(x, dy);
+    visit_dense_gradient(x, dy, contents->options, contents->back_end, visit);
+}
+
+Coo Layer::largest_gradients(const Tensor &x, const Tensor &dy, int count) {
+    LargestEntries largest(contents->weights.pattern(), count);
+    dense_gradient(x, dy, [&](int row, int column, const Dense &tile) { largest.consider(row, column, tile); });
+    return largest.sorted();
+}
+
+Plan Layer::plan(Pass pass, int batch, Layout layout) {
+    if (batch < 0) {
+        throw Error("the batch can't be " + std::to_string(batch));
     }
-    using Halide::Runtime::Buffer;
-    Buffer<const int32_t> list(&segments->list.front().row, 3, segments->per_band, segments->bands);
-    Buffer<const int32_t> columns(segments->columns.data(), w.nonzeros());
-    Buffer<const float> values(packed_values.data(), w.nonzeros());
-    Buffer<const float> input(x.data(), batch, w.columns());
-    Buffer<float> output(y.data(), batch, w.rows());
-    if (const int code = spillway_forward(bands_per_task(segments->bands, batch), list, columns, values, input, output);
-        code != 0) {
-        throw Error("the forward pass failed with Halide error " + std::to_string(code));
+    const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
+    const Request request{pass, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
+                          samples_adjacent && batch % 4 == 0, contents->forced(pass)};
+    Planner &planner = contents->passes().planner;
+    return planner.describe(planner.choose(request), batch);
+}
+
+std::vector<Schedule> Layer::schedules(Pass pass) const {
+    return contents->passes().planner.schedules(pass);
+}
+
+void Layer::force(Pass pass, Schedule schedule) {
+    const std::vector<Schedule> available = schedules(pass);
+    if (schedule != Schedule::Automatic && std::find(available.begin(), available.end(), schedule) == available.end()) {
+        std::ostringstream message;
+        message << "this layer's " << pass << " has no schedule '" << schedule << "', only:";
+        for (const Schedule other : available) {
+            message << ' ' << other;
+        }
+        throw Error(message.str());
     }
+    contents->forced(pass) = schedule;
+}
+
+int64_t Layer::packed_bytes() const {
+    return contents->passes().packed_bytes();
 }
 
 }  // namespace spillway::sparse

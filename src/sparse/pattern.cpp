@@ -5,24 +5,69 @@
 
 namespace spillway::sparse {
 
-Pattern::Pattern(int rows, int columns, std::vector<int32_t> offsets, std::vector<int32_t> indices)
-    : row_count(rows), column_count(columns), row_offsets(std::move(offsets)), column_indices(std::move(indices)) {
+struct Pattern::Contents {
+    int rows;
+    int columns;
+    std::vector<int32_t> offsets;
+    std::vector<int32_t> indices;
+};
+
+Pattern::Pattern(int rows, int columns, std::vector<int32_t> offsets, std::vector<int32_t> indices) {
     using std::to_string;
     if (rows < 0 || columns < 0) {
         throw Error("a pattern can't be " + to_string(rows) + " by " + to_string(columns));
     }
-    if (row_offsets.size() != static_cast<size_t>(rows) + 1) {
-        throw Error(to_string(rows) + " rows need one more offset than that, not " + to_string(row_offsets.size()));
+    if (offsets.size() != static_cast<size_t>(rows) + 1) {
+        throw Error(to_string(rows) + " rows need one more offset than that, not " + to_string(offsets.size()));
     }
-    if (row_offsets.front() != 0 || !std::is_sorted(row_offsets.begin(), row_offsets.end()) ||
-        static_cast<size_t>(row_offsets.back()) != column_indices.size()) {
-        throw Error("the row offsets must rise from 0 to the number of entries, " + to_string(column_indices.size()));
+    if (offsets.front() != 0 || !std::is_sorted(offsets.begin(), offsets.end()) ||
+        static_cast<size_t>(offsets.back()) != indices.size()) {
+        throw Error("the row offsets must rise from 0 to the number of entries, " + to_string(indices.size()));
     }
-    for (const int32_t column : column_indices) {
-        if (column < 0 || column >= columns) {
-            throw Error("column " + to_string(column) + " is outside a matrix of " + to_string(columns) + " columns");
+    for (size_t row = 0; row + 1 < offsets.size(); row++) {
+        int32_t previous = -1;
+        for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
+            const int32_t column = indices[static_cast<size_t>(entry)];
+            if (column < 0 || column >= columns) {
+                throw Error("column " + to_string(column) + " is outside a matrix of " + to_string(columns) +
+                            " columns");
+            }
+            if (column <= previous) {
+                throw Error("the columns of row " + to_string(row) + " don't rise; from_csr takes any order");
+            }
+            previous = column;
         }
     }
+    contents = std::make_shared<Contents>(Contents{rows, columns, std::move(offsets), std::move(indices)});
+}
+
+int Pattern::rows() const {
+    return contents->rows;
+}
+
+int Pattern::columns() const {
+    return contents->columns;
+}
+
+int Pattern::nonzeros() const {
+    return static_cast<int>(contents->indices.size());
+}
+
+const std::vector<int32_t> &Pattern::offsets() const {
+    return contents->offsets;
+}
+
+const std::vector<int32_t> &Pattern::indices() const {
+    return contents->indices;
+}
+
+bool Pattern::operator==(const Pattern &other) const {
+    return contents == other.contents ||
+           (columns() == other.columns() && offsets() == other.offsets() && indices() == other.indices());
+}
+
+bool Pattern::operator!=(const Pattern &other) const {
+    return !(*this == other);
 }
 
 }  // namespace spillway::sparse

@@ -2,43 +2,173 @@
 
 #include <algorithm>
 #include <tuple>
-#include <utility>
 
 namespace spillway::sparse {
+namespace {
 
-Segments cut_into_segments(const Pattern &pattern, int partition_columns) {
-    const int32_t *offsets = pattern.offsets().data();
-    const auto partition_of = [&](int32_t entry) {
-        return pattern.indices()[static_cast<size_t>(entry)] / partition_columns;
-    };
-    std::vector<std::vector<Segment>> bands;
-    size_t longest = 0;
-    for (int row = 0; row < pattern.rows(); row++) {
-        std::vector<Segment> &band = row % band_rows == 0 ? bands.emplace_back() : bands.back();
-        for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
-            if (entry == offsets[row] || partition_of(entry) != partition_of(entry - 1)) {
-                band.push_back({row % band_rows, entry, 0});
+struct Piece {
+    int32_t partition;
+    int32_t length;
+    int32_t first;  // tile
+    int32_t row;    // of tiles, within the band
+};
+
+/** A run of a band's pieces, of which the first is the longest. */
+struct Run {
+    const Piece *pieces;
+    int count;
+};
+
+class Bands {
+public:
+    Bands(const Tiles &matrix, const SegmentFormat &chosen)
+        : tiles(matrix), format(chosen), band_tiles(format.shape.band_rows / tiles.tile.rows),
+          partitions(partition_columns(tiles, format.partition_columns)) {
+        counts.bands = static_cast<int>(divide_up(tiles.tile_rows(), band_tiles));
+        for (int band = 0; band < counts.bands; band++) {
+            const std::vector<Run> &its_runs = runs.emplace_back(group(pieces.emplace_back(cut(band))));
+            counts.per_band = std::max(counts.per_band, static_cast<int>(its_runs.size()));
+            for (const Run &run : its_runs) {
+                counts.steps += run.pieces->length;
             }
-            band.back().length++;
         }
-        longest = std::max(longest, band.size());
+        counts.steps = std::max<int64_t>(counts.steps, 1);  // Halide takes no empty input
     }
-    Segments segments{static_cast<int>(bands.size()), static_cast<int>(longest), {}, {}, {}};
-    for (std::vector<Segment> &band : bands) {
-        std::stable_sort(band.begin(), band.end(), [&](const Segment &a, const Segment &b) {
-            return std::tuple(partition_of(a.first), a.length) < std::tuple(partition_of(b.first), b.length);
+
+    Segments counts;
+    std::vector<std::vector<Run>> runs;
+
+private:
+    std::vector<Piece> cut(int band) const {
+        std::vector<Piece> cuts;
+        const int32_t *offsets = &tiles.offsets[static_cast<size_t>(band) * static_cast<size_t>(band_tiles)];
+        const int rows = std::min(band_tiles, tiles.tile_rows() - band * band_tiles);
+        for (int row = 0; row < (format.for_gpu ? band_tiles : rows); row++) {
+            if (row >= rows || offsets[row] == offsets[row + 1]) {
+                cuts.push_back({0, 0, 0, row});
+                continue;
+            }
+            for (int32_t tile = offsets[row], end = tile; tile < offsets[row + 1]; tile = end) {
+                const int32_t partition = partition_of(tile);
+                while (end < offsets[row + 1] && partition_of(end) == partition) {
+                    end++;
+                }
+                cuts.push_back({partition, end - tile, tile, row});
+            }
+        }
+        if (format.shape.ways > 1) {
+            split_long_pieces(cuts, offsets[rows] - offsets[0]);
+        }
+        std::sort(cuts.begin(), cuts.end(), [](const Piece &a, const Piece &b) {
+            return std::tie(a.partition, b.length, a.first, a.row) < std::tie(b.partition, a.length, b.first, b.row);
         });
-        for (Segment &segment : band) {
-            const int32_t source = std::exchange(segment.first, static_cast<int32_t>(segments.sources.size()));
-            for (int32_t entry = source; entry < source + segment.length; entry++) {
-                segments.sources.push_back(entry);
-                segments.columns.push_back(pattern.indices()[static_cast<size_t>(entry)]);
+        return cuts;
+    }
+
+    /** A piece with none like it would leave the other ways idle. */
+    static void split_long_pieces(std::vector<Piece> &cuts, int64_t band_total) {
+        const int64_t longest = std::max<int64_t>(32, 2 * band_total / static_cast<int64_t>(cuts.size()));
+        for (size_t i = 0, count = cuts.size(); i < count; i++) {
+            for (int64_t parts = divide_up(cuts[i].length, longest); parts > 1; parts--) {
+                const auto length = static_cast<int32_t>(cuts[i].length / parts);
+                cuts[i].length -= length;
+                cuts.push_back({cuts[i].partition, length, cuts[i].first + cuts[i].length, cuts[i].row});
             }
         }
-        band.resize(longest);
-        segments.list.insert(segments.list.end(), band.begin(), band.end());
     }
-    return segments;
+
+    std::vector<Run> group(const std::vector<Piece> &sorted) const {
+        std::vector<Run> grouped;
+        for (const Piece &piece : sorted) {
+            if (grouped.empty() || grouped.back().count == format.shape.ways ||
+                grouped.back().pieces->partition != piece.partition) {
+                grouped.push_back({&piece, 0});
+            }
+            grouped.back().count++;
+        }
+        return grouped;
+    }
+
+    int32_t partition_of(int32_t tile) const {
+        return partitions[static_cast<size_t>(tiles.first_columns[static_cast<size_t>(tile)])];
+    }
+
+    const Tiles &tiles;
+    SegmentFormat format;
+    int band_tiles;
+    std::vector<int32_t> partitions;
+    std::vector<std::vector<Piece>> pieces;
+};
+
+void copy_steps(const Tiles &tiles, const Run &run, int64_t ways, int64_t first_step, Segments &packed) {
+    const int64_t area = int64_t{tiles.tile.rows} * tiles.tile.columns;
+    for (int way = 0; way < run.count; way++) {
+        const Piece &piece = run.pieces[way];
+        const int32_t *from_columns = tiles.first_columns.data() + piece.first;
+        const int32_t *from_entries = tiles.entries.data() + piece.first * area;
+        int32_t *columns = packed.columns.data() + first_step * ways + way;
+        int32_t *entries = packed.entries.data() + first_step * area * ways + way;
+        for (int64_t step = 0; step < piece.length; step++) {
+            columns[step * ways] = from_columns[step];
+        }
+        for (int64_t element = 0; element < piece.length * area; element++) {
+            entries[element * ways] = from_entries[element];
+        }
+    }
+}
+
+void route_sums(const Run &run, const KernelShape &shape, std::vector<bool> &is_started, int32_t *fields) {
+    for (int way = 0; way < shape.ways; way++) {
+        fields[segment::destination(way)] = segment::spare_row(shape);
+        fields[segment::source(way)] = segment::zero_row(shape);
+        if (way < run.count) {
+            const int32_t row = run.pieces[way].row * shape.tile.rows;
+            fields[segment::destination(way)] = row;
+            if (is_started[static_cast<size_t>(row)]) {
+                fields[segment::source(way)] = row;
+            }
+            is_started[static_cast<size_t>(row)] = true;
+        }
+    }
+}
+
+}  // namespace
+
+Segments count_segments(const Tiles &tiles, const SegmentFormat &format) {
+    return Bands(tiles, format).counts;
+}
+
+Segments pack_segments(const Tiles &tiles, const SegmentFormat &format) {
+    const KernelShape &shape = format.shape;
+    const Bands bands(tiles, format);
+    Segments packed = bands.counts;
+    const int64_t field_count = segment::fields(shape);
+    packed.entries.resize(packed_size(packed.steps * shape.ways * shape.tile.rows * shape.tile.columns), -1);
+    packed.columns.resize(packed_size(packed.steps * shape.ways), tiles.columns);
+    packed.fields.resize(packed_size(field_count * packed.per_band * packed.bands));
+
+    int32_t step = 0;
+    int32_t *band_fields = packed.fields.data();
+    for (const std::vector<Run> &runs : bands.runs) {
+        std::vector<bool> is_started(static_cast<size_t>(shape.band_rows));
+        for (int index = 0; index < packed.per_band; index++) {
+            const Run run = static_cast<size_t>(index) < runs.size() ? runs[static_cast<size_t>(index)] : Run{nullptr, 0};
+            int32_t *fields = band_fields + index * field_count;
+            if (run.count > 0) {
+                fields[segment::first_step] = step;
+                fields[segment::steps] = run.pieces->length;
+                copy_steps(tiles, run, shape.ways, step, packed);
+                step += run.pieces->length;
+            }
+            if (!format.for_gpu) {
+                route_sums(run, shape, is_started, fields);
+            } else if (run.count > 0) {
+                band_fields[run.pieces->row * field_count + segment::place] = index;
+            }
+        }
+        band_fields += packed.per_band * field_count;
+    }
+    return packed;
 }
 
 }  // namespace spillway::sparse

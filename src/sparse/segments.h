@@ -2,37 +2,39 @@
 #define SPILLWAY_SPARSE_SEGMENTS_H
 
 /** \file
- * The order in which a product visits W. Rows are cut into bands, and columns
- * into partitions, whose part of X fits the L1 cache. A segment is one row's entries in one partition.
+ * The order in which a product visits a matrix. Rows are cut into bands, and columns into partitions.
+ * A piece is a row's tiles in one partition. A segment is `ways` pieces of like length, which take
+ * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable.
  */
 
-#include <spillway/sparse/pattern.h>
+#include "sparse/kernel_shape.h"
+#include "sparse/tiles.h"
 
 namespace spillway::sparse {
 
-constexpr int band_rows = 256;
-
-/** A task takes this many samples, which fill eight AVX2 accumulators. */
-constexpr int strip_samples = 64;
-
-struct Segment {
-    int32_t row;  // within its band
-    int32_t first;
-    int32_t length;
+struct SegmentFormat {
+    KernelShape shape;
+    int partition_columns = INT32_MAX;
+    /** A GPU has one piece for each row, and looks the sums up. A CPU scatters them. */
+    bool for_gpu = false;
 };
 
 struct Segments {
     int bands = 0;
     int per_band = 0;
-    /** By band, then partition, then length, which lets the CPU predict the end of each. Empty ones pad
-     * the bands to the same count. */
-    std::vector<Segment> list;
-    /** For each entry, in the order of the segments, so that the product reads them as a stream. */
+    int64_t steps = 0;
+    /** (field, segment, band). Empty segments pad the bands to the same count. */
+    std::vector<int32_t> fields;
+    /** (way, step), in the order of the visit, so that they stream. Padding points past the last column. */
     std::vector<int32_t> columns;
-    std::vector<int32_t> sources;  // its position in the pattern
+    /** (way, row of the tile, column of the tile, step): the pattern's entry there, or -1. */
+    std::vector<int32_t> entries;
 };
 
-Segments cut_into_segments(const Pattern &pattern, int partition_columns);
+Segments pack_segments(const Tiles &tiles, const SegmentFormat &format);
+
+/** Only the three counts. */
+Segments count_segments(const Tiles &tiles, const SegmentFormat &format);
 
 }  // namespace spillway::sparse
 

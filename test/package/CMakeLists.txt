@@ -11,9 +11,12 @@ else ()
 endif ()
 
 add_executable(jit jit.cpp)
-target_link_libraries(jit PRIVATE Spillway::Schedule)
+target_link_libraries(jit PRIVATE Spillway::Schedule Spillway::SparseFuncs)
 
 add_halide_generator(generator SOURCES generator.cpp LINK_LIBRARIES Spillway::Schedule)
 add_halide_library(differences FROM generator FEATURES opencl)
 add_executable(aot aot.cpp)
-target_link_libraries(aot PRIVATE differences Spillway::Runtime Spillway::Sparse)
+target_link_libraries(aot PRIVATE differences Spillway::Runtime)
+
+add_executable(layer layer.cpp)
+target_link_libraries(layer PRIVATE Spillway::Sparse)

@@ -20,12 +20,19 @@ else
     cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,generators,include,src} "$scratch/spillway"
     git -C "$scratch/spillway" add .
     git -C "$scratch/spillway" -c user.name=test -c user.email=test@example.invalid commit --quiet --message Snapshot
-    options=("-DSPILLWAY_GIT_URL=file://$scratch/spillway" "-DHalide_DIR=$halide")
+    options=("-DSPILLWAY_GIT_URL=file://$scratch/spillway" "-DHalide_DIR=$halide"
+        -DSPILLWAY_TUNED_KERNELS=BFloat16:2x3)
 fi
 
 "$cmake" -S "$scratch/consumer" -B "$scratch/build" "${options[@]}"
 "$cmake" --build "$scratch/build" --parallel 2
 "$scratch/build/jit"
 "$scratch/build/aot"
-libraries=$(ldd "$scratch/build/aot")
-! grep libHalide <<<"$libraries"
+
+# The loader stops at the first file of a name, so empty ones hide the drivers.
+mkdir "$scratch/no-drivers"
+touch "$scratch"/no-drivers/lib{OpenCL,cuda}.so{,.1}
+LD_LIBRARY_PATH=$scratch/no-drivers "$scratch/build/layer" "$scratch/trained.npz" | tee "$scratch/schedules"
+[ "$way" = installed ] || grep -qx blocks "$scratch/schedules"
+libraries=$(ldd "$scratch/build/aot" "$scratch/build/layer")
+! grep -E 'libHalide|libOpenCL|libcuda' <<<"$libraries"

@@ -5,29 +5,134 @@
  * A sparse fully connected layer. Needs no libHalide: link Spillway::Sparse.
  */
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include <spillway/sparse/pattern.h>
+#include <spillway/sparse/formats.h>
+#include <spillway/sparse/matrix.h>
+#include <spillway/sparse/plan.h>
+#include <spillway/sparse/tensor.h>
 
 namespace spillway::sparse {
 
-struct Segments;
+enum class Device { Cpu, OpenCL, Cuda };
 
-/** W is [out, in]: its pattern has a row for each output and a column for each input. */
-class Layer {
+struct LayerOptions {
+    Device device = Device::Cpu;
+    /** Of every activation, and of the packed weights that the passes read. */
+    Type type = Type::Float32;
+    /** W is made of blocks of this shape. Where one is partly stored, the rest may count as stored
+     * zeros in the products, but has no value and no gradient. */
+    Block block;
+    /** Independent layers of one shape. W stacks them, as [groups * out, in]; X is
+     * [batch, groups * in], and Y is [batch, groups * out]. */
+    int groups = 1;
+    /** Whether the planner may choose Schedule::Dense. */
+    bool allow_dense = true;
+    /** The most bytes, packed and scratch, that the plan of each pass may take. 0 sets no limit. */
+    int64_t memory_budget = 0;
+};
+
+/** What the forward pass does to each sum before it stores it. */
+struct Epilogue {
+    /** Float32, of shape [1, outputs]. */
+    std::optional<Tensor> bias;
+    bool relu = false;
+};
+
+/** What a gradient does to the values already in its output. */
+enum class Write { Replace, Add };
+
+/** Where a pattern change put each entry. */
+class PatternChange {
 public:
-    /** `values` has one value for each of the pattern's entries, in its order. */
-    Layer(Pattern pattern, const std::vector<float> &values);
+    PatternChange(const Pattern &from, const Pattern &to);
 
-    /** Y = X Wᵀ, feature-major: X is `in` rows of `batch` samples, and Y is `out` such rows. */
-    void forward(const std::vector<float> &x, int batch, std::vector<float> &y) const;
+    /** For each entry of the old pattern, its position in the new one, or -1 if it is gone. */
+    const std::vector<int32_t> &destinations() const;
+
+    /** Moves values on the old pattern, such as an optimizer's, to the new. New entries are zero. */
+    Matrix carry(const Matrix &state) const;
 
 private:
-    Pattern weight_pattern;
-    std::vector<float> packed_values;
-    std::shared_ptr<const Segments> segments;
+    Pattern old_pattern;
+    Pattern new_pattern;
+    std::vector<int32_t> positions;
 };
+
+/** W is [out, in], X and dX are [batch, in], and Y and dY are [batch, out]. Bad input throws Error
+ * before anything is written. A pass packs W when it first runs, and again once W has changed, so
+ * one thread at a time may use a layer. */
+class Layer {
+public:
+    explicit Layer(Matrix weights, const LayerOptions &options = {});
+
+    Layer(Layer &&other) noexcept;
+    Layer &operator=(Layer &&other) noexcept;
+    ~Layer();
+
+    /** Of all groups together. */
+    // @{
+    int inputs() const;
+    int outputs() const;
+    // @}
+
+    /** The next pass sees any change to the values. A matrix assigned here can bring its own pattern. */
+    // @{
+    Matrix &weights();
+    const Matrix &weights() const;
+    // @}
+
+    /** Takes a pattern of the same shape. Entries that remain keep their values, and new ones are zero. */
+    PatternChange change_pattern(const Pattern &pattern);
+
+    void forward(const Tensor &x, Tensor &y, const Epilogue &epilogue = {});
+    void grad_a(const Tensor &dy, Tensor &dx);
+    /** `dw` must have the weights' pattern. */
+    void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace);
+
+    /** Takes `dy` back through the ReLU that gave `y`. The other gradients take the result, `dz`, as
+     * their dY. It may be `dy` itself. */
+    void grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz);
+    /** `dbias` is float32, of shape [1, outputs]. */
+    void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace);
+
+    /** target = keep * target + scale * source, on the layer's device: a step of SGD, or of momentum.
+     * Tensors must be float32. */
+    // @{
+    void combine(Matrix &target, float keep, const Matrix &source, float scale);
+    void combine(Tensor &target, float keep, const Tensor &source, float scale);
+    // @}
+
+    /** Calls `visit` on tiles that cover dYᵀ X once, with the place in W of each one's first value. */
+    void dense_gradient(const Tensor &x, const Tensor &dy,
+                        const std::function<void(int row, int column, const Dense &tile)> &visit);
+
+    /** The `count` entries of dYᵀ X off the pattern that are largest in magnitude, largest first, or all
+     * if there are fewer. Of equals, the earlier in W comes first. NaN comes last. */
+    Coo largest_gradients(const Tensor &x, const Tensor &dy, int count);
+
+    /** How a pass would run on inputs of this layout. Packs nothing. */
+    Plan plan(Pass pass, int batch, Layout layout = Layout::BatchMajor);
+
+    /** The schedules that `force` takes for a pass. */
+    std::vector<Schedule> schedules(Pass pass) const;
+
+    /** Overrides the planner, until it is given Schedule::Automatic. */
+    void force(Pass pass, Schedule schedule);
+
+    /** What the layer's packed copies take now. */
+    int64_t packed_bytes() const;
+
+private:
+    struct Contents;
+    std::unique_ptr<Contents> contents;
+};
+
+/** Sets how many threads all layers share on the CPU. 0, the default, means one for each core. */
+void set_threads(int count);
 
 }  // namespace spillway::sparse
 

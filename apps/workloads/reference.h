@@ -1,0 +1,36 @@
+#ifndef SPILLWAY_APPS_REFERENCE_H
+#define SPILLWAY_APPS_REFERENCE_H
+
+/** \file
+ * The three passes as plain float64 loops. Activations are batch-major.
+ */
+
+#include <vector>
+
+#include <spillway/sparse/matrix.h>
+#include <spillway/sparse/tensor.h>
+
+namespace spillway::workloads {
+
+struct Sum {
+    double value = 0;
+    /** Of its terms, which is what a rounding error is in proportion to. */
+    double magnitude = 0;
+
+    void add(double term);
+};
+
+using Sums = std::vector<Sum>;
+
+Sums reference_forward(const sparse::Matrix &w, const std::vector<float> &x, int batch, int groups = 1);
+Sums reference_grad_a(const sparse::Matrix &w, const std::vector<float> &dy, int batch, int groups = 1);
+Sums reference_grad_w(const sparse::Pattern &w, const std::vector<float> &x, const std::vector<float> &dy, int batch,
+                      int groups = 1);
+
+/** The largest error, over what float32 sums and one rounding to `type` allow: under 1 is right. Inf and
+ * NaN must be in the same places. */
+double worst_error(const Sums &expected, const std::vector<float> &found, sparse::Type type = sparse::Type::Float32);
+
+}  // namespace spillway::workloads
+
+#endif

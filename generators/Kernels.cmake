@@ -1,0 +1,75 @@
+# The kernels that Spillway::Sparse carries, and the table by which it finds them.
+
+set(SPILLWAY_TUNED_KERNELS "" CACHE STRING "More block kernels to prebuild, such as BFloat16:8x8;Float32:1x4")
+
+set(features_Baseline large_buffers)
+set(features_Avx2 large_buffers sse41 avx f16c fma avx2)
+set(features_Avx512 ${features_Avx2} avx512 avx512_skylake)
+set(features_OpenCL opencl)
+set(features_Cuda cuda cuda_capability_50)
+set(gpus OpenCL Cuda)
+set(cpus Baseline)
+if (Halide_CMAKE_TARGET MATCHES "^x86-64")
+    list(APPEND cpus Avx2 Avx512)
+endif ()
+
+add_halide_runtime(spillway_halide_runtime TARGETS cmake-opencl-cuda-large_buffers)
+add_library(spillway_kernels INTERFACE)
+
+# The kernel's generator is sparse_<kind>, in snake case.
+function(spillway_add_kernel kind variant type block)
+    if (NOT "${type}:${block}" MATCHES "^(Float32|Float16|BFloat16):([1-9][0-9]*)x([1-9][0-9]*)$")
+        message(FATAL_ERROR "SPILLWAY_TUNED_KERNELS has ${type}:${block}, which is not like BFloat16:8x8")
+    endif ()
+    set(rows ${CMAKE_MATCH_2})
+    set(columns ${CMAKE_MATCH_3})
+    string(REGEX REPLACE "(.)([A-Z])" "\\1_\\2" generator "${kind}")
+    string(TOLOWER "sparse_${generator}" generator)
+    foreach (back_end IN LISTS ARGN)
+        string(TOLOWER "${generator}_${variant}_${type}_${block}_${back_end}" name)
+        if (TARGET ${name})
+            continue()
+        endif ()
+        add_halide_library(${name} FROM spillway_generators GENERATOR ${generator} USE_RUNTIME spillway_halide_runtime
+                           TARGETS cmake FEATURES ${features_${back_end}} no_bounds_query
+                           PARAMS variant=${variant} storage=${type} block_rows=${rows} block_columns=${columns})
+        target_link_libraries(spillway_kernels INTERFACE ${name})
+        set_property(GLOBAL APPEND_STRING PROPERTY spillway_kernel_table
+                     "SPILLWAY_KERNEL(${name}_argv, ${kind}, ${back_end}, ${type}, ${variant}, ${rows}, ${columns})\n")
+    endforeach ()
+endfunction()
+
+# Every type has these, which run any layer.
+foreach (type IN ITEMS Float32 Float16 BFloat16)
+    foreach (kind IN ITEMS Product Dots)
+        spillway_add_kernel(${kind} Wide ${type} 1x1 ${cpus})
+        spillway_add_kernel(${kind} Narrow ${type} 1x1 ${gpus})
+    endforeach ()
+    foreach (kind IN ITEMS Gather GradRelu GradBias)
+        spillway_add_kernel(${kind} Wide ${type} 1x1 Baseline ${gpus})
+    endforeach ()
+endforeach ()
+spillway_add_kernel(Combine Wide Float32 1x1 Baseline ${gpus})
+
+spillway_add_kernel(Product Narrow Float32 1x1 ${cpus})
+spillway_add_kernel(Product Lanes Float32 1x1 ${cpus} ${gpus})
+spillway_add_kernel(Product Lanes Float32 32x1 ${cpus})
+spillway_add_kernel(Product Staged Float32 1x1 ${gpus})
+spillway_add_kernel(Product Wide Float32 16x16 ${cpus})
+spillway_add_kernel(Product Wide Float32 1x1 ${gpus})
+spillway_add_kernel(Dots Wide Float32 1x1 ${gpus})
+spillway_add_kernel(Dots Lanes Float32 1x1 ${gpus})
+
+foreach (tuned IN ITEMS Float32:4x4 ${SPILLWAY_TUNED_KERNELS})
+    string(REGEX MATCH "^([^:]*):?(.*)$" tuned "${tuned}")
+    set(type "${CMAKE_MATCH_1}")
+    set(block "${CMAKE_MATCH_2}")
+    foreach (kind IN ITEMS Product Dots)
+        spillway_add_kernel(${kind} Wide "${type}" "${block}" ${cpus} ${gpus})
+        spillway_add_kernel(${kind} Narrow "${type}" "${block}" ${gpus})
+    endforeach ()
+endforeach ()
+
+get_property(table GLOBAL PROPERTY spillway_kernel_table)
+file(CONFIGURE OUTPUT kernel_table.inc CONTENT "${table}")
+target_include_directories(spillway_kernels INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,40 @@
+#ifndef SPILLWAY_GENERATORS_DOTS_H
+#define SPILLWAY_GENERATORS_DOTS_H
+
+/** \file
+ * gradW: for each entry of W, the dot product of its row's dY and its column's X over the batch. The
+ * entries are run-time data, as src/sparse/chunks.h packs them. No loop depends on them.
+ */
+
+#include "operand.h"
+
+namespace spillway::sparse::stages {
+
+struct PackedChunks {
+    Func chunks;  // (first row, then a column for each way; chunk)
+    Expr count;
+    /** Added to every row and column, so that one packing serves each tile of a dense gradient. */
+    Expr first_row;
+    Expr first_column;
+};
+
+/** How a CPU divides the chunks into equal tasks. */
+struct ChunkTasks {
+    Func origins;  // (least row | least column, task)
+    Expr chunks;   // of each task
+    Expr rows;     // the most that a task spans
+    Expr columns;
+    Expr vectors;  // of samples, in a strip
+};
+
+/** Each defines and schedules `dots` as (way + ways * row of the tile, chunk of the task, task). On a GPU
+ * there is one task. */
+// @{
+void define_cpu_dots(Func dots, const PackedChunks &w, const ChunkTasks &tasks, const Operand &x, const Operand &dy,
+                     const KernelShape &shape);
+void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant, const KernelShape &shape);
+// @}
+
+}  // namespace spillway::sparse::stages
+
+#endif

@@ -1,0 +1,29 @@
+#ifndef SPILLWAY_GENERATORS_NUMBERS_H
+#define SPILLWAY_GENERATORS_NUMBERS_H
+
+/** \file
+ * Conversions and comparisons on bits. Halide's OpenCL back end has no 16-bit floats without an
+ * extension, and every back end may assume that a float is neither Inf nor NaN.
+ */
+
+#include "operand.h"
+
+namespace spillway::sparse::stages {
+
+/** float32, or the uint16 that holds a 16-bit type's bits. */
+Halide::Type stored_type(Type type);
+
+Expr widen(const Expr &stored, Type type, const Halide::Target &target);
+
+/** Rounds to the nearest, with ties to even. */
+Expr narrow(const Expr &value, Type type, const Halide::Target &target);
+
+/** max(value, 0) if `enabled`, and else the value. NaN stays. */
+Expr rectify(const Expr &value, const Expr &enabled);
+
+/** value <= 0, which is false of NaN. */
+Expr is_cut_off(const Expr &value);
+
+}  // namespace spillway::sparse::stages
+
+#endif

@@ -1,0 +1,81 @@
+#include "operand.h"
+
+namespace spillway::sparse::stages {
+
+using Halide::Stage;
+
+Strides strides_of(const Halide::OutputImageParam &buffer) {
+    return {buffer.dim(0).stride() == 1, buffer.dim(1).stride() == 1};
+}
+
+Strides strides_of(Layout layout) {
+    const auto constant = [](bool value) { return Halide::Internal::make_bool(value); };
+    return {constant(layout == Layout::FeatureMajor), constant(layout == Layout::BatchMajor)};
+}
+
+Expr Operand::at(const Expr &sample, const Expr &feature) const {
+    return values(unsafe_promise_clamped(sample, 0, batch - 1), unsafe_promise_clamped(feature, 0, features - 1));
+}
+
+Expr Operand::within_batch(const Expr &first, const Expr &lane, bool wide) const {
+    return wide ? min(first, batch / 4 * 4 - 4) + lane : min(first + lane, batch - 1);
+}
+
+bool schedule_where(Stage stage, const Expr &condition, const std::function<void(Stage)> &schedule) {
+    const Expr known = Halide::Internal::simplify(condition);
+    if (Halide::Internal::is_const_one(known)) {
+        schedule(stage);
+        return false;
+    }
+    if (!Halide::Internal::is_const_zero(known)) {
+        schedule(stage.specialize(condition));
+    }
+    return true;
+}
+
+void schedule_panel(Func panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
+                    const Strides &strides, const Expr &whole) {
+    constexpr int line_floats = 16;
+    const Var line("line");
+    const Var within("within");
+    const Var piece("piece");
+    const Expr copies = whole && strides.samples_adjacent;
+    const Expr transposes = whole && strides.features_adjacent;
+    const auto copy = [&](Stage stage) { stage.vectorize(lane).rename(vector, piece); };
+    // Rows of a batch-major array often share a cache set, so take a whole line from each at once.
+    const auto transpose = [&](Stage stage) {
+        stage.split(feature, line, within, line_floats, TailStrategy::RoundUp)
+            .rename(vector, piece)
+            .reorder(lane, within, piece, line)
+            .vectorize(lane)
+            .unroll(within);
+    };
+    if (schedule_where(panel, copies, copy) && schedule_where(panel, transposes, transpose)) {
+        copy(panel);
+    }
+
+    // Loaded along one dimension and stored along the other, which becomes shuffles in registers.
+    loaded.compute_at(panel, piece).store_in(Halide::MemoryType::Stack);
+    const Var loaded_sample = loaded.args().front();
+    const auto along_samples = [&](Stage stage) { stage.vectorize(loaded_sample); };
+    const auto along_features = [&](Stage stage) {
+        stage.split(feature, line, within, shuffle_lanes, TailStrategy::RoundUp)
+            .reorder(within, loaded_sample, line)
+            .vectorize(within)
+            .unroll(loaded_sample)
+            .unroll(line);
+    };
+    if (schedule_where(loaded, copies, along_samples) && schedule_where(loaded, transposes, along_features)) {
+        along_samples(loaded);
+    }
+}
+
+Processor processor_of(const Halide::Target &target) {
+    if (target.has_gpu_feature()) {
+        return gpu_processor;
+    }
+    const int lanes = target.natural_vector_size<float>();
+    return {false, lanes, lanes == 16 ? 32 : 16};
+}
+
+}  // namespace spillway::sparse::stages

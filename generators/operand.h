@@ -1,0 +1,60 @@
+#ifndef SPILLWAY_GENERATORS_OPERAND_H
+#define SPILLWAY_GENERATORS_OPERAND_H
+
+/** \file
+ * Activations as the passes see them, and what their schedules share.
+ */
+
+#include <spillway/sparse/tensor.h>
+#include <spillway/spillway.h>
+
+#include "sparse/kernel_shape.h"
+
+namespace spillway::sparse::stages {
+
+using Halide::Expr;
+using Halide::Func;
+using Halide::RDom;
+using Halide::TailStrategy;
+using Halide::Var;
+
+/** What is known of a buffer's strides. Each condition is a constant, or gets a specialization. */
+struct Strides {
+    Expr samples_adjacent;
+    Expr features_adjacent;
+};
+
+Strides strides_of(const Halide::OutputImageParam &buffer);
+Strides strides_of(Layout layout);
+
+struct Operand {
+    Func values;  // (sample, feature), float32
+    Expr batch;
+    Expr features;
+    Strides strides;
+
+    /** For coordinates that are in range, but that Halide can't bound. */
+    Expr at(const Expr &sample, const Expr &feature) const;
+
+    /** The sample to read for a lane of a quad that may pass the end of the batch. If the batch is
+     * whole quads, as `wide` says, the quad stays one load. */
+    Expr within_batch(const Expr &first, const Expr &lane, bool wide) const;
+};
+
+/** A transposition loads this many at a time. x86 shuffles within 128 bits more cheaply than across. */
+constexpr int shuffle_lanes = 4;
+
+/** Schedules a stage where `condition` holds. Returns false if that leaves no other case. */
+bool schedule_where(Halide::Stage stage, const Expr &condition, const std::function<void(Halide::Stage)> &schedule);
+
+/** Schedules the copy from `loaded` to `panel` on a CPU. The panel's vectors run along `lane`, and
+ * `vector` counts them. `whole` says that no vector passes the end of the batch. `loaded` must
+ * be bounded to one vector. */
+void schedule_panel(Func panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
+                    const Strides &strides, const Expr &whole);
+
+Processor processor_of(const Halide::Target &target);
+
+}  // namespace spillway::sparse::stages
+
+#endif

@@ -1,0 +1,160 @@
+// The small kernels around the passes, which let a whole step of training stay on its device.
+
+#include "layer_generator.h"
+
+namespace spillway::sparse::stages {
+namespace {
+
+using Halide::Stage;
+
+/** Spreads `inner`, and `outer` around it, over a GPU's threads or a CPU's vectors. */
+void spread(Stage stage, const Var &inner, const Var &outer, const Processor &processor) {
+    const Var block("block");
+    const Var thread("thread");
+    stage.reorder(inner, outer);
+    if (processor.is_gpu) {
+        // One axis, since CUDA's others end at 65535 blocks.
+        stage.fuse(inner, outer, block).gpu_tile(block, block, thread, 128, TailStrategy::GuardWithIf);
+    } else {
+        stage.vectorize(inner, processor.lanes, TailStrategy::GuardWithIf);
+    }
+}
+
+/** Follows whichever dimension is adjacent in all of `strides`. */
+void spread(const Stage &stage, const Var &sample, const Var &feature, const std::vector<Strides> &strides,
+            const Processor &processor) {
+    Expr features_adjacent = strides.front().features_adjacent;
+    Expr samples_adjacent = strides.front().samples_adjacent;
+    for (size_t i = 1; i < strides.size(); i++) {
+        features_adjacent = features_adjacent && strides[i].features_adjacent;
+        samples_adjacent = samples_adjacent && strides[i].samples_adjacent;
+    }
+    schedule_where(stage, features_adjacent, [&](const Stage &where) { spread(where, feature, sample, processor); });
+    if (!processor.is_gpu) {
+        schedule_where(stage, samples_adjacent, [&](const Stage &where) { spread(where, sample, feature, processor); });
+    }
+    spread(stage, sample, feature, processor);
+}
+
+/** Reorders values: into a packed copy of W, or from gradW's dots into dW. A source of -1 gives zero. */
+class GatherGenerator : public LayerGenerator<GatherGenerator> {
+public:
+    Input<Buffer<int32_t, 1>> sources{"sources"};
+    Input<Buffer<float, 1>> values{"values"};
+    Input<bool> add{"add"};
+    Output<Buffer<void, 1>> gathered{"gathered"};
+
+    void configure() {
+        gathered.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        const Var position("position");
+        const Expr source = sources(position);
+        const Expr value =
+            select(source < 0, 0.0F, values(unsafe_promise_clamped(max(source, 0), 0, values.dim(0).max())));
+        gathered(position) = Halide::undef(stored_type(storage));
+        gathered(position) = narrowed(select(add, widened(gathered(position)) + value, value));
+
+        start_at_zero({sources, values, gathered});
+        Stage stage = gathered.update();
+        if (processor().is_gpu) {
+            stage.gpu_tile(position, Var("block"), Var("thread"), 128, TailStrategy::GuardWithIf);
+        } else {
+            const Var task("task");
+            stage.split(position, task, position, 1 << 15, TailStrategy::GuardWithIf)
+                .parallel(task)
+                .vectorize(position, processor().lanes);
+            stage.specialize(add);
+        }
+    }
+};
+
+/** target = keep * target + scale * source */
+class CombineGenerator : public LayerGenerator<CombineGenerator> {
+public:
+    Input<float> keep{"keep"};
+    Input<Buffer<float, 2>> source{"source"};
+    Input<float> scale{"scale"};
+    Output<Buffer<float, 2>> combined{"combined"};
+
+    void generate() {
+        const Var sample("sample");
+        const Var feature("feature");
+        combined(sample, feature) = Halide::undef<float>();
+        combined(sample, feature) = keep * combined(sample, feature) + scale * source(sample, feature);
+        spread(combined.update(), sample, feature, {allow_strides(source), allow_strides(combined)}, processor());
+    }
+};
+
+class GradReluGenerator : public LayerGenerator<GradReluGenerator> {
+public:
+    Input<Buffer<void, 2>> y{"y"};
+    Input<Buffer<void, 2>> dy{"dy"};
+    Output<Buffer<void, 2>> dz{"dz"};
+
+    void configure() {
+        y.set_type(stored_type(storage));
+        dy.set_type(stored_type(storage));
+        dz.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        const Var sample("sample");
+        const Var feature("feature");
+        dz(sample, feature) =
+            select(is_cut_off(widened(y(sample, feature))), cast(stored_type(storage), 0), dy(sample, feature));
+        spread(Func(dz), sample, feature, {allow_strides(y), allow_strides(dy), allow_strides(dz)}, processor());
+    }
+};
+
+class GradBiasGenerator : public LayerGenerator<GradBiasGenerator> {
+public:
+    Input<Buffer<void, 2>> dy{"dy"};
+    Input<bool> add{"add"};
+    Output<Buffer<float, 1>> dbias{"dbias"};
+
+    void configure() {
+        dy.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        // Summing strips apart keeps a long batch accurate.
+        constexpr int strip_samples = 256;
+        const Var feature("feature");
+        const Var strip("strip");
+        const Operand gradient = operand(dy);
+        RDom sample(0, strip_samples, "sample");
+        sample.where(sample < gradient.batch - strip * strip_samples);
+        Func partial("partial");
+        partial(feature, strip) += gradient.at(strip * strip_samples + sample, min(feature, gradient.features - 1));
+        const RDom strips(0, (gradient.batch - 1) / strip_samples + 1, "strips");
+        Func total("total");
+        total(feature) += partial(feature, strips);
+        dbias(feature) = Halide::undef<float>();
+        dbias(feature) = select(add, dbias(feature) + total(feature), total(feature));
+
+        start_at_zero({dbias});
+        const Var outer("outer");
+        const Var inner("inner");
+        const int width = processor().is_gpu ? 64 : 16;
+        dbias.update().split(feature, outer, inner, width, TailStrategy::GuardWithIf);
+        partial.compute_at(total, strips);
+        if (processor().is_gpu) {
+            dbias.update().gpu_blocks(outer).gpu_threads(inner);
+            total.compute_at(dbias, inner);
+        } else {
+            total.compute_at(dbias, outer).bound_extent(feature, width).vectorize(feature);
+            total.update().reorder(feature, strips).vectorize(feature);
+            partial.vectorize(feature).update().reorder(feature, sample).vectorize(feature);
+        }
+    }
+};
+
+}  // namespace
+}  // namespace spillway::sparse::stages
+
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GatherGenerator, sparse_gather)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::CombineGenerator, sparse_combine)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradReluGenerator, sparse_grad_relu)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradBiasGenerator, sparse_grad_bias)

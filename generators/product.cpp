@@ -1,0 +1,16 @@
+#include "product.h"
+
+namespace spillway::sparse::stages {
+
+SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const Expr &segment, const Expr &band,
+                         const Expr &way, const Expr &row_of_tile) {
+    // An RDom's bounds can't depend on data. Halide turns this predicate into the loop's bound, but only
+    // with the `min`, and only if no Func is computed inside the loop.
+    RDom domain({{0, shape.tile.columns}, {0, w.steps}}, "step");
+    domain.where(domain.y < min(w.segments(segment::steps, segment, band), w.steps));
+    const Expr step = unsafe_promise_clamped(w.segments(segment::first_step, segment, band) + domain.y, 0, w.steps - 1);
+    const Expr position = ((step * shape.tile.columns + domain.x) * shape.tile.rows + row_of_tile) * shape.ways + way;
+    return {domain, w.columns(step * shape.ways + way) + domain.x, w.values(position)};
+}
+
+}  // namespace spillway::sparse::stages

@@ -1,0 +1,126 @@
+#include "product.h"
+
+namespace spillway::sparse::stages {
+namespace {
+
+using Halide::Stage;
+
+class GpuProduct {
+public:
+    GpuProduct(const PackedMatrix &w, const Operand &x, Strides consumer_strides, Variant variant,
+               const KernelShape &kernel)
+        : shape(kernel), lanes(std::min(shape.strip, gpu_processor.lanes)), is_staged(variant == Variant::Staged),
+          output(std::move(consumer_strides)) {
+        // No step is padding, so only a tile that overhangs the last input needs zeros.
+        const Expr last = x.features - 1;
+        const Expr first = strip * shape.strip + quad * lanes;
+        const Expr its_sample = x.within_batch(first, lane, variant == Variant::Wide);
+        const Expr value = x.at(its_sample, is_staged || shape.tile.columns > 1 ? min(feature, last) : feature);
+        panel(lane, quad, feature, strip) = shape.tile.columns == 1 ? value : select(feature <= last, value, 0.0F);
+
+        const SegmentWalk walk = walk_segment(w, shape, segment, band, 0, row);
+        step = walk.domain;
+        const Expr column = unsafe_promise_clamped(walk.column, 0, last + shape.tile.columns - 1);
+        partial(lane, quad, row, segment, strip, band) = 0.0F;
+        partial(lane, quad, row, segment, strip, band) += walk.value * panel(lane, quad, column, strip);
+        sums(lane, quad, row, segment, strip, band) = partial(lane, quad, row, segment, strip, band);
+
+        const Expr its_band = feature / shape.band_rows;
+        const Expr place = w.segments(segment::place, feature % shape.band_rows / shape.tile.rows, its_band);
+        result(sample, feature) = sums(sample % lanes, sample % shape.strip / lanes, feature % shape.tile.rows,
+                                       unsafe_promise_clamped(place, 0, tiles() - 1), sample / shape.strip, its_band);
+    }
+
+    void schedule(Func consumer) {
+        const std::vector<Var> args = consumer.args();
+        consumer.split(args[0], strip, in_strip, shape.strip, TailStrategy::GuardWithIf)
+            .split(args[1], band, in_band, shape.band_rows, TailStrategy::GuardWithIf)
+            .reorder(in_strip, in_band, strip, band)
+            .gpu_blocks(strip, band)
+            .never_partition_all();
+        schedule_stores(consumer);
+
+        // A thread sums four adjacent samples in registers, so that a warp's loads are wide and coalesced.
+        // Segments come longest first, so the rows of a warp end together.
+        const Var pair("pair");
+        sums.compute_at(consumer, strip).store_in(MemoryType::Global)
+            .bound(lane, 0, lanes)
+            .bound(quad, 0, shape.strip / lanes)
+            .bound(row, 0, shape.tile.rows)
+            .bound(segment, 0, tiles())
+            .reorder(lane, row, strip, band, quad, segment)
+            .fuse(quad, segment, pair)
+            .split(pair, round, thread, threads)
+            .reorder(round, thread)
+            .gpu_threads(thread)
+            .vectorize(lane)
+            .unroll(row);
+        partial.compute_at(sums, strip).store_in(Halide::MemoryType::Register).vectorize(lane).unroll(row);
+        partial.update().reorder(lane, row, step.x, step.y).vectorize(lane).unroll(row).unroll(step.x);
+
+        if (is_staged) {
+            schedule_panel_copy(consumer);
+        }
+    }
+
+    Func result{"product"};
+
+private:
+    int tiles() const {
+        return shape.band_rows / shape.tile.rows;
+    }
+
+    /** Neighbouring threads store to neighbouring addresses. */
+    void schedule_stores(const Func &consumer) const {
+        const auto along = [this](const Var &inner, const Var &outer) {
+            return [this, inner, outer](Stage stage) {
+                const Var element("element");
+                stage.reorder(inner, outer)
+                    .fuse(inner, outer, element)
+                    .split(element, round, thread, threads)
+                    .reorder(round, thread)
+                    .gpu_threads(thread);
+            };
+        };
+        if (shape.strip == 1 || schedule_where(consumer, output.features_adjacent, along(in_band, in_strip))) {
+            along(in_strip, in_band)(consumer);
+        }
+    }
+
+    void schedule_panel_copy(const Func &consumer) {
+        // Sixteen features by eight quads fill whole sectors on both sides, whichever the layout.
+        const Var line("line");
+        const Var in_line("in_line");
+        const int quads = shape.strip / lanes;
+        panel.compute_at(consumer, strip)
+            .store_in(MemoryType::Global)
+            .bound(lane, 0, lanes)
+            .bound(quad, 0, quads)
+            .split(feature, line, in_line, threads / quads, TailStrategy::RoundUp)
+            .reorder(lane, line, strip, quad, in_line)
+            .fuse(quad, in_line, thread)
+            .gpu_threads(thread)
+            .vectorize(lane);
+    }
+
+    static constexpr int threads = 128;
+    KernelShape shape;
+    int lanes;
+    bool is_staged;
+    Strides output;
+    Var sample{"sample"}, feature{"feature"}, lane{"lane"}, quad{"quad"}, row{"row"}, segment{"segment"};
+    Var strip{"strip"}, band{"band"}, in_strip{"in_strip"}, in_band{"in_band"};
+    Var round{"round"}, thread{"thread"};
+    Func panel{"panel"}, partial{"partial"}, sums{"sums"};
+    RDom step;
+};
+
+}  // namespace
+
+Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
+                    const KernelShape &shape) {
+    const auto stages = std::make_shared<GpuProduct>(w, x, output, variant, shape);
+    return {[stages](const Expr &sample, const Expr &row) -> Expr { return stages->result(sample, row); }, [stages](const Func &consumer) { stages->schedule(consumer); }};
+}
+
+}  // namespace spillway::sparse::stages

@@ -1,0 +1,99 @@
+#include "sparse/chunks.h"
+
+#include <algorithm>
+
+namespace spillway::sparse {
+namespace {
+
+struct Chunk {
+    int32_t partition;
+    int32_t row;    // of tiles
+    int32_t first;  // tile
+    int32_t length;
+};
+
+/** A chunk may reach into the partitions beside its own. That costs less than padding at each edge. */
+std::vector<Chunk> order_band(const Tiles &tiles, const std::vector<int32_t> &partitions, int ways, int first_row,
+                              int end_row) {
+    std::vector<Chunk> band;
+    const int32_t *offsets = tiles.offsets.data();
+    const int32_t *columns = tiles.first_columns.data();
+    for (int row = first_row; row < end_row; row++) {
+        for (int32_t first = offsets[row], length = 0; first < offsets[row + 1]; first += length) {
+            length = std::min(ways, offsets[row + 1] - first);
+            const int32_t middle = columns[first] + (columns[first + length - 1] - columns[first]) / 2;
+            band.push_back({partitions[static_cast<size_t>(middle)], row, first, length});
+        }
+    }
+    std::stable_sort(band.begin(), band.end(), [](const Chunk &a, const Chunk &b) { return a.partition < b.partition; });
+    return band;
+}
+
+}  // namespace
+
+int64_t count_chunks(const Tiles &tiles, const ChunkFormat &format) {
+    int64_t count = 0;
+    for (size_t row = 0; row + 1 < tiles.offsets.size(); row++) {
+        count += divide_up(tiles.offsets[row + 1] - tiles.offsets[row], format.shape.ways);
+    }
+    return count;
+}
+
+Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros) {
+    const int ways = format.shape.ways;
+    const int height = tiles.tile.rows;
+    const int64_t count = count_chunks(tiles, format);
+    packed_size(count * ways * height);
+    Chunks packed{static_cast<int>(count), 1 + ways, {}, std::vector<int32_t>(static_cast<size_t>(nonzeros))};
+    packed.fields.resize(packed_size(count * packed.fields_per_chunk));
+
+    const std::vector<int32_t> partitions = partition_columns(tiles, format.partition_columns);
+    const int band_tiles = format.shape.band_rows / height;
+    int32_t *fields = packed.fields.data();
+    int32_t first_place = 0;
+    for (int first_row = 0, end_row = 0; first_row < tiles.tile_rows(); first_row = end_row) {
+        end_row = first_row + std::min(band_tiles, tiles.tile_rows() - first_row);
+        for (const Chunk &chunk : order_band(tiles, partitions, ways, first_row, end_row)) {
+            *fields++ = chunk.row * height;
+            for (int way = 0; way < ways; way++) {
+                *fields++ = tiles.first_columns[static_cast<size_t>(chunk.first + std::min(way, chunk.length - 1))];
+            }
+            const int32_t *entries = tiles.entries.data() + int64_t{chunk.first} * height;
+            for (int way = 0; way < chunk.length; way++) {
+                for (int row = 0; row < height; row++, entries++) {
+                    if (*entries >= 0) {
+                        packed.places[static_cast<size_t>(*entries)] = first_place + row * ways + way;
+                    }
+                }
+            }
+            first_place += ways * height;
+        }
+    }
+    return packed;
+}
+
+ChunkTasks share_chunks(const Chunks &chunks, int tasks) {
+    ChunkTasks shares;
+    shares.chunks = static_cast<int>(divide_up(chunks.count, tasks));
+    for (int64_t task = 0; task < tasks; task++) {
+        const int64_t first = std::min<int64_t>(task * shares.chunks, chunks.count - 1);
+        const int64_t end = std::min<int64_t>(first + shares.chunks, chunks.count);
+        int32_t least_row = INT32_MAX;
+        int32_t least_column = INT32_MAX;
+        int32_t most_row = 0;
+        int32_t most_column = 0;
+        for (int64_t chunk = first; chunk < end; chunk++) {
+            const int32_t *fields = chunks.fields.data() + chunk * chunks.fields_per_chunk;
+            least_row = std::min(least_row, fields[0]);
+            most_row = std::max(most_row, fields[0]);
+            least_column = std::min(least_column, fields[1]);
+            most_column = std::max(most_column, fields[chunks.fields_per_chunk - 1]);
+        }
+        shares.origins.insert(shares.origins.end(), {least_row, least_column});
+        shares.rows = std::max(shares.rows, most_row - least_row + 1);
+        shares.columns = std::max(shares.columns, most_column - least_column + 1);
+    }
+    return shares;
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,75 @@
+#ifndef SPILLWAY_TEST_LAYER_CASE_H
+#define SPILLWAY_TEST_LAYER_CASE_H
+
+#include <cstdlib>
+
+#include <gmock/gmock.h>
+
+#include <spillway/sparse/layer.h>
+
+#include "workloads/opencl_spy.h"
+#include "workloads/patterns.h"
+#include "workloads/reference.h"
+
+namespace spillway::sparse::test {
+
+using namespace workloads;
+
+constexpr std::array<Pass, 3> all_passes = {Pass::Forward, Pass::GradA, Pass::GradW};
+
+enum class Memory { BatchMajor, FeatureMajor, PaddedRows, PaddedColumns, Scattered };
+
+/** A tensor, and for a view, the memory around it. */
+class Activations {
+public:
+    Activations(int batch, int features, Type type, Memory memory, unsigned seed);
+
+    /** Whether the gaps of a view still hold what they did. */
+    bool gaps_are_intact();
+
+private:
+    std::vector<uint32_t> words;
+
+public:
+    Tensor tensor;
+};
+
+struct LayerCase {
+    Pattern pattern;
+    int batch;
+    LayerOptions options{};
+    Memory inputs = Memory::BatchMajor;
+    Memory outputs = Memory::BatchMajor;
+};
+
+/** Checks the three passes against float64, under the planner's choice and, if asked, every other. */
+void expect_right(const LayerCase &layer_case, bool every_schedule);
+
+Tensor random_tensor(int batch, int features, unsigned seed, Type type = Type::Float32,
+                     Layout layout = Layout::BatchMajor);
+
+LayerOptions on(Device device);
+
+inline auto throws(const std::string &part) {
+    return testing::ThrowsMessage<Error>(testing::HasSubstr(part));
+}
+
+/** Runs on the CPU and on OpenCL. Without a device that half is skipped, or in CI, fails. */
+class OnEachDevice : public testing::TestWithParam<Device> {
+protected:
+    void SetUp() override {
+        if (GetParam() == Device::OpenCL && !has_opencl_device()) {
+            ASSERT_EQ(std::getenv("CI"), nullptr) << "CI needs an OpenCL device";
+            GTEST_SKIP() << "there is no OpenCL device; install pocl-opencl-icd";
+        }
+    }
+};
+
+#define SPILLWAY_ON_EACH_DEVICE(suite)                                                                                 \
+    using suite = OnEachDevice;                                                                                        \
+    INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Cpu, Device::OpenCL),                                    \
+                             [](const auto &tested) { return tested.param == Device::Cpu ? "Cpu" : "OpenCL"; })
+
+}  // namespace spillway::sparse::test
+
+#endif

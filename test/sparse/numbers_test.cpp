@@ -1,0 +1,157 @@
+// What the passes promise about bits: no dependence on threads, and no leaks of Inf and NaN.
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "sparse/layer_case.h"
+
+namespace spillway::sparse::test {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+std::vector<uint32_t> bits_of(const std::vector<float> &values) {
+    std::vector<uint32_t> bits(values.size());
+    std::memcpy(bits.data(), values.data(), values.size() * sizeof(float));
+    return bits;
+}
+
+std::vector<float> run_pass(Layer &layer, Pass pass, const Tensor &x, const Tensor &dy, Layout layout) {
+    if (pass == Pass::GradW) {
+        Matrix dw(layer.weights().pattern());
+        layer.grad_w(x, dy, dw);
+        return dw.values();
+    }
+    Tensor result(x.batch(), pass == Pass::Forward ? layer.outputs() : layer.inputs(), x.type(), layout);
+    if (pass == Pass::Forward) {
+        layer.forward(x, result);
+    } else {
+        layer.grad_a(dy, result);
+    }
+    return result.values();
+}
+
+TEST(Threads, ChangeNoBit) {
+    LayerOptions options;
+    options.block = {4, 4};
+    const Matrix w = random_matrix(uneven_pattern(1100, 700, 0.15, 1, options.block), 2);
+    for (const auto &[batch, layout] : {std::pair{1, Layout::BatchMajor}, {45, Layout::BatchMajor}, {300, Layout::FeatureMajor}}) {
+        const Tensor x = random_tensor(batch, 700, 3, Type::Float32, layout);
+        const Tensor dy = random_tensor(batch, 1100, 4, Type::Float32, layout);
+        for (const Pass pass : all_passes) {
+            std::vector<Schedule> schedules = Layer(w, options).schedules(pass);
+            schedules.push_back(Schedule::Automatic);
+            for (const Schedule schedule : schedules) {
+                std::vector<uint32_t> first;
+                for (const int threads : {1, 2, 7, 7}) {
+                    set_threads(threads);
+                    Layer layer(w, options);
+                    layer.force(pass, schedule);
+                    const std::vector<uint32_t> bits = bits_of(run_pass(layer, pass, x, dy, layout));
+                    first = threads == 1 ? bits : first;
+                    EXPECT_TRUE(bits == first) << pass << ", " << schedule << ", batch " << batch << ", " << threads << " threads";
+                }
+            }
+        }
+    }
+    set_threads(0);
+}
+
+void plant_non_finite_values(Tensor &tensor) {
+    std::vector<float> values = tensor.values();
+    values.front() = infinity;
+    values[values.size() / 3] = -infinity;
+    values[values.size() / 2] = std::nanf("");
+    values.back() = std::nanf("");  // where clamped reads land
+    tensor.assign(values);
+}
+
+SPILLWAY_ON_EACH_DEVICE(Numbers);
+
+TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
+    for (const auto &[type, block, groups] : {std::tuple{Type::Float32, 1, 1}, {Type::Float32, 4, 1}, {Type::Float32, 16, 1},
+                                              {Type::Float32, 4, 2}, {Type::Float16, 1, 1}, {Type::BFloat16, 1, 3}}) {
+        LayerOptions options = on(GetParam());
+        options.type = type;
+        options.block = {block, block};
+        options.groups = groups;
+        options.allow_dense = false;
+        const Pattern pattern = uneven_pattern(groups == 1 ? 277 : 48 * groups, 85 - groups / 2, 0.15, 1, options.block);
+        Tensor values = random_tensor(1, pattern.nonzeros(), 2, type);
+        plant_non_finite_values(values);
+        const Matrix w(pattern, values.values());
+        Layer layer(w, options);
+        for (const auto &[batch, layout] : {std::pair{3, Layout::BatchMajor}, {37, Layout::BatchMajor}, {36, Layout::FeatureMajor}}) {
+            Tensor x = random_tensor(batch, layer.inputs(), 3, type, layout);
+            Tensor dy = random_tensor(batch, layer.outputs(), 4, type, layout);
+            plant_non_finite_values(x);
+            plant_non_finite_values(dy);
+            const std::array<Sums, 3> expected = {reference_forward(w, x.values(), batch, groups),
+                                                  reference_grad_a(w, dy.values(), batch, groups),
+                                                  reference_grad_w(pattern, x.values(), dy.values(), batch, groups)};
+            for (const Pass pass : all_passes) {
+                for (const Schedule schedule : layer.schedules(pass)) {
+                    layer.force(pass, schedule);
+                    EXPECT_LT(worst_error(expected.at(static_cast<size_t>(pass)), run_pass(layer, pass, x, dy, layout),
+                                          pass == Pass::GradW ? Type::Float32 : type), 1)
+                        << pass << ", " << schedule << ", batch " << batch << ", block " << block;
+                }
+            }
+        }
+    }
+}
+
+TEST_P(Numbers, ADensePlanSpreadsNanWithinAGroup) {
+    LayerOptions options = on(GetParam());
+    options.groups = 2;
+    Layer layer(Matrix(Pattern(4, 2, {0, 1, 1, 2, 2}, {0, 0}), {1, 1}), options);
+    Tensor x(1, 4);
+    x.assign({1, std::nanf(""), 1, 1});
+    layer.force(Pass::Forward, Schedule::Dense);
+    EXPECT_THAT(run_pass(layer, Pass::Forward, x, x, Layout::BatchMajor),
+                testing::ElementsAre(testing::IsNan(), testing::IsNan(), 1, 0));
+}
+
+TEST_P(Numbers, ReluKeepsNanAndInf) {
+    Layer layer(from_dense({1, 1, {1}}), on(GetParam()));
+    Tensor x(6, 1);
+    x.assign({std::nanf(""), -std::nanf(""), infinity, -infinity, -1e-30F, 2});
+    Tensor y(6, 1);
+    layer.forward(x, y, {{}, true});
+    EXPECT_THAT(y.values(), testing::ElementsAre(testing::IsNan(), testing::IsNan(), infinity, 0, 0, 2));
+}
+
+TEST(Types, RoundToTheNearestEven) {
+    Tensor half(1, 9, Type::Float16);
+    half.assign({1 + 0x1p-11F, 1 + 0x3p-11F, 65519, 65520, 0x1p-24F, 0x1p-25F, 0x3p-25F, -0x1.ffep-15F, std::nanf("")});
+    EXPECT_THAT(half.values(), testing::ElementsAre(1, 1 + 0x1p-9F, 65504, infinity, 0x1p-24F, 0, 0x1p-23F, -0x1p-14F, testing::IsNan()));
+    Tensor brain(1, 4, Type::BFloat16);
+    brain.assign({1 + 0x1p-8F, 1 + 0x3p-8F, -0x1.ffp127F, std::nanf("")});
+    EXPECT_THAT(brain.values(), testing::ElementsAre(1, 1 + 0x1p-6F, -infinity, testing::IsNan()));
+}
+
+TEST_P(Numbers, KernelsRoundEvery16BitValueAsTheHostDoes) {
+    std::vector<uint16_t> every(1 << 16);
+    std::iota(every.begin(), every.end(), 0);
+    for (const char *cpu : {"baseline", ""}) {
+        setenv("SPILLWAY_CPU", cpu, 1);
+        for (const Type type : {Type::Float16, Type::BFloat16}) {
+            LayerOptions options = on(GetParam());
+            options.type = type;
+            Layer layer(from_dense({1, 1, {1.5}}), options);  // which makes ties
+            const Tensor x = Tensor::view(every.data(), type, 1 << 16, 1, 1, 1);
+            std::vector<float> products = x.values();
+            for (float &value : products) {
+                value *= 1.5F;
+            }
+            Tensor expected(1 << 16, 1, type);
+            expected.assign(products);
+            EXPECT_THAT(run_pass(layer, Pass::Forward, x, x, Layout::BatchMajor),
+                        testing::Pointwise(testing::NanSensitiveFloatNear(0), expected.values()));
+        }
+    }
+}
+
+}  // namespace
+}  // namespace spillway::sparse::test

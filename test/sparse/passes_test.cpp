@@ -1,0 +1,130 @@
+// The three passes equal float64 loops.
+
+#include <random>
+
+#include "sparse/layer_case.h"
+
+namespace spillway::sparse::test {
+namespace {
+
+int setting(const char *name, int otherwise) {
+    const char *text = std::getenv(name);
+    return text != nullptr ? std::stoi(text) : otherwise;
+}
+
+/** Caps the instruction set of the layers made while it lives. */
+class CpuLimit {
+public:
+    explicit CpuLimit(const char *name) {
+        setenv("SPILLWAY_CPU", name, 1);
+    }
+    ~CpuLimit() {
+        unsetenv("SPILLWAY_CPU");
+    }
+};
+
+LayerCase random_case(Device device, unsigned seed, int largest) {
+    std::mt19937 random(seed);
+    const auto pick = [&](const auto &choices) { return *(choices.begin() + random() % choices.size()); };
+    const auto size = [&](int limit) { return 1 + static_cast<int>(random() % static_cast<unsigned>(limit)); };
+    LayerOptions options = on(device);
+    options.type = pick(std::vector{Type::Float32, Type::Float32, Type::Float32, Type::Float16, Type::BFloat16});
+    options.block = pick(std::vector<Block>{{1, 1}, {1, 1}, {1, 1}, {4, 4}, {8, 8}, {16, 16}, {1, 4}, {4, 1}, {3, 5}, {32, 4}});
+    options.groups = pick(std::vector{1, 1, 1, 2, 3});
+    const auto side = [&](int block) {
+        const int any = size(pick(std::vector{4, 40, largest / options.groups}));
+        return random() % 2 == 0 ? any : (any + block - 1) / block * block;
+    };
+    const int rows = side(options.block.rows);
+    const int columns = side(options.block.columns);
+    const double density = pick(std::vector{0.0, 0.002, 0.02, 0.1, 0.1, 0.3, 0.7, 1.0});
+    const Block drawn = random() % 4 == 0 ? Block{} : options.block;  // a layer takes partial blocks too
+    const Pattern pattern = uneven_pattern(rows * options.groups, columns, density, seed, drawn, pick(std::vector{0.0, 0.9, 2.0}));
+    const int batch = pick(std::vector{1, size(8), size(40), 4 * size(largest / 20), size(largest / 4)});
+    const std::vector memories = {Memory::BatchMajor, Memory::FeatureMajor, Memory::FeatureMajor, Memory::PaddedRows,
+                                  Memory::PaddedColumns, Memory::Scattered};
+    return {pattern, batch, options, pick(memories), pick(memories)};
+}
+
+SPILLWAY_ON_EACH_DEVICE(Passes);
+
+TEST_P(Passes, AreRightOnRandomLayers) {
+    const int first = setting("SPILLWAY_FIRST_SEED", 0);
+    const int count = setting("SPILLWAY_SEEDS", GetParam() == Device::Cpu ? 600 : 150);
+    for (int seed = first; seed < first + count && !HasFailure(); seed++) {
+        const LayerCase drawn = random_case(GetParam(), static_cast<unsigned>(seed), setting("SPILLWAY_LARGEST", 600));
+        const char *cpu = seed % 3 == 0 ? "baseline" : seed % 3 == 1 ? "avx2" : "avx512";
+        const CpuLimit limit(cpu);
+        SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << drawn.pattern.rows() << "x" << drawn.pattern.columns()
+                                        << ", batch " << drawn.batch << ", at most " << cpu);
+        EXPECT_NO_THROW(expect_right(drawn, true));
+    }
+}
+
+TEST_P(Passes, AreRightUnderEveryKernel) {
+    for (const Type type : {Type::Float32, Type::Float16, Type::BFloat16}) {
+        LayerOptions options = on(GetParam());
+        options.type = type;
+        options.block = {4, 4};
+        const Pattern pattern = uneven_pattern(22, 19, 0.4, 1, options.block);
+        expect_right({pattern, 36, options, Memory::FeatureMajor, Memory::BatchMajor}, true);
+        expect_right({pattern, 3, options, Memory::PaddedRows, Memory::PaddedColumns}, true);
+    }
+}
+
+TEST_P(Passes, AreRightOnPopsparsesShapes) {
+    struct Shape {
+        int inputs, outputs, batch;
+        double density;
+        std::vector<int> blocks;
+    };
+    const std::vector<Shape> shapes = {{1024, 1024, 4, 0.1, {4, 8, 16}}, {1024, 1024, 8, 0.1, {4, 8, 16}},
+                                       {256, 256, 64, 0.01, {4, 8, 16}}, {512, 512, 4, 0.1, {1}},
+                                       {784, 300, 16, 0.1, {1}},         {1024, 1080, 4, 0.1, {1}},
+                                       {512, 544, 16, 0.1, {16}},        {47, 23, 4, 0.3, {1}}};
+    for (const Shape &shape : shapes) {
+        for (const int block : shape.blocks) {
+            SCOPED_TRACE(testing::Message() << shape.outputs << "x" << shape.inputs << " in blocks of " << block);
+            LayerOptions options = on(GetParam());
+            options.block = {block, block};
+            const Pattern pattern = uneven_pattern(shape.outputs, shape.inputs, shape.density, 1, options.block, 0);
+            expect_right({pattern, shape.batch, options}, true);
+        }
+    }
+}
+
+TEST_P(Passes, AreRightOnPopsparsesDensePatch) {
+    Coo coo = to_coo(Matrix(uneven_pattern(1024, 1024, 0.1, 1, {}, 0)));
+    const Coo patch = to_coo(Matrix(uneven_pattern(400 - 384, 786 - 128, 0.78, 2, {}, 0)));
+    for (size_t entry = 0; entry < patch.values.size(); entry++) {
+        coo.row_indices.push_back(384 + patch.row_indices[entry]);
+        coo.column_indices.push_back(128 + patch.column_indices[entry]);
+    }
+    coo.values.clear();
+    expect_right({from_coo(coo).pattern(), 8, on(GetParam())}, true);
+}
+
+TEST_P(Passes, TakeEmptyShapes) {
+    for (const auto [rows, columns, batch] : {std::array{0, 5, 3}, {5, 0, 3}, {0, 0, 3}, {5, 4, 0}}) {
+        SCOPED_TRACE(testing::Message() << rows << "x" << columns << ", batch " << batch);
+        expect_right({uneven_pattern(rows, columns, 1, 1), batch, on(GetParam())}, true);
+    }
+}
+
+TEST_P(Passes, AreRightAtABatchOverAMillion) {
+    for (const Memory memory : {Memory::BatchMajor, Memory::FeatureMajor}) {
+        expect_right({uneven_pattern(5, 5, 0.6, 1, {}, 0), 1048561, on(GetParam()), memory, memory}, false);
+    }
+}
+
+TEST_P(Passes, ReadAnInputThatRepeatsOneSample) {
+    Layer layer(random_matrix(uneven_pattern(30, 20, 0.3, 1), 1), on(GetParam()));
+    const std::vector<float> sample = random_values(20, 2);
+    const Tensor x = Tensor::view(sample.data(), Type::Float32, 40, 20, 0, 1);
+    Tensor y(40, 30);
+    layer.forward(x, y);
+    EXPECT_LT(worst_error(reference_forward(layer.weights(), x.values(), 40), y.values()), 1);
+}
+
+}  // namespace
+}  // namespace spillway::sparse::test

@@ -1,0 +1,123 @@
+#include <sstream>
+
+#include <spillway/runtime.h>
+
+#include "sparse/layer_case.h"
+
+namespace spillway::sparse::test {
+namespace {
+
+Schedule chosen(const Pattern &pattern, Pass pass, int batch, const LayerOptions &options = {}) {
+    return Layer(Matrix(pattern), options).plan(pass, batch).schedule;
+}
+
+void run(Layer &layer, Pass pass, int batch) {
+    Tensor x(batch, layer.inputs());
+    Tensor y(batch, layer.outputs());
+    Matrix dw(layer.weights().pattern());
+    if (pass == Pass::Forward) {
+        layer.forward(x, y);
+    } else if (pass == Pass::GradA) {
+        layer.grad_a(y, x);
+    } else {
+        layer.grad_w(x, y, dw);
+    }
+}
+
+TEST(Planner, FollowsThePatternAndTheBatch) {
+    const Pattern full = uneven_pattern(512, 512, 1, 1);
+    LayerOptions sparse_only;
+    sparse_only.allow_dense = false;
+    LayerOptions blocks;
+    blocks.block = {8, 8};
+    for (const Pass pass : all_passes) {
+        EXPECT_EQ(chosen(full, pass, 256), Schedule::Dense) << pass;
+        EXPECT_NE(chosen(full, pass, 256, sparse_only), Schedule::Dense) << pass;
+        EXPECT_EQ(chosen(uneven_pattern(4096, 4096, 0.1, 1), pass, 256), Schedule::Partitions) << pass;
+        EXPECT_EQ(chosen(uneven_pattern(512, 512, 0.1, 1, blocks.block), pass, 256, blocks), Schedule::Blocks) << pass;
+    }
+    EXPECT_EQ(chosen(uneven_pattern(512, 512, 0.05, 1), Pass::Forward, 1), Schedule::Lanes);
+}
+
+TEST(Planner, KeepsNoPlanPastWhatItDependsOn) {
+    Layer layer(Matrix(uneven_pattern(512, 512, 0.02, 1)));
+    const Schedule usual = layer.plan(Pass::Forward, 256).schedule;
+    EXPECT_NE(layer.plan(Pass::Forward, 1).schedule, usual);
+    layer.force(Pass::Forward, Schedule::Dense);
+    EXPECT_EQ(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense);
+    EXPECT_NE(layer.plan(Pass::GradA, 256).schedule, Schedule::Dense);
+    layer.force(Pass::Forward, Schedule::Automatic);
+    EXPECT_EQ(layer.plan(Pass::Forward, 256).schedule, usual);
+    layer.change_pattern(uneven_pattern(512, 512, 1, 1));
+    EXPECT_EQ(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense);
+}
+
+TEST(Planner, PrintsAPlan) {
+    std::ostringstream text;
+    text << Plan{Pass::GradW, Schedule::Partitions, 12, 34};
+    EXPECT_EQ(text.str(), "gradW: partitions, 12 bytes packed, at most 34 of scratch");
+}
+
+TEST(Planner, RefusesADenseCopyThatIsTooLarge) {
+    Layer layer(Matrix(uneven_pattern(60000, 60000, 1e-6, 1)));
+    layer.force(Pass::Forward, Schedule::Dense);
+    EXPECT_THAT([&] { layer.plan(Pass::Forward, 8); }, throws("more than 2147483647 values"));
+}
+
+SPILLWAY_ON_EACH_DEVICE(Plans);
+
+TEST_P(Plans, PackOnlyForThePassesThatRun) {
+    Layer layer(Matrix(uneven_pattern(300, 200, 0.1, 1)), on(GetParam()));
+    int64_t expected = 0;
+    for (const Pass pass : all_passes) {
+        const Plan plan = layer.plan(pass, 64);
+        EXPECT_EQ(layer.packed_bytes(), expected);
+        run(layer, pass, 64);
+        run(layer, pass, 64);
+        expected += plan.packed_bytes;
+        EXPECT_EQ(layer.packed_bytes(), expected);
+        EXPECT_THAT(plan.packed_bytes / layer.weights().pattern().nonzeros(), testing::AllOf(testing::Ge(8), testing::Le(24)));
+    }
+}
+
+TEST_P(Plans, BoundTheirScratch) {
+    LayerOptions options = on(GetParam());
+    options.block = {4, 4};
+    Layer layer(Matrix(uneven_pattern(600, 900, 0.05, 1, options.block)), options);
+    int64_t total = 0;
+    for (const Pass pass : all_passes) {
+        for (const Schedule schedule : layer.schedules(pass)) {
+            layer.force(pass, schedule);
+            release_pools();
+            run(layer, pass, 100);
+            const int64_t pool = release_pools();
+            EXPECT_LE(pool, layer.plan(pass, 100).scratch_bytes) << pass << ", " << schedule;
+            total += pool;
+        }
+    }
+    EXPECT_GT(total, 0);
+}
+
+TEST_P(Plans, StayWithinTheBudget) {
+    const Pattern pattern = uneven_pattern(700, 3000, 0.01, 1);
+    for (const int64_t budget : {500000, 1000000}) {
+        LayerOptions options = on(GetParam());
+        options.memory_budget = budget;
+        Layer layer{Matrix(pattern), options};
+        release_pools();
+        for (const Pass pass : all_passes) {
+            const Plan plan = layer.plan(pass, 128);
+            EXPECT_LE(plan.packed_bytes + plan.scratch_bytes, budget) << plan;
+            layer.force(pass, Schedule::Dense);
+            EXPECT_THAT([&] { run(layer, pass, 128); }, throws("forced to dense, needs at least"));
+        }
+        expect_right({pattern, 128, options}, false);
+        EXPECT_EQ(release_pools(), 0) << "a budgeted pass took a pool beside its workspace";
+    }
+    LayerOptions options = on(GetParam());
+    options.memory_budget = 1000;
+    EXPECT_THAT([&] { Layer(Matrix(pattern), options).plan(Pass::Forward, 8); }, throws("over the memory budget of 1000"));
+}
+
+}  // namespace
+}  // namespace spillway::sparse::test
