@@ -32,7 +32,8 @@ struct ChunkTasks {
 // @{
 void define_cpu_dots(Func dots, const PackedChunks &w, const ChunkTasks &tasks, const Operand &x, const Operand &dy,
                      const KernelShape &shape);
-void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant, const KernelShape &shape);
+void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
+                     const KernelShape &shape);
 // @}
 
 }  // namespace spillway::sparse::stages

@@ -19,12 +19,13 @@ public:
             unsafe_promise_clamped(w.chunks(1 + way, index) - tasks.origins(1, task), 0, tasks.columns - 1);
         along = RDom(0, vectors, "along");
         products(lane, way, row, chunk, strip, task) = 0.0F;
-        products(lane, way, row, chunk, strip, task) +=
-            dy_panel.packed(lane, along, its_row + row, strip, task) * x_panel.packed(lane, along, its_column, strip, task);
+        products(lane, way, row, chunk, strip, task) += dy_panel.packed(lane, along, its_row + row, strip, task) *
+                                                        x_panel.packed(lane, along, its_column, strip, task);
 
         across = RDom(0, lanes, "across");
         folded(entry, chunk, strip, task) = 0.0F;
-        folded(entry, chunk, strip, task) += products(across, entry % shape.ways, entry / shape.ways, chunk, strip, task);
+        folded(entry, chunk, strip, task) +=
+            products(across, entry % shape.ways, entry / shape.ways, chunk, strip, task);
 
         strips = RDom(0, (x.batch - 1) / (vectors * lanes) + 1, "strips");
         sums(entry, chunk, task) = 0.0F;

@@ -7,7 +7,8 @@ using Halide::Stage;
 
 class GpuDots {
 public:
-    GpuDots(Func output, const PackedChunks &w, const Operand &x, const Operand &dy, bool wide, const KernelShape &kernel)
+    GpuDots(Func output, const PackedChunks &w, const Operand &x, const Operand &dy, bool wide,
+            const KernelShape &kernel)
         : shape(kernel), lanes(std::min(shape.strip, gpu_processor.lanes)), parts(shape.strip / lanes),
           dots(std::move(output)) {
         const Expr index = min(chunk, w.count - 1);
@@ -43,7 +44,8 @@ public:
         dots.bound(entry, 0, entries)
             .bound(task, 0, 1)
             .split(chunk, block, in_block, chunks, TailStrategy::GuardWithIf)
-            .gpu_blocks(block).never_partition_all();
+            .gpu_blocks(block)
+            .never_partition_all();
         if (parts == 1) {
             dots.unroll(entry).rename(in_block, thread).gpu_threads(thread);
             products.compute_at(dots, thread);
@@ -72,7 +74,8 @@ private:
 
 }  // namespace
 
-void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant, const KernelShape &shape) {
+void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
+                     const KernelShape &shape) {
     GpuDots(std::move(dots), w, x, dy, variant == Variant::Wide, shape).schedule();
 }
 

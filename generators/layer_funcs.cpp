@@ -70,7 +70,7 @@ struct DotsData {
     void pack(const Pattern &pattern, bool for_gpu) {
         constexpr int usual_batch = 256;
         if (!for_gpu) {
-            tune_dots(tuning, take_census(pattern, tiling), usual_batch, true);
+            tune_dots(tuning, usual_batch, true);
         }
         Chunks packed =
             pack_chunks(cut_into_tiles(pattern, tiling), {tuning.shape, tuning.partition_columns}, pattern.nonzeros());
@@ -93,10 +93,12 @@ struct LayerFuncs::Contents {
     Tiling tiling(bool transposed, Variant variant) const {
         const Pattern &pattern = weights.pattern();
         Block block = options.block;
-        if (options.groups > 1 && (pattern.rows() / options.groups % block.rows != 0 || pattern.columns() % block.columns != 0)) {
+        if (options.groups > 1 &&
+            (pattern.rows() / options.groups % block.rows != 0 || pattern.columns() % block.columns != 0)) {
             block = {};
         }
-        return {options.groups, transposed, tile_of(transposed ? Block{block.columns, block.rows} : block, variant), false};
+        return {options.groups, transposed, tile_of(transposed ? Block{block.columns, block.rows} : block, variant),
+                false};
     }
 
     Operand operand(const char *name, const Func &values, const Expr &batch, int features) const {
@@ -115,9 +117,9 @@ struct LayerFuncs::Contents {
 
     Func product(std::optional<ProductData> &data, bool transposed, const Operand &x, const Finish &finish) {
         // A GPU's threads can't coalesce their loads of a batch-major operand without a panel.
-        const Variant variant = !processor.is_gpu                       ? Variant::Wide
+        const Variant variant = !processor.is_gpu                      ? Variant::Wide
                                 : options.layout == Layout::BatchMajor ? Variant::Staged
-                                                                        : Variant::Narrow;
+                                                                       : Variant::Narrow;
         if (!data) {
             const Tiling chosen = tiling(transposed, variant);
             data = ProductData{chosen, product_shape(processor, variant, chosen.tile)};
@@ -135,7 +137,8 @@ struct LayerFuncs::Contents {
         const Var sample("sample");
         const Var feature("feature");
         Func result(transposed ? "grad_a" : "forward");
-        result(sample, feature) = finish ? finish(stages.at(sample, feature), sample, feature) : stages.at(sample, feature);
+        result(sample, feature) =
+            finish ? finish(stages.at(sample, feature), sample, feature) : stages.at(sample, feature);
         result.bound(sample, 0, x.batch).bound(feature, 0, transposed ? inputs() : outputs());
         stages.schedule(result);
         if (options.layout == Layout::BatchMajor) {
@@ -187,9 +190,9 @@ Func LayerFuncs::grad_w(const Func &x, const Func &dy, const Expr &batch) {
     const Operand inputs = contents->operand("X", x, batch, contents->inputs());
     const Operand gradients = contents->operand("dY", dy, batch, contents->outputs());
     const Processor &processor = contents->processor;
-    const Variant variant = !processor.is_gpu                                 ? Variant::Wide
+    const Variant variant = !processor.is_gpu                                ? Variant::Wide
                             : contents->options.layout == Layout::BatchMajor ? Variant::Lanes
-                                                                              : Variant::Narrow;
+                                                                             : Variant::Narrow;
     std::optional<DotsData> &data = contents->grad_w;
     if (!data) {
         Tiling tiling = contents->tiling(false, Variant::Wide);
@@ -206,8 +209,8 @@ Func LayerFuncs::grad_w(const Func &x, const Func &dy, const Expr &batch) {
         define_gpu_dots(dots, w, inputs, gradients, variant, shape);
     } else {
         const Expr vectors = clamp((batch - 1) / shape.strip + 1, 1, data->tuning.strip_vectors);
-        define_cpu_dots(dots, w, {data->origins, data->task_chunks, data->task_rows, data->task_columns, vectors}, inputs,
-                        gradients, shape);
+        define_cpu_dots(dots, w, {data->origins, data->task_chunks, data->task_rows, data->task_columns, vectors},
+                        inputs, gradients, shape);
     }
     dots.compute_root();
 

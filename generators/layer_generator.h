@@ -10,7 +10,9 @@ template<typename T>
 class LayerGenerator : public spillway::Generator<T> {
 public:
     Halide::GeneratorParam<Type> storage{
-        "storage", Type::Float32, {{"Float32", Type::Float32}, {"Float16", Type::Float16}, {"BFloat16", Type::BFloat16}}};
+        "storage",
+        Type::Float32,
+        {{"Float32", Type::Float32}, {"Float16", Type::Float16}, {"BFloat16", Type::BFloat16}}};
     Halide::GeneratorParam<Variant> variant{
         "variant",
         Variant::Wide,

@@ -68,9 +68,13 @@ Expr rectify(const Expr &value, const Expr &enabled) {
     return reinterpret<float>(select(bits <= select(enabled, negative_infinity, INT32_MIN), 0, bits));
 }
 
-Expr is_cut_off(const Expr &value) {
-    const Expr bits = reinterpret<int32_t>(value);
-    return bits <= negative_infinity || bits == 0;
+Expr is_cut_off(const Expr &stored, Type type) {
+    // Unsigned throughout, since Halide takes a cast from uint32 to int32 never to wrap.
+    const Halide::Type word = Halide::UInt(stored.type().bits());
+    const auto constant = [&](uint64_t value) { return Halide::Internal::make_const(word, value); };
+    const uint64_t infinity = type == Type::Float32 ? float_infinity : type == Type::Float16 ? 0x7C00 : 0x7F80;
+    const Expr bits = reinterpret(word, stored);
+    return bits == constant(0) || (bits ^ constant(uint64_t{1} << (word.bits() - 1))) <= constant(infinity);
 }
 
 }  // namespace spillway::sparse::stages

@@ -21,8 +21,8 @@ Expr narrow(const Expr &value, Type type, const Halide::Target &target);
 /** max(value, 0) if `enabled`, and else the value. NaN stays. */
 Expr rectify(const Expr &value, const Expr &enabled);
 
-/** value <= 0, which is false of NaN. */
-Expr is_cut_off(const Expr &value);
+/** Whether a stored value is at most 0, which is false of NaN. */
+Expr is_cut_off(const Expr &stored, Type type);
 
 }  // namespace spillway::sparse::stages
 

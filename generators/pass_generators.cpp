@@ -31,8 +31,9 @@ public:
         const PackedMatrix w{segments, columns, weights, segments.dim(1).extent(),
                              columns.dim(0).extent() / shape.ways};
         const Strides output = allow_strides(y);
-        const Product product = processor().is_gpu ? gpu_product(w, operand(x), output, variant, shape)
-                                                   : cpu_product(w, operand(x), output, processor(), shape, bands_per_task);
+        const Product product = processor().is_gpu
+                                    ? gpu_product(w, operand(x), output, variant, shape)
+                                    : cpu_product(w, operand(x), output, processor(), shape, bands_per_task);
         const Var sample("sample");
         const Var feature("feature");
         y(sample, feature) = narrowed(rectify(product.at(sample, feature) + bias(feature), relu));

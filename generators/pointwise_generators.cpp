@@ -103,7 +103,7 @@ public:
         const Var sample("sample");
         const Var feature("feature");
         dz(sample, feature) =
-            select(is_cut_off(widened(y(sample, feature))), cast(stored_type(storage), 0), dy(sample, feature));
+            select(is_cut_off(y(sample, feature), storage), cast(stored_type(storage), 0), dy(sample, feature));
         spread(Func(dz), sample, feature, {allow_strides(y), allow_strides(dy), allow_strides(dz)}, processor());
     }
 };

@@ -27,10 +27,12 @@ struct Product {
 };
 
 /** A task packs one strip of the batch, and takes it through `bands_per_task` bands. */
-Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor, const KernelShape &shape, const Expr &bands_per_task);
+Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor,
+                    const KernelShape &shape, const Expr &bands_per_task);
 
 /** A block takes one strip through one band. */
-Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant, const KernelShape &shape);
+Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
+                    const KernelShape &shape);
 
 /** The steps of a segment, with the columns of a tile inside each. */
 struct SegmentWalk {

@@ -7,10 +7,11 @@ using Halide::Stage;
 
 class CpuProduct {
 public:
-    CpuProduct(const PackedMatrix &w, const Operand &x, Strides consumer_strides, const Processor &processor, const KernelShape &kernel,
-               Expr task_bands)
-        : shape(kernel), lanes(processor.lanes), input(x.strides), output(std::move(consumer_strides)), whole(x.batch >= shape.strip),
-          copies(Halide::Internal::simplify(whole && output.samples_adjacent)), bands_per_task(std::move(task_bands)) {
+    CpuProduct(const PackedMatrix &w, const Operand &x, Strides consumer_strides, const Processor &processor,
+               const KernelShape &kernel, Expr task_bands)
+        : shape(kernel), lanes(processor.lanes), input(x.strides), output(std::move(consumer_strides)),
+          whole(x.batch >= shape.strip), copies(Halide::Internal::simplify(whole && output.samples_adjacent)),
+          bands_per_task(std::move(task_bands)) {
         // Padding and the overhang of tiles point past the last input, at zeros. X itself may hold Inf.
         const Expr last = x.features - 1;
         const Expr in_batch = select(whole, sample, min(sample, x.batch - 1));
@@ -72,7 +73,8 @@ private:
             .split(args[1], band, in_band, shape.band_rows, TailStrategy::GuardWithIf)
             .split(band, bands, band, bands_per_task, TailStrategy::GuardWithIf)
             .reorder(in_strip, in_band, band, bands, strip)
-            .partition(band, Halide::Partition::Never).fuse(bands, strip, task)
+            .partition(band, Halide::Partition::Never)
+            .fuse(bands, strip, task)
             .parallel(task);
     }
 
@@ -87,20 +89,23 @@ private:
             stage.split(in_strip, vector, lane, lanes).vectorize(lane).unroll(vector);
         };
         const auto into_squares = [&](Stage stage) {
-            return stage.split(in_strip, vector, lane, shuffle_lanes).split(in_band, piece, line, lanes).reorder(line, lane, piece, vector);
+            return stage.split(in_strip, vector, lane, shuffle_lanes)
+                .split(in_band, piece, line, lanes)
+                .reorder(line, lane, piece, vector);
         };
         const auto transpose = [&](const Stage &stage) {
             split_into_tasks(stage, args, TailStrategy::ShiftInwards);
             into_squares(stage).vectorize(line).unroll(lane);
         };
-        if (schedule_where(consumer, copies, copy) && schedule_where(consumer, whole && output.features_adjacent, transpose)) {
+        if (schedule_where(consumer, copies, copy) &&
+            schedule_where(consumer, whole && output.features_adjacent, transpose)) {
             split_into_tasks(consumer, args, TailStrategy::GuardWithIf);
             into_squares(consumer);
         }
         // Loaded along samples and stored along features, which Halide turns into shuffles.
         flipped.compute_at(consumer, piece).store_in(Halide::MemoryType::Stack);
         flipped.bound_extent(feature, lanes).bound_extent(sample, shuffle_lanes);
- flipped.reorder(sample, feature).vectorize(sample).unroll(feature);
+        flipped.reorder(sample, feature).vectorize(sample).unroll(feature);
 
         panel.split(sample, vector, lane, lanes, TailStrategy::RoundUp);
         loaded.bound_extent(sample, lanes);
@@ -143,8 +148,8 @@ private:
 
 }  // namespace
 
-Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor, const KernelShape &shape,
-                    const Expr &bands_per_task) {
+Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor,
+                    const KernelShape &shape, const Expr &bands_per_task) {
     const auto stages = std::make_shared<CpuProduct>(w, x, output, processor, shape, bands_per_task);
     return {[stages](const Expr &sample, const Expr &row) { return stages->at(sample, row); },
             [stages](const Func &consumer) { stages->schedule(consumer); }};

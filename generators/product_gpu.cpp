@@ -43,7 +43,8 @@ public:
         // A thread sums four adjacent samples in registers, so that a warp's loads are wide and coalesced.
         // Segments come longest first, so the rows of a warp end together.
         const Var pair("pair");
-        sums.compute_at(consumer, strip).store_in(MemoryType::Global)
+        sums.compute_at(consumer, strip)
+            .store_in(MemoryType::Global)
             .bound(lane, 0, lanes)
             .bound(quad, 0, shape.strip / lanes)
             .bound(row, 0, shape.tile.rows)
@@ -120,7 +121,8 @@ private:
 Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
                     const KernelShape &shape) {
     const auto stages = std::make_shared<GpuProduct>(w, x, output, variant, shape);
-    return {[stages](const Expr &sample, const Expr &row) -> Expr { return stages->result(sample, row); }, [stages](const Func &consumer) { stages->schedule(consumer); }};
+    return {[stages](const Expr &sample, const Expr &row) -> Expr { return stages->result(sample, row); },
+            [stages](const Func &consumer) { stages->schedule(consumer); }};
 }
 
 }  // namespace spillway::sparse::stages

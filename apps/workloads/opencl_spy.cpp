@@ -121,7 +121,8 @@ int32_t clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_
 int32_t clEnqueueReadBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, void *to,
                             uint32_t waits, const void *wait_list, void *event) {
     count_copy();
-    return real<decltype(clEnqueueReadBuffer)>("clEnqueueReadBuffer")(queue, buffer, blocking, offset, size, to, waits, wait_list, event);
+    return real<decltype(clEnqueueReadBuffer)>("clEnqueueReadBuffer")(queue, buffer, blocking, offset, size, to, waits,
+                                                                      wait_list, event);
 }
 
 int32_t clSetKernelArg(void *kernel, uint32_t index, size_t size, const void *value) {

@@ -25,7 +25,8 @@ std::vector<int> draw_subset(int count, double probability, std::mt19937 &random
 
 }  // namespace
 
-sparse::Pattern uneven_pattern(int rows, int columns, double density, unsigned seed, sparse::Block block, double spread) {
+sparse::Pattern uneven_pattern(int rows, int columns, double density, unsigned seed, sparse::Block block,
+                               double spread) {
     std::mt19937 random(seed);
     std::normal_distribution<double> normal;
     std::vector<int32_t> offsets = {0};
@@ -34,7 +35,8 @@ sparse::Pattern uneven_pattern(int rows, int columns, double density, unsigned s
     for (int row = 0; row < rows; row++) {
         if (row % block.rows == 0) {
             const double weight = std::exp(spread * (normal(random) - spread / 2));  // with a mean of 1
-            kept = draw_subset((columns + block.columns - 1) / block.columns, density >= 1 ? 1 : density * weight, random);
+            kept =
+                draw_subset((columns + block.columns - 1) / block.columns, density >= 1 ? 1 : density * weight, random);
         }
         for (const int each : kept) {
             for (int column = each * block.columns; column < std::min((each + 1) * block.columns, columns); column++) {

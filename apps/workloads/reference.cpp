@@ -26,7 +26,8 @@ void for_each_term(const sparse::Pattern &w, int batch, int groups, Visit visit)
         for (size_t row = 0; row < sides.outputs; row++) {
             const size_t group = row / (sides.outputs / static_cast<size_t>(groups));
             const size_t first_input = sample * sides.inputs + group * static_cast<size_t>(w.columns());
-            for (auto entry = static_cast<size_t>(offsets[row]); entry < static_cast<size_t>(offsets[row + 1]); entry++) {
+            for (auto entry = static_cast<size_t>(offsets[row]); entry < static_cast<size_t>(offsets[row + 1]);
+                 entry++) {
                 visit(entry, first_input + static_cast<size_t>(indices[entry]), sample * sides.outputs + row);
             }
         }
@@ -51,8 +52,9 @@ Sums reference_forward(const sparse::Matrix &w, const std::vector<float> &x, int
 Sums reference_grad_a(const sparse::Matrix &w, const std::vector<float> &dy, int batch, int groups) {
     Sums dx(sides_of(w.pattern(), groups).inputs * static_cast<size_t>(batch));
     const std::vector<float> &values = w.values();
-    for_each_term(w.pattern(), batch, groups,
-                  [&](size_t entry, size_t input, size_t output) { dx[input].add(double{values[entry]} * dy[output]); });
+    for_each_term(w.pattern(), batch, groups, [&](size_t entry, size_t input, size_t output) {
+        dx[input].add(double{values[entry]} * dy[output]);
+    });
     return dx;
 }
 

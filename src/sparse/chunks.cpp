@@ -25,7 +25,8 @@ std::vector<Chunk> order_band(const Tiles &tiles, const std::vector<int32_t> &pa
             band.push_back({partitions[static_cast<size_t>(middle)], row, first, length});
         }
     }
-    std::stable_sort(band.begin(), band.end(), [](const Chunk &a, const Chunk &b) { return a.partition < b.partition; });
+    std::stable_sort(band.begin(), band.end(),
+                     [](const Chunk &a, const Chunk &b) { return a.partition < b.partition; });
     return band;
 }
 

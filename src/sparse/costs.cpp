@@ -1,7 +1,6 @@
 #include "sparse/costs.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include <unistd.h>
 
@@ -64,7 +63,8 @@ double gpu_product_cost(const Tuning &tuning, const Census &census, int batch, L
     const double inputs = sectors(shape.strip, is_staged ? Layout::FeatureMajor : layout);
     const double per_tile = 1 + shape.tile.columns * (inputs + std::ceil(shape.tile.rows / 4.0));
     const double panels = is_staged ? real(divide_up(census.rows, shape.band_rows) * census.columns) * 2 * inputs : 0;
-    return real(divide_up(batch, shape.strip)) * (real(census.tiles) * per_tile + panels) * issue_factor(tuning.variant);
+    return real(divide_up(batch, shape.strip)) * (real(census.tiles) * per_tile + panels) *
+           issue_factor(tuning.variant);
 }
 
 double gpu_dots_cost(const Tuning &tuning, const Census &census, int batch, Layout layout) {
@@ -90,16 +90,14 @@ int product_partition(const Census &census, const KernelShape &shape) {
     return static_cast<int>(std::min<double>(std::max(cached_columns, columns_per_piece), INT32_MAX));
 }
 
-void tune_dots(Tuning &tuning, const Census &census, int batch, bool partitioned) {
+void tune_dots(Tuning &tuning, int batch, bool partitioned) {
     const int lanes = tuning.shape.strip;
     const int64_t vectors = std::max<int64_t>(divide_up(batch, lanes), 1);
-    const int most = getenv("DV") ? atoi(getenv("DV")) : 8;
+    const int most = 8;
     tuning.strip_vectors = static_cast<int>(divide_up(vectors, divide_up(vectors, most)));
     if (partitioned) {
-        tuning.partition_columns = getenv("DP") ? atoi(getenv("DP")) : static_cast<int>(caches().first * 0.6 / (most * lanes * 4));
+        tuning.partition_columns = static_cast<int>(caches().first * 0.6 / (most * lanes * 4));
     }
-    if (getenv("DB")) tuning.shape.band_rows = atoi(getenv("DB"));
-    (void)census;
 }
 
 double product_cost(const Processor &processor, const Tuning &tuning, const Census &census, int batch, Layout layout) {
@@ -122,7 +120,8 @@ double product_cost(const Processor &processor, const Tuning &tuning, const Cens
                             tile.columns * vectors * miss_cycles(width * shape.strip * 4) / tile.rows;
     const double per_piece = 4 + tile.rows * vectors * 1.5;
     const double per_copy = batch < shape.strip ? shape.strip : vectors * copy_cycles;
-    return strips * (real(census.tiles) * per_tile + pieces * per_piece + real(census.rows + census.columns) * per_copy);
+    return strips *
+           (real(census.tiles) * per_tile + pieces * per_piece + real(census.rows + census.columns) * per_copy);
 }
 
 double dots_cost(const Processor &processor, const Tuning &tuning, const Census &census, int batch, Layout layout) {

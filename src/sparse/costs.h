@@ -27,7 +27,7 @@ struct Tuning {
 int product_partition(const Census &census, const KernelShape &shape);
 
 /** Sets the strip, and the partitions if `partitioned`, of a CPU's dots. */
-void tune_dots(Tuning &tuning, const Census &census, int batch, bool partitioned);
+void tune_dots(Tuning &tuning, int batch, bool partitioned);
 
 /** In cycles of one core, or on a GPU in sectors moved. */
 // @{

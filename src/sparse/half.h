@@ -32,7 +32,8 @@ inline float from_float16(uint16_t bits) {
     const int fraction = bits & 0x3FF;
     float magnitude = fraction == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
     if (exponent < 0x1F) {
-        magnitude = std::ldexp(static_cast<float>(exponent > 0 ? fraction + 0x400 : fraction), std::max(exponent, 1) - 25);
+        magnitude =
+            std::ldexp(static_cast<float>(exponent > 0 ? fraction + 0x400 : fraction), std::max(exponent, 1) - 25);
     }
     return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }

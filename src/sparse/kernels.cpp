@@ -16,6 +16,10 @@
 #include "kernel_table.inc"
 #undef SPILLWAY_KERNEL
 
+// Halide's runtime would release its programs at exit, when the driver's own state may already be gone.
+extern "C" __attribute__((visibility("hidden"))) void halide_opencl_cleanup() {}
+extern "C" __attribute__((visibility("hidden"))) void halide_cuda_cleanup() {}
+
 namespace spillway::sparse {
 namespace {
 

@@ -77,9 +77,11 @@ Scratch scratch_of(const Choice &choice, int batch) {
     if (is_gpu(choice)) {
         constexpr int64_t block_threads = 128;
         const int64_t split = shape.strip / gpu_processor.lanes;
-        return {word * block_threads * dots_per_chunk(choice) + slot_slack, divide_up(most_chunks * split, block_threads)};
+        return {word * block_threads * dots_per_chunk(choice) + slot_slack,
+                divide_up(most_chunks * split, block_threads)};
     }
-    const int64_t panels = (census.rows + census.columns + 2 * panel_overhang) * choice.tuning.strip_vectors * shape.strip;
+    const int64_t panels =
+        (census.rows + census.columns + 2 * panel_overhang) * choice.tuning.strip_vectors * shape.strip;
     return {word * (panels + most_chunks * dots_per_chunk(choice)) + slot_slack, threads_worth_using(choice)};
 }
 
@@ -116,7 +118,8 @@ void PackedProduct::refresh(const Matrix &matrix, const Choice &choice) {
     }
 }
 
-void PackedProduct::run(const Choice &choice, halide_buffer_t *x, halide_buffer_t *bias, bool relu, halide_buffer_t *y) {
+void PackedProduct::run(const Choice &choice, halide_buffer_t *x, halide_buffer_t *bias, bool relu,
+                        halide_buffer_t *y) {
     const int64_t strips = divide_up(x->dim[0].extent, choice.tuning.shape.strip);
     const int threads = threads_worth_using(choice);
     const ThreadLimit limit(threads);
@@ -149,8 +152,8 @@ void PackedDots::run(const Choice &choice, halide_buffer_t *x, halide_buffer_t *
         run_kernel(*choice.kernel, fields.raw_buffer(), x, dy, origin.row, origin.column, origins.raw_buffer(),
                    tasks.rows, tasks.columns, choice.tuning.strip_vectors, by_task.get());
     }
-    run_kernel(find_kernel(Kind::Gather, choice.kernel->back_end, Type::Float32), places.raw_buffer(), dots.raw_buffer(),
-               add, dw);
+    run_kernel(find_kernel(Kind::Gather, choice.kernel->back_end, Type::Float32), places.raw_buffer(),
+               dots.raw_buffer(), add, dw);
 }
 
 }  // namespace spillway::sparse

@@ -38,7 +38,8 @@ Packed &Passes::packed_for(const Choice &choice, Copies<Packed> &copies) {
     while (copies.size() > kept) {
         copies.pop_back();
     }
-    copies.emplace_front(std::piecewise_construct, std::tuple(choice.packing()), std::forward_as_tuple(pattern, choice));
+    copies.emplace_front(std::piecewise_construct, std::tuple(choice.packing()),
+                         std::forward_as_tuple(pattern, choice));
     return copies.front().second;
 }
 
@@ -67,7 +68,8 @@ void Passes::within_budget(const Choice &choice, int batch, const std::function<
     });
 }
 
-void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const Tensor &x, const Epilogue &epilogue, Tensor &y) {
+void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const Tensor &x, const Epilogue &epilogue,
+                      Tensor &y) {
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);

@@ -14,7 +14,8 @@ public:
     Passes(const Pattern &weights, const LayerOptions &chosen, BackEnd device);
 
     /** Forward or gradA. */
-    void multiply(Pass pass, Schedule forced, const Matrix &weights, const Tensor &x, const Epilogue &epilogue, Tensor &y);
+    void multiply(Pass pass, Schedule forced, const Matrix &weights, const Tensor &x, const Epilogue &epilogue,
+                  Tensor &y);
 
     void grad_w(Schedule forced, const Tensor &x, const Tensor &dy, PackedDots::Origin origin, Matrix &dw, Write write);
 

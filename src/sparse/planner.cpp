@@ -36,7 +36,8 @@ void Planner::add_candidates(const Request &request, Choice choice, std::vector<
     const auto add = [&](Schedule elementwise) {
         const bool is_tiled = choice.tiling.tile.rows > 1 || choice.tiling.tile.columns > 1;
         choice.schedule = choice.tiling.dense ? Schedule::Dense : is_tiled ? Schedule::Blocks : elementwise;
-        choice.cost = (is_dots ? dots_cost : product_cost)(processor, tuning, choice.census, request.batch, request.layout);
+        choice.cost =
+            (is_dots ? dots_cost : product_cost)(processor, tuning, choice.census, request.batch, request.layout);
         found.push_back(choice);
     };
     if (tuning.variant == Variant::Lanes || tuning.variant == Variant::Staged) {
@@ -45,9 +46,9 @@ void Planner::add_candidates(const Request &request, Choice choice, std::vector<
         add(Schedule::Rows);
     } else if (is_dots) {
         add(Schedule::Rows);  // one vector at a time, for the least scratch
-        tune_dots(tuning, choice.census, request.batch, false);
+        tune_dots(tuning, request.batch, false);
         add(Schedule::Rows);
-        tune_dots(tuning, choice.census, request.batch, true);
+        tune_dots(tuning, request.batch, true);
         add(Schedule::Partitions);
     } else {
         add(Schedule::Rows);

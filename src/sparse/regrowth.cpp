@@ -37,8 +37,8 @@ Tensor resident(const Tensor &tensor, BackEnd back_end) {
         return tensor;
     }
     const RawBuffer &buffer = contents.buffer;
-    Tensor held = Tensor::view(static_cast<const void *>(buffer.data()), tensor.type(), tensor.batch(), tensor.features(),
-                               buffer.dim(0).stride(), buffer.dim(1).stride());
+    Tensor held = Tensor::view(static_cast<const void *>(buffer.data()), tensor.type(), tensor.batch(),
+                               tensor.features(), buffer.dim(0).stride(), buffer.dim(1).stride());
     Access::of(held).is_view = false;
     Access::of(held).buffer.set_host_dirty();
     return held;
@@ -64,8 +64,8 @@ void visit_dense_gradient(const Tensor &x, const Tensor &dy, const LayerOptions 
     for (int group = 0; group < options.groups; group++) {
         for (int row = 0; row < rows; row += side) {
             for (int column = 0; column < columns; column += side) {
-                passes.grad_w(Schedule::Automatic, inputs, gradients, {group * rows + row, group * columns + column}, sums,
-                              Write::Replace);
+                passes.grad_w(Schedule::Automatic, inputs, gradients, {group * rows + row, group * columns + column},
+                              sums, Write::Replace);
                 tile.rows = std::min(side, rows - row);
                 tile.columns = std::min(side, columns - column);
                 tile.values.clear();
@@ -79,7 +79,8 @@ void visit_dense_gradient(const Tensor &x, const Tensor &dy, const LayerOptions 
     }
 }
 
-LargestEntries::LargestEntries(const Pattern &excluded, int count) : pattern(excluded), wanted(static_cast<size_t>(count)) {
+LargestEntries::LargestEntries(const Pattern &excluded, int count)
+    : pattern(excluded), wanted(static_cast<size_t>(count)) {
     if (count < 0) {
         throw Error("the number of entries can't be " + std::to_string(count));
     }

@@ -152,7 +152,8 @@ Segments pack_segments(const Tiles &tiles, const SegmentFormat &format) {
     for (const std::vector<Run> &runs : bands.runs) {
         std::vector<bool> is_started(static_cast<size_t>(shape.band_rows));
         for (int index = 0; index < packed.per_band; index++) {
-            const Run run = static_cast<size_t>(index) < runs.size() ? runs[static_cast<size_t>(index)] : Run{nullptr, 0};
+            const Run run =
+                static_cast<size_t>(index) < runs.size() ? runs[static_cast<size_t>(index)] : Run{nullptr, 0};
             int32_t *fields = band_fields + index * field_count;
             if (run.count > 0) {
                 fields[segment::first_step] = step;

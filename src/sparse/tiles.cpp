@@ -84,7 +84,8 @@ Tiles merge(const Tiles &elements, const Tiling &tiling) {
                     holder++;
                 }
                 const int64_t within = int64_t{column - first_columns[holder]} * tile.rows + (row - first);
-                tiles.entries[static_cast<size_t>(holder * area + within)] = elements.entries[static_cast<size_t>(entry)];
+                tiles.entries[static_cast<size_t>(holder * area + within)] =
+                    elements.entries[static_cast<size_t>(entry)];
             }
         }
     }

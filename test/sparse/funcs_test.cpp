@@ -1,5 +1,7 @@
 // The passes as stages of a user's JIT pipeline.
 
+#include <sstream>
+
 #include <spillway/sparse/funcs.h>
 
 #include "sparse/layer_case.h"
@@ -18,7 +20,8 @@ Halide::Target target_of(Device device) {
 }
 
 Buffer<float> empty_buffer(int batch, int features, Layout layout) {
-    return layout == Layout::FeatureMajor ? Buffer<float>(batch, features) : Buffer<float>({batch, features}, {1, 0});
+    return layout == Layout::FeatureMajor ? Buffer<float>(batch, features)
+                                          : Buffer<float>(features, batch).transposed(0, 1);
 }
 
 Buffer<float> random_buffer(int batch, int features, Layout layout, unsigned seed) {
@@ -58,6 +61,26 @@ private:
     int &count;
 };
 
+/** For each loop over a segment's steps, whether its body still tests the step. */
+class FindStepGuards : public Halide::Internal::IRMutator {
+public:
+    explicit FindStepGuards(std::vector<bool> &found) : is_guarded(found) {}
+
+private:
+    using IRMutator::visit;
+
+    Halide::Internal::Stmt visit(const Halide::Internal::For *loop) override {
+        if (Halide::Internal::ends_with(loop->name, "step$y")) {
+            std::ostringstream body;
+            body << loop->body;
+            is_guarded.push_back(body.str().find("if (") != std::string::npos);
+        }
+        return IRMutator::visit(loop);
+    }
+
+    std::vector<bool> &is_guarded;
+};
+
 void expect_right_as_weights_change(const Halide::Target &target, const FuncsOptions &options, int rows, int columns) {
     const Layout layout = options.layout;
     LayerFuncs layer(Matrix(uneven_pattern(rows, columns, 0.5, 1)), target, options);
@@ -85,7 +108,8 @@ void expect_right_as_weights_change(const Halide::Target &target, const FuncsOpt
         EXPECT_LT(worst_error(reference_forward(w, inputs, samples, options.groups), batch_major(y)), 1);
         EXPECT_LT(worst_error(reference_grad_a(w, gradients, samples, options.groups), batch_major(dx)), 1);
         EXPECT_LT(worst_error(reference_grad_w(w.pattern(), inputs, gradients, samples, options.groups),
-                              {dw.data(), dw.data() + w.pattern().nonzeros()}), 1);
+                              {dw.data(), dw.data() + w.pattern().nonzeros()}),
+                  1);
     }
     EXPECT_EQ(lowerings, 1);
 }
@@ -112,9 +136,10 @@ TEST_P(Funcs, FuseWithTheStagesAroundThem) {
     Buffer<float> bias(50);
     bias.for_each_element([&](int output) { bias(output) = static_cast<float>(output); });
     bias.set_host_dirty();
-    const Func hidden = LayerFuncs(first, target).forward(pixels, batch, [&](const Expr &sum, const Var &, const Var &output) {
-        return max(sum + bias(output), 0);
-    });
+    const Func hidden =
+        LayerFuncs(first, target).forward(pixels, batch, [&](const Expr &sum, const Var &, const Var &output) {
+            return max(sum + bias(output), 0);
+        });
     Func out = LayerFuncs(second, target).forward(hidden, batch);
     enable(out);
 
@@ -124,13 +149,25 @@ TEST_P(Funcs, FuseWithTheStagesAroundThem) {
     }
     std::vector<float> activations;
     for (const Sum &sum : reference_forward(first, x, batch)) {
-        activations.push_back(static_cast<float>(std::max(sum.value + static_cast<double>(activations.size() % 50), 0.0)));
+        activations.push_back(
+            static_cast<float>(std::max(sum.value + static_cast<double>(activations.size() % 50), 0.0)));
     }
     const Sums expected = reference_forward(second, activations, batch);
     const std::vector<float> found = batch_major(out.realize({batch, 20}, target));
     for (size_t i = 0; i < found.size(); i++) {
         ASSERT_NEAR(found[i], expected[i].value, 2e-3) << i;  // of sums in the hundreds
     }
+}
+
+// A guard would still be right, but would make every row take as long as all of W.
+TEST_P(Funcs, EndEachLoopWithItsRow) {
+    const Halide::Target target = target_of(GetParam());
+    Func out = LayerFuncs(Matrix(uneven_pattern(50, 30, 0.3, 1)), target).forward(image_in(Layout::FeatureMajor), 64);
+    std::vector<bool> is_guarded;
+    out.add_custom_lowering_pass(new FindStepGuards(is_guarded));
+    enable(out);
+    out.compile_to_module(out.infer_arguments(), "forward", target);
+    EXPECT_THAT(is_guarded, testing::AllOf(testing::Not(testing::IsEmpty()), testing::Each(false)));
 }
 
 TEST(FuncsArguments, AreChecked) {

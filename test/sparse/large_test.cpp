@@ -28,7 +28,9 @@ TEST(LargeLayer, IsRightInBoundedMemory) {
 
     // A sample at a time, so that the reference takes little memory itself.
     for (size_t first = 0; first < elements; first += side) {
-        const auto sample = [&](const std::vector<float> &all) { return std::vector<float>(&all[first], &all[first] + side); };
+        const auto sample = [&](const std::vector<float> &all) {
+            return std::vector<float>(&all[first], &all[first] + side);
+        };
         ASSERT_LT(worst_error(reference_forward(layer.weights(), sample(x), 1), sample(y)), 1);
         ASSERT_LT(worst_error(reference_grad_a(layer.weights(), sample(dy), 1), sample(dx)), 1);
     }

@@ -52,9 +52,9 @@ void expect_right(const LayerCase &layer_case, bool every_schedule) {
     const Activations dy(batch, layer.outputs(), options.type, layer_case.inputs, 3);
     for (const Pass pass : all_passes) {
         const Sums expected = pass == Pass::Forward ? reference_forward(w, x.tensor.values(), batch, options.groups)
-                              : pass == Pass::GradA
-                                  ? reference_grad_a(w, dy.tensor.values(), batch, options.groups)
-                                  : reference_grad_w(w.pattern(), x.tensor.values(), dy.tensor.values(), batch, options.groups);
+                              : pass == Pass::GradA ? reference_grad_a(w, dy.tensor.values(), batch, options.groups)
+                                                    : reference_grad_w(w.pattern(), x.tensor.values(),
+                                                                       dy.tensor.values(), batch, options.groups);
         for (const Schedule schedule : every_schedule ? layer.schedules(pass) : std::vector{Schedule::Automatic}) {
             SCOPED_TRACE(testing::Message() << pass << " under " << schedule);
             layer.force(pass, schedule);
@@ -78,7 +78,8 @@ void expect_right(const LayerCase &layer_case, bool every_schedule) {
 }
 
 Tensor random_tensor(int batch, int features, unsigned seed, Type type, Layout layout) {
-    return Activations(batch, features, type, layout == Layout::BatchMajor ? Memory::BatchMajor : Memory::FeatureMajor, seed)
+    return Activations(batch, features, type, layout == Layout::BatchMajor ? Memory::BatchMajor : Memory::FeatureMajor,
+                       seed)
         .tensor;
 }
 

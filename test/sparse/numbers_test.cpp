@@ -36,7 +36,8 @@ TEST(Threads, ChangeNoBit) {
     LayerOptions options;
     options.block = {4, 4};
     const Matrix w = random_matrix(uneven_pattern(1100, 700, 0.15, 1, options.block), 2);
-    for (const auto &[batch, layout] : {std::pair{1, Layout::BatchMajor}, {45, Layout::BatchMajor}, {300, Layout::FeatureMajor}}) {
+    for (const auto &[batch, layout] :
+         {std::pair{1, Layout::BatchMajor}, {45, Layout::BatchMajor}, {300, Layout::FeatureMajor}}) {
         const Tensor x = random_tensor(batch, 700, 3, Type::Float32, layout);
         const Tensor dy = random_tensor(batch, 1100, 4, Type::Float32, layout);
         for (const Pass pass : all_passes) {
@@ -50,7 +51,8 @@ TEST(Threads, ChangeNoBit) {
                     layer.force(pass, schedule);
                     const std::vector<uint32_t> bits = bits_of(run_pass(layer, pass, x, dy, layout));
                     first = threads == 1 ? bits : first;
-                    EXPECT_TRUE(bits == first) << pass << ", " << schedule << ", batch " << batch << ", " << threads << " threads";
+                    EXPECT_TRUE(bits == first)
+                        << pass << ", " << schedule << ", batch " << batch << ", " << threads << " threads";
                 }
             }
         }
@@ -70,19 +72,25 @@ void plant_non_finite_values(Tensor &tensor) {
 SPILLWAY_ON_EACH_DEVICE(Numbers);
 
 TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
-    for (const auto &[type, block, groups] : {std::tuple{Type::Float32, 1, 1}, {Type::Float32, 4, 1}, {Type::Float32, 16, 1},
-                                              {Type::Float32, 4, 2}, {Type::Float16, 1, 1}, {Type::BFloat16, 1, 3}}) {
+    for (const auto &[type, block, groups] : {std::tuple{Type::Float32, 1, 1},
+                                              {Type::Float32, 4, 1},
+                                              {Type::Float32, 16, 1},
+                                              {Type::Float32, 4, 2},
+                                              {Type::Float16, 1, 1},
+                                              {Type::BFloat16, 1, 3}}) {
         LayerOptions options = on(GetParam());
         options.type = type;
         options.block = {block, block};
         options.groups = groups;
         options.allow_dense = false;
-        const Pattern pattern = uneven_pattern(groups == 1 ? 277 : 48 * groups, 85 - groups / 2, 0.15, 1, options.block);
+        const Pattern pattern =
+            uneven_pattern(groups == 1 ? 277 : 48 * groups, 85 - groups / 2, 0.15, 1, options.block);
         Tensor values = random_tensor(1, pattern.nonzeros(), 2, type);
         plant_non_finite_values(values);
         const Matrix w(pattern, values.values());
         Layer layer(w, options);
-        for (const auto &[batch, layout] : {std::pair{3, Layout::BatchMajor}, {37, Layout::BatchMajor}, {36, Layout::FeatureMajor}}) {
+        for (const auto &[batch, layout] :
+             {std::pair{3, Layout::BatchMajor}, {37, Layout::BatchMajor}, {36, Layout::FeatureMajor}}) {
             Tensor x = random_tensor(batch, layer.inputs(), 3, type, layout);
             Tensor dy = random_tensor(batch, layer.outputs(), 4, type, layout);
             plant_non_finite_values(x);
@@ -94,7 +102,8 @@ TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
                 for (const Schedule schedule : layer.schedules(pass)) {
                     layer.force(pass, schedule);
                     EXPECT_LT(worst_error(expected.at(static_cast<size_t>(pass)), run_pass(layer, pass, x, dy, layout),
-                                          pass == Pass::GradW ? Type::Float32 : type), 1)
+                                          pass == Pass::GradW ? Type::Float32 : type),
+                              1)
                         << pass << ", " << schedule << ", batch " << batch << ", block " << block;
                 }
             }
@@ -125,7 +134,8 @@ TEST_P(Numbers, ReluKeepsNanAndInf) {
 TEST(Types, RoundToTheNearestEven) {
     Tensor half(1, 9, Type::Float16);
     half.assign({1 + 0x1p-11F, 1 + 0x3p-11F, 65519, 65520, 0x1p-24F, 0x1p-25F, 0x3p-25F, -0x1.ffep-15F, std::nanf("")});
-    EXPECT_THAT(half.values(), testing::ElementsAre(1, 1 + 0x1p-9F, 65504, infinity, 0x1p-24F, 0, 0x1p-23F, -0x1p-14F, testing::IsNan()));
+    EXPECT_THAT(half.values(), testing::ElementsAre(1, 1 + 0x1p-9F, 65504, infinity, 0x1p-24F, 0, 0x1p-23F, -0x1p-14F,
+                                                    testing::IsNan()));
     Tensor brain(1, 4, Type::BFloat16);
     brain.assign({1 + 0x1p-8F, 1 + 0x3p-8F, -0x1.ffp127F, std::nanf("")});
     EXPECT_THAT(brain.values(), testing::ElementsAre(1, 1 + 0x1p-6F, -infinity, testing::IsNan()));

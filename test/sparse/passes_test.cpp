@@ -29,7 +29,8 @@ LayerCase random_case(Device device, unsigned seed, int largest) {
     const auto size = [&](int limit) { return 1 + static_cast<int>(random() % static_cast<unsigned>(limit)); };
     LayerOptions options = on(device);
     options.type = pick(std::vector{Type::Float32, Type::Float32, Type::Float32, Type::Float16, Type::BFloat16});
-    options.block = pick(std::vector<Block>{{1, 1}, {1, 1}, {1, 1}, {4, 4}, {8, 8}, {16, 16}, {1, 4}, {4, 1}, {3, 5}, {32, 4}});
+    options.block =
+        pick(std::vector<Block>{{1, 1}, {1, 1}, {1, 1}, {4, 4}, {8, 8}, {16, 16}, {1, 4}, {4, 1}, {3, 5}, {32, 4}});
     options.groups = pick(std::vector{1, 1, 1, 2, 3});
     const auto side = [&](int block) {
         const int any = size(pick(std::vector{4, 40, largest / options.groups}));
@@ -39,10 +40,11 @@ LayerCase random_case(Device device, unsigned seed, int largest) {
     const int columns = side(options.block.columns);
     const double density = pick(std::vector{0.0, 0.002, 0.02, 0.1, 0.1, 0.3, 0.7, 1.0});
     const Block drawn = random() % 4 == 0 ? Block{} : options.block;  // a layer takes partial blocks too
-    const Pattern pattern = uneven_pattern(rows * options.groups, columns, density, seed, drawn, pick(std::vector{0.0, 0.9, 2.0}));
+    const Pattern pattern =
+        uneven_pattern(rows * options.groups, columns, density, seed, drawn, pick(std::vector{0.0, 0.9, 2.0}));
     const int batch = pick(std::vector{1, size(8), size(40), 4 * size(largest / 20), size(largest / 4)});
-    const std::vector memories = {Memory::BatchMajor, Memory::FeatureMajor, Memory::FeatureMajor, Memory::PaddedRows,
-                                  Memory::PaddedColumns, Memory::Scattered};
+    const std::vector memories = {Memory::BatchMajor, Memory::FeatureMajor,  Memory::FeatureMajor,
+                                  Memory::PaddedRows, Memory::PaddedColumns, Memory::Scattered};
     return {pattern, batch, options, pick(memories), pick(memories)};
 }
 
@@ -55,8 +57,8 @@ TEST_P(Passes, AreRightOnRandomLayers) {
         const LayerCase drawn = random_case(GetParam(), static_cast<unsigned>(seed), setting("SPILLWAY_LARGEST", 600));
         const char *cpu = seed % 3 == 0 ? "baseline" : seed % 3 == 1 ? "avx2" : "avx512";
         const CpuLimit limit(cpu);
-        SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << drawn.pattern.rows() << "x" << drawn.pattern.columns()
-                                        << ", batch " << drawn.batch << ", at most " << cpu);
+        SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << drawn.pattern.rows() << "x"
+                                        << drawn.pattern.columns() << ", batch " << drawn.batch << ", at most " << cpu);
         EXPECT_NO_THROW(expect_right(drawn, true));
     }
 }

@@ -13,7 +13,8 @@ SPILLWAY_ON_EACH_DEVICE(Training);
 TEST_P(Training, BiasAndReluHaveTheirGradients) {
     constexpr size_t outputs = 70;
     for (const Type type : {Type::Float32, Type::Float16, Type::BFloat16}) {
-        for (const auto &[batch, layout] : {std::pair{1, Layout::BatchMajor}, {37, Layout::BatchMajor}, {260, Layout::FeatureMajor}}) {
+        for (const auto &[batch, layout] :
+             {std::pair{1, Layout::BatchMajor}, {37, Layout::BatchMajor}, {260, Layout::FeatureMajor}}) {
             LayerOptions options = on(GetParam());
             options.type = type;
             const Pattern pattern = uneven_pattern(outputs, 20, 0.3, 1);
@@ -170,10 +171,12 @@ TEST_P(Training, TheLargestGradientsAreThoseOfBruteForce) {
         Tensor dy = random_tensor(9, layer.outputs(), 3);
         for (Tensor *tensor : {&x, &dy}) {
             std::vector<float> values = tensor->values();
-            std::transform(values.begin(), values.end(), values.begin(), [](float value) { return std::round(value * 3); });
+            std::transform(values.begin(), values.end(), values.begin(),
+                           [](float value) { return std::round(value * 3); });
             tensor->assign(values);
         }
-        const Sums all = reference_grad_w(uneven_pattern(rows * groups, columns, 1, 1), x.values(), dy.values(), 9, groups);
+        const Sums all =
+            reference_grad_w(uneven_pattern(rows * groups, columns, 1, 1), x.values(), dy.values(), 9, groups);
 
         std::vector<float> assembled(all.size());
         size_t visited = 0;
@@ -194,8 +197,9 @@ TEST_P(Training, TheLargestGradientsAreThoseOfBruteForce) {
                 ranked.emplace_back(i / columns, i % columns, all[i].value);
             }
         }
-        std::stable_sort(ranked.begin(), ranked.end(),
-                         [](const auto &a, const auto &b) { return std::abs(std::get<2>(a)) > std::abs(std::get<2>(b)); });
+        std::stable_sort(ranked.begin(), ranked.end(), [](const auto &a, const auto &b) {
+            return std::abs(std::get<2>(a)) > std::abs(std::get<2>(b));
+        });
         for (const int count : {0, 1, 500, INT32_MAX}) {
             const Coo largest = layer.largest_gradients(x, dy, count);
             ASSERT_EQ(largest.values.size(), std::min<size_t>(count, ranked.size()));
