@@ -68,6 +68,10 @@ Expr rectify(const Expr &value, const Expr &enabled) {
     return reinterpret<float>(select(bits <= select(enabled, negative_infinity, INT32_MIN), 0, bits));
 }
 
+Expr unless_zero(const Expr &factor, const Expr &value) {
+    return reinterpret<float>(reinterpret<int32_t>(value) & select(factor == 0, 0, -1));
+}
+
 Expr is_cut_off(const Expr &stored, Type type) {
     // Unsigned throughout, since Halide takes a cast from uint32 to int32 never to wrap.
     const Halide::Type word = Halide::UInt(stored.type().bits());

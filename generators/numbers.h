@@ -21,6 +21,9 @@ Expr narrow(const Expr &value, Type type, const Halide::Target &target);
 /** max(value, 0) if `enabled`, and else the value. NaN stays. */
 Expr rectify(const Expr &value, const Expr &enabled);
 
+/** `value`, or 0 if `factor` is, so that their product drops Inf and NaN. */
+Expr unless_zero(const Expr &factor, const Expr &value);
+
 /** Whether a stored value is at most 0, which is false of NaN. */
 Expr is_cut_off(const Expr &stored, Type type);
 

@@ -33,7 +33,7 @@ bool schedule_where(Stage stage, const Expr &condition, const std::function<void
     return true;
 }
 
-void schedule_panel(Func panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
+void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
                     const Strides &strides, const Expr &whole) {
     constexpr int line_floats = 16;
     const Var line("line");

@@ -50,7 +50,7 @@ bool schedule_where(Halide::Stage stage, const Expr &condition, const std::funct
 /** Schedules the copy from `loaded` to `panel` on a CPU. The panel's vectors run along `lane`, and
  * `vector` counts them. `whole` says that no vector passes the end of the batch. `loaded` must
  * be bounded to one vector. */
-void schedule_panel(Func panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
+void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
                     const Strides &strides, const Expr &whole);
 
 Processor processor_of(const Halide::Target &target);

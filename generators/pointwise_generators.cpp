@@ -82,7 +82,8 @@ public:
         const Var sample("sample");
         const Var feature("feature");
         combined(sample, feature) = Halide::undef<float>();
-        combined(sample, feature) = keep * combined(sample, feature) + scale * source(sample, feature);
+        combined(sample, feature) =
+            keep * unless_zero(keep, combined(sample, feature)) + scale * source(sample, feature);
         spread(combined.update(), sample, feature, {allow_strides(source), allow_strides(combined)}, processor());
     }
 };

@@ -47,7 +47,7 @@ public:
         return select(copies, in_place(its_sample, its_row), flipped(its_row, its_sample));
     }
 
-    void schedule(Func consumer) {
+    void schedule(const Func &consumer) {
         panel.compute_at(consumer, task).store_in(MemoryType::Global);
         sums.compute_at(consumer, band).store_in(MemoryType::Global);
         partial.compute_at(sums, visit.z).store_in(Halide::MemoryType::Register);
@@ -78,7 +78,7 @@ private:
             .parallel(task);
     }
 
-    void schedule_across_samples(Func consumer) {
+    void schedule_across_samples(const Func &consumer) {
         const Var lane("lane");
         const Var vector("vector");
         const Var line("line");

@@ -57,7 +57,8 @@ Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros) 
         for (const Chunk &chunk : order_band(tiles, partitions, ways, first_row, end_row)) {
             *fields++ = chunk.row * height;
             for (int way = 0; way < ways; way++) {
-                *fields++ = tiles.first_columns[static_cast<size_t>(chunk.first + std::min(way, chunk.length - 1))];
+                const int32_t tile = chunk.first + std::min(way, chunk.length - 1);
+                *fields++ = tiles.first_columns[static_cast<size_t>(tile)];
             }
             const int32_t *entries = tiles.entries.data() + int64_t{chunk.first} * height;
             for (int way = 0; way < chunk.length; way++) {

@@ -165,6 +165,12 @@ uint64_t allocate_on_device(RawBuffer &buffer, BackEnd back_end) {
                                        : halide_cuda_get_device_ptr(nullptr, buffer);
 }
 
+void wait_for_device(BackEnd back_end) {
+    if (const halide_device_interface_t *device = device_interface(back_end)) {
+        check_result(halide_device_sync_global(nullptr, device));
+    }
+}
+
 int thread_count() {
     start_runtime();
     return chosen_threads;

@@ -45,6 +45,8 @@ const halide_device_interface_t *device_interface(BackEnd back_end);
 /** Allocates a buffer on a GPU, and returns its cl_mem or CUdeviceptr. */
 uint64_t allocate_on_device(RawBuffer &buffer, BackEnd back_end);
 
+void wait_for_device(BackEnd back_end);
+
 int thread_count();
 
 /** While it lives, this thread's kernels use no other thread if `threads` is 1. */

@@ -1,6 +1,7 @@
 #include <spillway/sparse/layer.h>
 
 #include <sstream>
+#include <utility>
 
 #include "sparse/checks.h"
 #include "sparse/passes.h"
@@ -12,25 +13,26 @@ namespace spillway::sparse {
 struct Layer::Contents {
     Contents(Matrix matrix, const LayerOptions &chosen)
         : weights(std::move(matrix)), options(chosen), back_end(open_back_end(options.device)) {
-        passes();
+        check_options(weights.pattern(), options);
+        latest = std::make_unique<Passes>(weights.pattern(), options, back_end);
     }
 
     /** For the pattern that the weights have now. */
     Passes &passes() {
-        if (!latest || latest->pattern != weights.pattern()) {
-            check_options(weights.pattern(), options);
+        if (latest->pattern != weights.pattern()) {
+            check_same_shape(latest->pattern, weights.pattern());
             latest = std::make_unique<Passes>(weights.pattern(), options, back_end);
         }
         latest->pattern = weights.pattern();  // so that the next comparison is of pointers
         return *latest;
     }
 
-    int inputs() {
-        return passes().pattern.columns() * options.groups;
+    int inputs() const {
+        return latest->pattern.columns() * options.groups;
     }
 
-    int outputs() {
-        return passes().pattern.rows();
+    int outputs() const {
+        return latest->pattern.rows();
     }
 
     Schedule &forced(Pass pass) {
@@ -56,31 +58,38 @@ Layer::Layer(Layer &&other) noexcept = default;
 Layer &Layer::operator=(Layer &&other) noexcept = default;
 Layer::~Layer() = default;
 
+Layer::Contents &Layer::self() const {
+    if (!contents) {
+        throw Error("the layer has been moved from");
+    }
+    return *contents;
+}
+
 int Layer::inputs() const {
-    return contents->inputs();
+    return self().inputs();
 }
 
 int Layer::outputs() const {
-    return contents->outputs();
+    return self().outputs();
 }
 
 Matrix &Layer::weights() {
-    return contents->weights;
+    return self().weights;
 }
 
 const Matrix &Layer::weights() const {
-    return contents->weights;
+    return self().weights;
 }
 
 PatternChange Layer::change_pattern(const Pattern &pattern) {
-    PatternChange change(contents->weights.pattern(), pattern);
-    contents->weights = change.carry(contents->weights);
-    contents->passes();
+    PatternChange change(self().weights.pattern(), pattern);
+    self().weights = change.carry(self().weights);
+    self().passes();
     return change;
 }
 
 void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue) {
-    const LayerOptions &options = contents->options;
+    const LayerOptions &options = self().options;
     check_input("X", x, x.batch(), inputs(), options.type, options.device);
     check_output("Y", y, x.batch(), outputs(), options.type, options.device);
     check_apart("X", x, "Y", y);
@@ -89,32 +98,32 @@ void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue) {
         check_adjacent("the bias", *epilogue.bias);
         check_apart("the bias", *epilogue.bias, "Y", y);
     }
-    contents->passes().multiply(Pass::Forward, contents->forced(Pass::Forward), contents->weights, x, epilogue, y);
+    self().passes().multiply(Pass::Forward, self().forced(Pass::Forward), self().weights, x, epilogue, y);
 }
 
 void Layer::grad_a(const Tensor &dy, Tensor &dx) {
-    const LayerOptions &options = contents->options;
+    const LayerOptions &options = self().options;
     check_input("dY", dy, dy.batch(), outputs(), options.type, options.device);
     check_output("dX", dx, dy.batch(), inputs(), options.type, options.device);
     check_apart("dY", dy, "dX", dx);
-    contents->passes().multiply(Pass::GradA, contents->forced(Pass::GradA), contents->weights, dy, {}, dx);
+    self().passes().multiply(Pass::GradA, self().forced(Pass::GradA), self().weights, dy, {}, dx);
 }
 
 void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write) {
-    contents->check_activations(x, dy);
-    check_pattern("dW", dw, contents->weights.pattern());
-    contents->passes().grad_w(contents->forced(Pass::GradW), x, dy, {}, dw, write);
+    self().check_activations(x, dy);
+    check_pattern("dW", dw, self().weights.pattern());
+    self().passes().grad_w(self().forced(Pass::GradW), x, dy, {}, dw, write);
 }
 
 void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz) {
-    const LayerOptions &options = contents->options;
+    const LayerOptions &options = self().options;
     check_input("Y", y, y.batch(), outputs(), options.type, options.device);
     check_input("dY", dy, y.batch(), outputs(), options.type, options.device);
     check_output("dZ", dz, y.batch(), outputs(), options.type, options.device);
     check_same_or_apart("Y", y, "dZ", dz);
     check_same_or_apart("dY", dy, "dZ", dz);
     if (y.batch() > 0 && outputs() > 0) {
-        const BackEnd back_end = contents->back_end;
+        const BackEnd back_end = self().back_end;
         const bool in_place = &Access::of(dz) == &Access::of(dy) || &Access::of(dz) == &Access::of(y);
         run_kernel(find_kernel(Kind::GradRelu, back_end, options.type), to_read(y, back_end), to_read(dy, back_end),
                    to_write(dz, back_end, in_place ? Write::Add : Write::Replace));
@@ -123,13 +132,13 @@ void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz) {
 }
 
 void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write) {
-    const LayerOptions &options = contents->options;
+    const LayerOptions &options = self().options;
     check_input("dY", dy, dy.batch(), outputs(), options.type, options.device);
     check_output("the bias's gradient", dbias, 1, outputs(), Type::Float32, options.device);
     check_adjacent("the bias's gradient", dbias);
     check_apart("dY", dy, "the bias's gradient", dbias);
     if (dy.batch() > 0 && outputs() > 0) {
-        const BackEnd back_end = contents->back_end;
+        const BackEnd back_end = self().back_end;
         run_kernel(find_kernel(Kind::GradBias, back_end, options.type), to_read(dy, back_end), write == Write::Add,
                    Reshaped(to_write(dbias, back_end, write), {outputs()}).get());
         finish_writing(dbias);
@@ -139,11 +148,11 @@ void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write) {
 }
 
 void Layer::combine(Matrix &target, float keep, const Matrix &source, float scale) {
-    check_pattern("the target", target, contents->weights.pattern());
-    check_pattern("the source", source, contents->weights.pattern());
+    check_pattern("the target", target, self().weights.pattern());
+    check_pattern("the source", source, self().weights.pattern());
     const int count = target.pattern().nonzeros();
     if (count > 0) {
-        const BackEnd back_end = contents->back_end;
+        const BackEnd back_end = self().back_end;
         Reshaped to(to_write(target, back_end, Write::Add), {count, 1});
         std::optional<Reshaped> from;
         if (&source != &target) {
@@ -155,12 +164,12 @@ void Layer::combine(Matrix &target, float keep, const Matrix &source, float scal
 }
 
 void Layer::combine(Tensor &target, float keep, const Tensor &source, float scale) {
-    const Device device = contents->options.device;
+    const Device device = self().options.device;
     check_output("the target", target, target.batch(), target.features(), Type::Float32, device);
     check_input("the source", source, target.batch(), target.features(), Type::Float32, device);
     check_same_or_apart("the source", source, "the target", target);
     if (target.batch() > 0 && target.features() > 0) {
-        const BackEnd back_end = contents->back_end;
+        const BackEnd back_end = self().back_end;
         run_kernel(find_kernel(Kind::Combine, back_end, Type::Float32), keep, to_read(source, back_end), scale,
                    to_write(target, back_end, Write::Add));
         finish_writing(target);
@@ -168,14 +177,18 @@ void Layer::combine(Tensor &target, float keep, const Tensor &source, float scal
 }
 
 void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit) {
-    contents->check_activations(x, dy);
-    visit_dense_gradient(x, dy, contents->options, contents->back_end, visit);
+    self().check_activations(x, dy);
+    visit_dense_gradient(x, dy, self().options, self().back_end, visit);
 }
 
 Coo Layer::largest_gradients(const Tensor &x, const Tensor &dy, int count) {
-    LargestEntries largest(contents->weights.pattern(), count);
+    LargestEntries largest(self().weights.pattern(), count);
     dense_gradient(x, dy, [&](int row, int column, const Dense &tile) { largest.consider(row, column, tile); });
     return largest.sorted();
+}
+
+void Layer::wait() {
+    wait_for_device(self().back_end);
 }
 
 Plan Layer::plan(Pass pass, int batch, Layout layout) {
@@ -184,13 +197,13 @@ Plan Layer::plan(Pass pass, int batch, Layout layout) {
     }
     const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
     const Request request{pass, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
-                          samples_adjacent && batch % 4 == 0, contents->forced(pass)};
-    Planner &planner = contents->passes().planner;
+                          samples_adjacent && batch % 4 == 0, self().forced(pass)};
+    Planner &planner = self().passes().planner;
     return planner.describe(planner.choose(request), batch);
 }
 
 std::vector<Schedule> Layer::schedules(Pass pass) const {
-    return contents->passes().planner.schedules(pass);
+    return self().passes().planner.schedules(pass);
 }
 
 void Layer::force(Pass pass, Schedule schedule) {
@@ -203,11 +216,13 @@ void Layer::force(Pass pass, Schedule schedule) {
         }
         throw Error(message.str());
     }
-    contents->forced(pass) = schedule;
+    if (std::exchange(self().forced(pass), schedule) != schedule) {
+        self().passes().drop_copies(pass);
+    }
 }
 
 int64_t Layer::packed_bytes() const {
-    return contents->passes().packed_bytes();
+    return self().passes().packed_bytes();
 }
 
 }  // namespace spillway::sparse

@@ -36,7 +36,7 @@ Matrix &Matrix::operator=(Matrix other) noexcept {
 
 Matrix::~Matrix() = default;
 
-const Pattern &Matrix::pattern() const {
+Pattern Matrix::pattern() const {
     return Access::of(*this).pattern;
 }
 
@@ -47,9 +47,13 @@ const std::vector<float> &Matrix::values() const {
 
 void Matrix::edit(const std::function<void(float *values)> &change) {
     bring_to_host(Access::of(*this).buffer);
-    // First, since `change` may write some values and then throw.
-    contents->buffer.set_host_dirty();
-    contents->mark_changed();
+    // Before, for a pass that `change` runs, and after, for what it writes since, even if it throws.
+    const auto mark = [](Contents *changed) {
+        changed->buffer.set_host_dirty();
+        changed->mark_changed();
+    };
+    mark(contents.get());
+    const std::unique_ptr<Contents, decltype(mark)> at_exit(contents.get(), mark);
     change(contents->values.data());
 }
 

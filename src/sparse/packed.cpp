@@ -86,7 +86,7 @@ Scratch scratch_of(const Choice &choice, int batch) {
 }
 
 int64_t count_packed_bytes(const Pattern &pattern, const Choice &choice) {
-    const Tiles tiles = cut_into_tiles(pattern, choice.tiling);
+    const Tiles tiles = outline_tiles(pattern, choice.tiling);
     return choice.pass == Pass::GradW ? bytes_of(count_chunks(tiles, chunk_format(choice)), pattern, choice)
                                       : bytes_of(count_segments(tiles, segment_format(choice)), choice);
 }

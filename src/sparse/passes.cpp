@@ -106,6 +106,14 @@ void Passes::grad_w(Schedule forced, const Tensor &x, const Tensor &dy, PackedDo
     });
 }
 
+void Passes::drop_copies(Pass pass) {
+    if (pass == Pass::GradW) {
+        grad_w_copies.clear();
+    } else {
+        (pass == Pass::Forward ? forward_copies : grad_a_copies).clear();
+    }
+}
+
 int64_t Passes::packed_bytes() const {
     int64_t total = 0;
     const auto add = [&](const auto &copies) {

@@ -19,6 +19,8 @@ public:
 
     void grad_w(Schedule forced, const Tensor &x, const Tensor &dy, PackedDots::Origin origin, Matrix &dw, Write write);
 
+    void drop_copies(Pass pass);
+
     int64_t packed_bytes() const;
 
     Pattern pattern;

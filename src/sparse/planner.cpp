@@ -124,10 +124,12 @@ Choice Planner::choose(const Request &request) {
         choices.clear();
     }
     int64_t least_bytes = INT64_MAX;
+    bool has_schedule = false;
     for (const Choice &choice : candidates(request)) {
         if (request.forced != Schedule::Automatic && request.forced != choice.schedule) {
             continue;
         }
+        has_schedule = true;
         if (fits(choice, request.batch)) {
             return choices[key] = choice;
         }
@@ -141,7 +143,9 @@ Choice Planner::choose(const Request &request) {
     if (request.forced != Schedule::Automatic) {
         message << ", forced to " << request.forced << ",";
     }
-    if (least_bytes == INT64_MAX) {
+    if (!has_schedule) {
+        message << " has no such schedule for these operands";
+    } else if (least_bytes == INT64_MAX) {
         message << " would pack W into more than 2147483647 values";
     } else {
         message << " needs at least " << std::max(least_bytes, options.memory_budget + 1)

@@ -62,32 +62,48 @@ std::vector<int32_t> kept_tiles(const Tiles &elements, const Tiling &tiling, int
     return kept;
 }
 
-Tiles merge(const Tiles &elements, const Tiling &tiling) {
-    const Block tile = tiling.tile;
-    const int64_t area = int64_t{tile.rows} * tile.columns;
-    Tiles tiles{elements.rows, elements.columns, tile, {0}, {}, {}};
-    const int32_t *offsets = elements.offsets.data();
+Tiles outline(const Tiles &elements, const Tiling &tiling) {
+    Tiles tiles{elements.rows, elements.columns, tiling.tile, {0}, {}, {}};
     for (int first = 0, end = 0; first < elements.rows; first = end) {
-        end = first + std::min(tile.rows, elements.rows - first);
-        const int64_t earlier = tiles.offsets.back();
+        end = first + std::min(tiling.tile.rows, elements.rows - first);
         for (const int32_t column : kept_tiles(elements, tiling, first, end)) {
-            tiles.first_columns.push_back(column * tile.columns);
+            tiles.first_columns.push_back(column * tiling.tile.columns);
         }
-        tiles.entries.resize(packed_size(static_cast<int64_t>(tiles.first_columns.size()) * area), -1);
-        tiles.offsets.push_back(static_cast<int32_t>(tiles.first_columns.size()));
-        const int32_t *first_columns = tiles.first_columns.data();
-        for (int row = first; row < end; row++) {
-            int64_t holder = earlier;
-            for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
-                const int32_t column = elements.first_columns[static_cast<size_t>(entry)];
-                while (column - first_columns[holder] >= tile.columns) {
-                    holder++;
-                }
-                const int64_t within = int64_t{column - first_columns[holder]} * tile.rows + (row - first);
-                tiles.entries[static_cast<size_t>(holder * area + within)] =
-                    elements.entries[static_cast<size_t>(entry)];
+        tiles.offsets.push_back(static_cast<int32_t>(packed_size(static_cast<int64_t>(tiles.first_columns.size()))));
+    }
+    return tiles;
+}
+
+void place_entries(const Tiles &elements, Tiles &tiles) {
+    const Block tile = tiles.tile;
+    const int64_t area = int64_t{tile.rows} * tile.columns;
+    tiles.entries.resize(packed_size(static_cast<int64_t>(tiles.first_columns.size()) * area), -1);
+    const int32_t *offsets = elements.offsets.data();
+    const int32_t *first_columns = tiles.first_columns.data();
+    for (int row = 0; row < elements.rows; row++) {
+        int64_t holder = tiles.offsets[static_cast<size_t>(row / tile.rows)];
+        for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
+            const int32_t column = elements.first_columns[static_cast<size_t>(entry)];
+            while (column - first_columns[holder] >= tile.columns) {
+                holder++;
             }
+            const int64_t within = int64_t{column - first_columns[holder]} * tile.rows + row % tile.rows;
+            tiles.entries[static_cast<size_t>(holder * area + within)] = elements.entries[static_cast<size_t>(entry)];
         }
+    }
+}
+
+Tiles cut(const Pattern &pattern, const Tiling &tiling, bool with_entries) {
+    Tiles elements = along_diagonal(pattern, tiling.groups);
+    if (tiling.transposed) {
+        elements = transpose(elements);
+    }
+    if (!tiling.dense && tiling.tile.rows == 1 && tiling.tile.columns == 1) {
+        return elements;
+    }
+    Tiles tiles = outline(elements, tiling);
+    if (with_entries) {
+        place_entries(elements, tiles);
     }
     return tiles;
 }
@@ -95,14 +111,11 @@ Tiles merge(const Tiles &elements, const Tiling &tiling) {
 }  // namespace
 
 Tiles cut_into_tiles(const Pattern &pattern, const Tiling &tiling) {
-    Tiles elements = along_diagonal(pattern, tiling.groups);
-    if (tiling.transposed) {
-        elements = transpose(elements);
-    }
-    if (tiling.dense || tiling.tile.rows > 1 || tiling.tile.columns > 1) {
-        return merge(elements, tiling);
-    }
-    return elements;
+    return cut(pattern, tiling, true);
+}
+
+Tiles outline_tiles(const Pattern &pattern, const Tiling &tiling) {
+    return cut(pattern, tiling, false);
 }
 
 Census take_census(const Pattern &pattern, const Tiling &tiling) {
@@ -118,7 +131,7 @@ Census take_census(const Pattern &pattern, const Tiling &tiling) {
     }
     // Counting the transpose's tiles takes no transposition.
     const Block tile = tiling.transposed ? Block{tiling.tile.columns, tiling.tile.rows} : tiling.tile;
-    const Tiles tiles = cut_into_tiles(pattern, {tiling.groups, false, tile, false});
+    const Tiles tiles = outline_tiles(pattern, {tiling.groups, false, tile, false});
     std::vector<char> is_used(static_cast<size_t>(tiles.columns));
     for (const int32_t column : tiles.first_columns) {
         is_used[static_cast<size_t>(column)] = 1;

@@ -36,6 +36,9 @@ struct Tiles {
 
 Tiles cut_into_tiles(const Pattern &pattern, const Tiling &tiling);
 
+/** The same with no `entries`, which are most of a dense tiling. */
+Tiles outline_tiles(const Pattern &pattern, const Tiling &tiling);
+
 /** Counts of a tiling, for the planner. */
 struct Census {
     int64_t rows = 0;

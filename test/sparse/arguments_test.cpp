@@ -74,6 +74,20 @@ TEST_F(Arguments, MadeForAnotherPatternAreRefused) {
     EXPECT_THAT([&] { change.carry(layer.weights()); }, throws("the state was made for another"));
 }
 
+TEST_F(Arguments, OutliveAPatternChange) {
+    const Pattern &before = layer.weights().pattern();
+    layer.change_pattern(uneven_pattern(6, 4, 0, 1));
+    EXPECT_GT(before.nonzeros(), 0);
+}
+
+TEST_F(Arguments, CannotReshapeOrEmptyTheLayer) {
+    layer.weights() = Matrix(uneven_pattern(7, 4, 0.5, 1));
+    EXPECT_EQ(layer.outputs(), 6);
+    EXPECT_THAT([&] { layer.forward(x, y); }, throws("the new pattern is [7, 4]"));
+    const Layer other = std::move(layer);
+    EXPECT_THAT([&] { layer.inputs(); }, throws("moved from"));
+}
+
 TEST_F(Arguments, ThatOverlapAreRefusedButInterleavedOnesAreNot) {
     Tensor overlapping = view(3, 6, 10);
     EXPECT_THAT([&] { layer.forward(view(0, 4, 10), overlapping); }, throws("Y overlaps X"));

@@ -143,9 +143,9 @@ TEST_P(Funcs, FuseWithTheStagesAroundThem) {
     Func out = LayerFuncs(second, target).forward(hidden, batch);
     enable(out);
 
-    std::vector<float> x;
-    for (int i = 0; i < batch * 30; i++) {
-        x.push_back(static_cast<uint8_t>(i / 30 * 7 + i % 30 * 3));
+    std::vector<float> x(size_t{batch} * 30);
+    for (size_t i = 0; i < x.size(); i++) {
+        x[i] = static_cast<uint8_t>(i / 30 * 7 + i % 30 * 3);
     }
     std::vector<float> activations;
     for (const Sum &sum : reference_forward(first, x, batch)) {

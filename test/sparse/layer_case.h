@@ -66,7 +66,7 @@ protected:
 };
 
 #define SPILLWAY_ON_EACH_DEVICE(suite)                                                                                 \
-    using suite = OnEachDevice;                                                                                        \
+    class suite : public OnEachDevice {};                                                                              \
     INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Cpu, Device::OpenCL),                                    \
                              [](const auto &tested) { return tested.param == Device::Cpu ? "Cpu" : "OpenCL"; })
 

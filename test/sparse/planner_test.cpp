@@ -52,6 +52,15 @@ TEST(Planner, KeepsNoPlanPastWhatItDependsOn) {
     EXPECT_EQ(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense);
 }
 
+TEST(Planner, DropsTheCopyOfAScheduleNoLongerForced) {
+    Layer layer(Matrix(uneven_pattern(300, 300, 0.1, 1)));
+    for (const Schedule schedule : {Schedule::Dense, Schedule::Rows}) {
+        layer.force(Pass::Forward, schedule);
+        run(layer, Pass::Forward, 64);
+        EXPECT_EQ(layer.packed_bytes(), layer.plan(Pass::Forward, 64).packed_bytes);
+    }
+}
+
 TEST(Planner, PrintsAPlan) {
     std::ostringstream text;
     text << Plan{Pass::GradW, Schedule::Partitions, 12, 34};

@@ -61,6 +61,29 @@ TEST_P(Training, BiasAndReluHaveTheirGradients) {
     }
 }
 
+TEST_P(Training, SeesWhatAnEditWritesAfterAPass) {
+    Layer layer(from_dense({1, 1, {1}}), on(GetParam()));
+    Tensor x(1, 1);
+    Tensor y(1, 1);
+    x.assign({2});
+    layer.weights().edit([&](float *values) {
+        values[0] = 10;
+        layer.forward(x, y);
+        layer.wait();
+        values[0] = 3;
+    });
+    EXPECT_THAT(y.values(), testing::ElementsAre(20));
+    layer.forward(x, y);
+    EXPECT_THAT(y.values(), testing::ElementsAre(6));
+}
+
+TEST_P(Training, ResetsAStateThatOverflowed) {
+    Layer layer(from_dense({1, 3, {1, 2, 3}}), on(GetParam()));
+    Matrix state(layer.weights().pattern(), {NAN, INFINITY, 1});
+    layer.combine(state, 0, layer.weights(), 2);
+    EXPECT_THAT(state.values(), testing::ElementsAre(2, 4, 6));
+}
+
 TEST_P(Training, GradWAddsToWhatIsThere) {
     Layer layer(Matrix(uneven_pattern(40, 30, 0.3, 1)), on(GetParam()));
     const Tensor x = random_tensor(20, 30, 2);

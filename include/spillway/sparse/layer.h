@@ -79,7 +79,8 @@ public:
     int outputs() const;
     // @}
 
-    /** The next pass sees any change to the values. A matrix assigned here can bring its own pattern. */
+    /** The next pass sees any change to the values. A matrix assigned here can bring its own pattern, of
+     * the same shape. */
     // @{
     Matrix &weights();
     const Matrix &weights() const;
@@ -100,7 +101,7 @@ public:
     void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace);
 
     /** target = keep * target + scale * source, on the layer's device: a step of SGD, or of momentum.
-     * Tensors must be float32. */
+     * Tensors must be float32. If `keep` is 0, Inf and NaN in the target are dropped too. */
     // @{
     void combine(Matrix &target, float keep, const Matrix &source, float scale);
     void combine(Tensor &target, float keep, const Tensor &source, float scale);
@@ -113,6 +114,9 @@ public:
     /** The `count` entries of dYᵀ X off the pattern that are largest in magnitude, largest first, or all
      * if there are fewer. Of equals, the earlier in W comes first. NaN comes last. */
     Coo largest_gradients(const Tensor &x, const Tensor &dy, int count);
+
+    /** A GPU's passes return before they end. Reading a result waits for it, so this is only for timing. */
+    void wait();
 
     /** How a pass would run on inputs of this layout. Packs nothing. */
     Plan plan(Pass pass, int batch, Layout layout = Layout::BatchMajor);
@@ -128,6 +132,7 @@ public:
 
 private:
     struct Contents;
+    Contents &self() const;
     std::unique_ptr<Contents> contents;
 };
 

@@ -22,7 +22,7 @@ public:
     Matrix &operator=(Matrix other) noexcept;
     ~Matrix();
 
-    const Pattern &pattern() const;
+    Pattern pattern() const;
 
     /** In the pattern's order. Call it again after anything writes to the matrix. */
     const std::vector<float> &values() const;
