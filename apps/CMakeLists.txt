@@ -18,9 +18,18 @@ target_link_options(spillway_opencl_spy INTERFACE "LINKER:--export-dynamic-symbo
 
 if (SPILLWAY_BUILD_APPS)
     find_package(CLI11 2 REQUIRED)
-    add_executable(spillway command/demo.cpp command/info.cpp command/main.cpp command/passes.cpp)
+    find_package(nlohmann_json 3 REQUIRED)
+    spillway_add_workload(spillway_bench bench/problem.cpp bench/race.cpp bench/report.cpp bench/sweep.cpp
+                          $<TARGET_OBJECTS:spillway_report>)
+    target_include_directories(spillway_bench PUBLIC "${PROJECT_SOURCE_DIR}/src")
+    target_link_libraries(spillway_bench PUBLIC spillway_patterns PRIVATE nlohmann_json::nlohmann_json)
+    if (EXISTS "${SPILLWAY_PEERS}")
+        add_subdirectory(bench/peers)
+    endif ()
+
+    add_executable(spillway command/bench.cpp command/demo.cpp command/info.cpp command/main.cpp command/passes.cpp)
     target_compile_definitions(spillway PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
-    target_link_libraries(spillway PRIVATE spillway_pipelines spillway_patterns spillway_opencl_spy CLI11::CLI11)
+    target_link_libraries(spillway PRIVATE spillway_bench spillway_pipelines spillway_opencl_spy CLI11::CLI11)
     set_target_properties(spillway PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
     spillway_set_warnings(spillway)
     spillway_speed_up_build(spillway)

@@ -9,6 +9,7 @@ need_debian_packages g++ git make ninja-build libcli11-dev libgmock-dev libgtest
     nlohmann-json3-dev ocl-icd-libopencl1 oclgrind pocl-opencl-icd
 need_wheel bin/cmake 'cmake>=3.28'
 options=(-DCMAKE_EXPORT_COMPILE_COMMANDS=ON "-DSPILLWAY_WARNINGS_AS_ERRORS=${CI:+ON}")
+[ -z "${SPILLWAY_PEERS:-}" ] || options+=("-DSPILLWAY_PEERS=$SPILLWAY_PEERS")
 if [ -n "${Halide_DIR:-}" ]; then
     options+=("-DHalide_DIR=$Halide_DIR")
 else

@@ -21,15 +21,16 @@ need_debian_packages() {
     fi
 }
 
-# usage: need_wheel FILE PIP_ARGUMENTS...    where FILE, a glob under .venv, shows that it is there.
+# usage: need_wheel FILE PIP_ARGUMENTS...    where FILE, a glob under $venv, shows that it is there.
 need_wheel() {
-    compgen -G ".venv/$1" >/dev/null && return
-    if [ ! -x .venv/bin/pip ]; then
+    local venv=${venv:-.venv}
+    compgen -G "$venv/$1" >/dev/null && return
+    if [ ! -x "$venv/bin/pip" ]; then
         python3 -c 'import ensurepip' 2>/dev/null || need_debian_packages python3-venv
-        python3 -m venv .venv
+        python3 -m venv "$venv"
     fi
-    echo "Installing from PyPI into .venv: ${*:2}"
-    if ! .venv/bin/pip install --quiet --disable-pip-version-check "${@:2}"; then
+    echo "Installing from PyPI into $venv: ${*:2}"
+    if ! "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}"; then
         echo "Could not install it. Check pip's access to PyPI; for Halide, Halide_DIR can name your own." >&2
         return 1
     fi

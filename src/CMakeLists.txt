@@ -11,7 +11,12 @@ spillway_add_library(Runtime SHARED
 set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
 
+add_library(spillway_report OBJECT report/escape.cpp report/plot.cpp report/table.cpp)
+target_include_directories(spillway_report PRIVATE .)
+spillway_set_warnings(spillway_report)
+
 spillway_add_library(Schedule STATIC
+                     $<TARGET_OBJECTS:spillway_report>
                      explain/device.cpp
                      explain/explain.cpp
                      explain/picture.cpp

@@ -7,6 +7,7 @@
 #include <CLI/CLI.hpp>
 #include <Halide.h>
 
+#include "command/bench.h"
 #include "command/demo.h"
 #include "command/info.h"
 #include "command/passes.h"
@@ -51,7 +52,8 @@ void add_choice(CLI::App *command, const std::string &flag, Choice &target,
         ->type_name("NAME");
 }
 
-void add_layer_flags(CLI::App *command, sparse::LayerOptions &layer) {
+void add_layer_flags(CLI::App *command, Options &options) {
+    sparse::LayerOptions &layer = options.layer;
     using sparse::Device;
     using sparse::Type;
     add_choice(command, "--device", layer.device,
@@ -63,7 +65,8 @@ void add_layer_flags(CLI::App *command, sparse::LayerOptions &layer) {
     const auto set_block = [&layer](const std::string &text) { layer.block = parse_block(text); };
     command->add_option_function<std::string>("--block", set_block, "Treat W as blocks, filled out with zeros")
         ->type_name("RxC");
-    add_count(command, "--threads", sparse::set_threads, "CPU threads; one for each core by default");
+    const auto set_threads = [&options](int count) { sparse::set_threads(options.threads = count); };
+    add_count(command, "--threads", set_threads, "CPU threads; one for each core by default");
     command->add_flag_callback(
         "--no-dense", [&layer] { layer.allow_dense = false; }, "Never choose a dense plan");
 }
@@ -84,7 +87,7 @@ void add_layer_commands(CLI::App &app, Options &options) {
         for (const File &file : files) {
             command->add_option(file.flag, *file.path, file.description)->required()->type_name("FILE");
         }
-        add_layer_flags(command, options.layer);
+        add_layer_flags(command, options);
         return command->callback([action, &options] { action(options); });
     };
     add("forward", "Compute Y = X W^T", forward, {w, x, output("Y, [batch, out]: .npy")});
@@ -95,6 +98,25 @@ void add_layer_commands(CLI::App &app, Options &options) {
     add_count(info_command, "--batch", set_batch, "The batch to plan for; 256 by default");
 }
 
+void add_bench_commands(CLI::App &app, Options &options) {
+    CLI::App *bench =
+        app.add_subcommand("bench", "Check and time, and write a table, JSON and a plot")->require_subcommand(1);
+    const auto add = [&](const char *name, const char *description, void (*action)(const Options &)) {
+        CLI::App *command = bench->add_subcommand(name, description);
+        command->add_option("--output", options.report_folder, "Where to write; spillway-bench by default")
+            ->type_name("FOLDER");
+        return command->callback([action, &options] { action(options); });
+    };
+    CLI::App *layer = add("sparse", "The layer's three passes", bench_sparse);
+    layer->add_option("W", options.files, "The patterns; by default, generated ones")->type_name("FILE");
+    add_layer_flags(layer, options);
+    const auto set_batch = [&options](int batch) { options.batch = batch; };
+    add_count(layer, "--batch", set_batch, "256 by default");
+    add_choice(layer, "--layout", options.layout,
+               {{"feature-major", sparse::Layout::FeatureMajor}, {"batch-major", sparse::Layout::BatchMajor}},
+               "Of the activations; feature-major by default");
+}
+
 int run(int argc, char **argv) {
     CLI::App app("Bounded global pools for Halide, and a sparse layer that uses them.", "spillway");
     app.set_version_flag("--version", SPILLWAY_VERSION);
@@ -102,6 +124,7 @@ int run(int argc, char **argv) {
 
     Options options;
     add_layer_commands(app, options);
+    add_bench_commands(app, options);
     CLI::App *demo_command =
         app.add_subcommand("demo", "Compare schedules of a stencil chain, then run the sparse layer");
     demo_command->add_option("W", options.weights, "The weights; by default, generated ones")->type_name("FILE");

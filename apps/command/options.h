@@ -18,6 +18,15 @@ struct Options {
     // @}
     sparse::LayerOptions layer;
     int batch = 256;
+    /** 0 for one on each core. */
+    int threads = 0;
+
+    /** Of a benchmark. */
+    // @{
+    std::vector<std::string> files;
+    sparse::Layout layout = sparse::Layout::FeatureMajor;
+    std::string report_folder = "spillway-bench";
+    // @}
 };
 
 }  // namespace spillway::command

@@ -12,7 +12,6 @@ namespace spillway {
 namespace {
 
 using namespace text;
-using Row = std::vector<std::string>;
 
 std::string join(const std::vector<std::string> &parts, const std::string &separator) {
     std::string joined;
@@ -25,7 +24,7 @@ std::string join(const std::vector<std::string> &parts, const std::string &separ
 Row row_of(const FuncPlan &func) {
     const bool is_placed = func.space != FuncPlan::Space::Registers;
     const std::string layout = func.interleave > 0 ? "interleaved by " + std::to_string(func.interleave) : "contiguous";
-    return {printable(func.func),
+    return {func.func,
             name_of(func.space),
             name_of(func.owner),
             with_commas(func.bytes),
@@ -33,26 +32,7 @@ Row row_of(const FuncPlan &func) {
             is_placed ? std::to_string(func.first_step) + "-" + std::to_string(func.last_step) : "-",
             is_placed ? layout : "-",
             func.reason,
-            func.shares_with.empty() ? "-" : printable(join(func.shares_with, ", "))};
-}
-
-std::string align(const std::vector<Row> &rows) {
-    std::vector<size_t> widths(rows.front().size());
-    for (const Row &row : rows) {
-        for (size_t i = 0; i < row.size(); i++) {
-            widths[i] = std::max(widths[i], row[i].size());
-        }
-    }
-    std::string text;
-    for (const Row &row : rows) {
-        for (size_t i = 0; i < row.size(); i++) {
-            const std::string gap(i + 1 < row.size() ? widths[i] - row[i].size() : 0, ' ');
-            const bool is_number = rows.front()[i] == "Bytes" || rows.front()[i] == "Offset";
-            text += "  " + (is_number ? gap + row[i] : row[i] + gap);
-        }
-        text += "\n";
-    }
-    return text;
+            func.shares_with.empty() ? "-" : join(func.shares_with, ", ")};
 }
 
 std::string field(const char *name, const std::string &json) {
@@ -110,7 +90,7 @@ std::string MemoryPlan::table() const {
         std::vector<Row> rows = {
             {"Func", "Lives in", "Per", "Bytes", "Offset", "Live", "Layout", "Why", "Shares space with"}};
         std::transform(launch.funcs.begin(), launch.funcs.end(), std::back_inserter(rows), row_of);
-        out << (launch.funcs.empty() ? "" : align(rows));
+        out << (launch.funcs.empty() ? "" : aligned(rows, "lllrrllll"));
     }
     return launches.empty() ? "No kernel, and no parallel loop with a pool.\n" : out.str();
 }

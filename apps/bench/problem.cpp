@@ -1,0 +1,108 @@
+#include "bench/problem.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "workloads/patterns.h"
+
+namespace spillway::bench {
+namespace {
+
+std::vector<float> rounded_values(int rows, int columns, sparse::Type type, unsigned seed) {
+    sparse::Tensor rounded(rows, columns, type);
+    rounded.assign(workloads::random_values(static_cast<size_t>(rows) * static_cast<size_t>(columns), seed));
+    return rounded.values();
+}
+
+std::vector<Array> in_both_layouts(int batch, int features, sparse::Type type, unsigned seed) {
+    const std::vector<float> values = rounded_values(batch, features, type, seed);
+    std::vector<Array> arrays;
+    for (const Layout layout : both_layouts) {
+        arrays.emplace_back(batch, features, layout).view().assign(values);
+    }
+    return arrays;
+}
+
+}  // namespace
+
+const char *name_of(Layout layout) {
+    return layout == Layout::FeatureMajor ? "feature-major" : "batch-major";
+}
+
+const char *name_of(sparse::Type type) {
+    return type == sparse::Type::Float32 ? "float32" : type == sparse::Type::Float16 ? "float16" : "bfloat16";
+}
+
+std::string name_of(Pass pass) {
+    std::ostringstream name;
+    name << pass;
+    return name.str();
+}
+
+Array::Array(int samples, int width, Layout order) : batch(samples), features(width), layout(order) {
+    constexpr size_t line = 64;
+    const size_t count = static_cast<size_t>(batch) * static_cast<size_t>(features);
+    memory.reset(static_cast<float *>(std::aligned_alloc(line, (count * sizeof(float) / line + 1) * line)), std::free);
+    if (!memory) {
+        throw std::bad_alloc();
+    }
+    std::fill_n(data(), count, 0.0F);
+}
+
+sparse::Tensor Array::view() const {
+    return sparse::Tensor::view(data(), sparse::Type::Float32, batch, features, is_feature_major() ? 1 : features,
+                                is_feature_major() ? batch : 1);
+}
+
+double NamedPattern::sparsity() const {
+    return 1 - pattern.nonzeros() / std::max(static_cast<double>(pattern.rows()) * pattern.columns(), 1.0);
+}
+
+Problem::Problem(NamedPattern source, int samples, const sparse::LayerOptions &chosen)
+    : named(std::move(source)), batch(samples), options(chosen),
+      w(named.pattern, rounded_values(1, named.pattern.nonzeros(), options.type, 1)),
+      xs(in_both_layouts(batch, named.pattern.columns(), options.type, 2)),
+      dys(in_both_layouts(batch, named.pattern.rows(), options.type, 3)) {}
+
+const Array &Problem::x(Layout layout) const {
+    return layout == both_layouts.front() ? xs.front() : xs.back();
+}
+
+const Array &Problem::dy(Layout layout) const {
+    return layout == both_layouts.front() ? dys.front() : dys.back();
+}
+
+sparse::Compressed Problem::csr(Pass pass) const {
+    if (pass != Pass::GradA) {
+        return to_csr(w);
+    }
+    sparse::Compressed transposed = to_csc(w);
+    std::swap(transposed.rows, transposed.columns);
+    return transposed;
+}
+
+const Array &Problem::operand(Pass pass, Layout layout) const {
+    return pass == Pass::GradA ? dy(layout) : x(layout);
+}
+
+Array Problem::new_result(Pass pass, Layout layout) const {
+    return {batch, (pass == Pass::GradA ? x(layout) : dy(layout)).features, layout};
+}
+
+const workloads::Sums &Problem::expected(Pass pass) const {
+    workloads::Sums &sums = references.at(static_cast<size_t>(pass));
+    if (sums.empty()) {
+        const auto values = [](const std::vector<Array> &arrays) { return arrays.back().view().values(); };
+        sums = pass == Pass::Forward ? workloads::reference_forward(w, values(xs), batch)
+               : pass == Pass::GradA ? workloads::reference_grad_a(w, values(dys), batch)
+                                     : workloads::reference_grad_w(w.pattern(), values(xs), values(dys), batch);
+    }
+    return sums;
+}
+
+double Problem::flops() const {
+    return 2.0 * w.pattern().nonzeros() * batch;
+}
+
+}  // namespace spillway::bench

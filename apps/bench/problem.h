@@ -1,0 +1,89 @@
+#ifndef SPILLWAY_APPS_BENCH_PROBLEM_H
+#define SPILLWAY_APPS_BENCH_PROBLEM_H
+
+/** \file
+ * The data that everyone in a benchmark of the layer shares.
+ */
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include <spillway/sparse/layer.h>
+
+#include "workloads/reference.h"
+
+namespace spillway::bench {
+
+using sparse::Layout;
+using sparse::Pass;
+
+inline constexpr std::array all_passes = {Pass::Forward, Pass::GradA, Pass::GradW};
+inline constexpr std::array both_layouts = {Layout::FeatureMajor, Layout::BatchMajor};
+
+const char *name_of(Layout layout);
+const char *name_of(sparse::Type type);
+std::string name_of(Pass pass);
+
+/** Float32 activations that start on a cache line. Copies share them. */
+struct Array {
+    Array(int samples, int width, Layout order);
+
+    float *data() const {
+        return memory.get();
+    }
+    bool is_feature_major() const {
+        return layout == Layout::FeatureMajor;
+    }
+    /** The stride of the dimension that is not adjacent. */
+    int stride() const {
+        return is_feature_major() ? batch : features;
+    }
+    sparse::Tensor view() const;
+
+    int batch;
+    int features;
+    Layout layout;
+    std::shared_ptr<float> memory;
+};
+
+struct NamedPattern {
+    std::string name;
+    sparse::Pattern pattern;
+
+    double sparsity() const;
+};
+
+/** A pattern, with seeded values that the layer's type holds exactly. */
+class Problem {
+public:
+    Problem(NamedPattern source, int samples, const sparse::LayerOptions &chosen = {});
+
+    const Array &x(Layout layout) const;
+    const Array &dy(Layout layout) const;
+
+    /** A product's sparse matrix, operand and result. gradA's matrix is W's transpose, made beforehand. */
+    // @{
+    sparse::Compressed csr(Pass pass) const;
+    const Array &operand(Pass pass, Layout layout) const;
+    Array new_result(Pass pass, Layout layout) const;
+    // @}
+
+    const workloads::Sums &expected(Pass pass) const;
+
+    /** Of a pass, counting only W's entries. */
+    double flops() const;
+
+    NamedPattern named;
+    int batch;
+    sparse::LayerOptions options;
+    sparse::Matrix w;
+
+private:
+    std::vector<Array> xs, dys;
+    mutable std::array<workloads::Sums, 3> references;
+};
+
+}  // namespace spillway::bench
+
+#endif

@@ -1,0 +1,127 @@
+#include "bench/race.h"
+
+#include <map>
+#include <sstream>
+#include <thread>
+
+#include "workloads/timing.h"
+
+namespace spillway::bench {
+namespace {
+
+using sparse::Tensor;
+using workloads::seconds_of;
+
+/** A view would be copied to a GPU at every pass. */
+Tensor tensor_of(const Array &array, const sparse::LayerOptions &options) {
+    if (options.type == sparse::Type::Float32 && options.device == sparse::Device::Cpu) {
+        return array.view();
+    }
+    Tensor copy(array.batch, array.features, options.type, array.layout);
+    copy.assign(array.view().values());
+    return copy;
+}
+
+/** Leaves out the ways that a short trial shows to be far behind another of the same name. */
+std::vector<const Contender *> finalists_of(const std::vector<Contender> &contenders) {
+    std::vector<double> trials;
+    std::map<std::string, double> best;
+    for (const Contender &contender : contenders) {
+        trials.push_back(workloads::best_times({contender.run}, 3).front());
+        double &least = best.emplace(contender.name, trials.back()).first->second;
+        least = std::min(least, trials.back());
+    }
+    std::vector<const Contender *> finalists;
+    for (size_t i = 0; i < contenders.size(); i++) {
+        if (trials[i] <= 2 * best[contenders[i].name]) {
+            finalists.push_back(&contenders[i]);
+        }
+    }
+    return finalists;
+}
+
+}  // namespace
+
+Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::Schedule forced) {
+    struct State {
+        sparse::Layer layer;
+        Tensor input, dy;
+        Array memory;
+        Tensor output;
+        sparse::Matrix dw;
+    };
+    const sparse::LayerOptions &options = problem.options;
+    const Array memory = problem.new_result(pass, layout);
+    const auto state = std::make_shared<State>(State{sparse::Layer(problem.w, options),
+                                                     tensor_of(problem.operand(pass, layout), options),
+                                                     tensor_of(problem.dy(layout), options), memory,
+                                                     tensor_of(memory, options), sparse::Matrix(problem.w.pattern())});
+    state->layer.force(pass, forced);
+    const auto run = [state, pass] {
+        if (pass == Pass::Forward) {
+            state->layer.forward(state->input, state->output);
+        } else if (pass == Pass::GradA) {
+            state->layer.grad_a(state->input, state->output);
+        } else {
+            state->layer.grad_w(state->input, state->dy, state->dw);
+        }
+        state->layer.wait();
+    };
+    const auto result = [state, pass] { return pass == Pass::GradW ? state->dw.values() : state->output.values(); };
+    // The first run plans and packs.
+    const double first = seconds_of(run);
+    const double packing = std::max(first - seconds_of(run), 0.0);
+    std::ostringstream way;
+    way << state->layer.plan(pass, problem.batch, layout).schedule;
+    return {our_name, way.str(), run, result, packing};
+}
+
+void check(const Problem &problem, Pass pass, const Contender &contender) {
+    const sparse::Type type = pass == Pass::GradW ? sparse::Type::Float32 : problem.options.type;
+    if (workloads::worst_error(problem.expected(pass), contender.result(), type) > 1) {
+        throw std::runtime_error(contender.name + " (" + contender.way + ") has the wrong " + name_of(pass) + " on " +
+                                 problem.named.name);
+    }
+}
+
+std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs) {
+    constexpr int turns = 7;
+    constexpr double burst_seconds = 4e-3;
+    std::vector<double> best(runs.size(), std::numeric_limits<double>::infinity());
+    for (int turn = 0; turn < turns; turn++) {
+        for (size_t i = 0; i < runs.size(); i++) {
+            // Long enough for the last one's idle threads to stop spinning.
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            double spent = 0;
+            for (int count = 0; count < 2 || spent < burst_seconds; count++) {
+                const double seconds = seconds_of(runs[i]);
+                best[i] = std::min(best[i], seconds);
+                spent += seconds;
+            }
+        }
+    }
+    return best;
+}
+
+std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders) {
+    const std::vector<const Contender *> finalists = finalists_of(contenders);
+    std::vector<std::function<void()>> runs(finalists.size());
+    std::transform(finalists.begin(), finalists.end(), runs.begin(), [](const Contender *each) { return each->run; });
+    const std::vector<double> seconds = time_in_turns(runs);
+    std::vector<Time> times;
+    for (size_t i = 0; i < finalists.size(); i++) {
+        const Contender &contender = *finalists[i];
+        check(problem, pass, contender);
+        const Time time{contender.name, contender.way, seconds[i], contender.packing_seconds};
+        const auto rival =
+            std::find_if(times.begin(), times.end(), [&](const Time &each) { return each.name == time.name; });
+        if (rival == times.end()) {
+            times.push_back(time);
+        } else if (time.seconds < rival->seconds) {
+            *rival = time;
+        }
+    }
+    return times;
+}
+
+}  // namespace spillway::bench

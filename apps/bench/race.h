@@ -1,0 +1,59 @@
+#ifndef SPILLWAY_APPS_BENCH_RACE_H
+#define SPILLWAY_APPS_BENCH_RACE_H
+
+/** \file
+ * Contenders for one pass of one problem, and how they are checked and timed.
+ */
+
+#include <functional>
+
+#include "bench/problem.h"
+
+namespace spillway::bench {
+
+struct Contender {
+    /** Of those that share a name, only the fastest is reported. */
+    std::string name;
+    /** Its layout, routine or schedule. */
+    std::string way;
+    std::function<void()> run;
+    /** Batch-major, or in the pattern's order. */
+    std::function<std::vector<float>()> result;
+    double packing_seconds = 0;
+};
+
+/** Another library. */
+struct Peer {
+    /** Its version, and the code path that it takes here. */
+    std::function<std::string()> describe;
+    std::function<void(int)> set_threads;
+    /** Each way that it has to run the pass. The problem outlives them. */
+    std::function<std::vector<Contender>(const Problem &, Pass)> enter;
+};
+
+struct Time {
+    std::string name;
+    std::string way;
+    double seconds;
+    double packing_seconds;
+};
+
+constexpr const char *our_name = "Spillway";
+
+/** The layer, through its public API. */
+Contender enter_layer(const Problem &problem, Pass pass, Layout layout,
+                      sparse::Schedule forced = sparse::Schedule::Automatic);
+
+/** Throws unless its latest result is right. */
+void check(const Problem &problem, Pass pass, const Contender &contender);
+
+/** The best time of each, in seconds. They take turns in short bursts, so that noise reaches them alike and each
+ * runs with its caches and threads warm. */
+std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs);
+
+/** Throws if a result is wrong. Returns a time for each name, in order. */
+std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders);
+
+}  // namespace spillway::bench
+
+#endif

@@ -1,0 +1,52 @@
+#ifndef SPILLWAY_APPS_BENCH_SWEEP_H
+#define SPILLWAY_APPS_BENCH_SWEEP_H
+
+/** \file
+ * Races on many problems, and their report.
+ */
+
+#include "bench/race.h"
+
+namespace spillway::bench {
+
+struct Result {
+    NamedPattern named;
+    Pass pass;
+    int batch;
+    sparse::LayerOptions options;
+    Layout layout;
+    /** 0 for one on each core. */
+    int threads;
+    double flops;
+    /** Ours comes first. */
+    std::vector<Time> times;
+
+    double gflops(const Time &time) const;
+    /** Null if none ran. */
+    const Time *best_peer() const;
+    /** Over the best peer. */
+    double speedup() const;
+};
+
+/** Shapes and sparsities of pruned Transformer and ResNet layers, with rows as uneven. */
+std::vector<NamedPattern> generated_patterns(sparse::Block block = {});
+
+std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths);
+
+/** Prints a line of progress to stderr. */
+Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers);
+
+double geometric_mean(const std::vector<double> &values);
+
+std::string table_of(const std::vector<Result> &results);
+
+/** Makes the folder, so that a bad one is refused before the work. */
+void prepare_folder(const std::string &folder);
+
+/** Writes sparse.txt, sparse.json and sparse.svg. The plot has the results at the largest batch, with the first one's
+ * block. */
+void write_report(const std::string &folder, const std::vector<Result> &results);
+
+}  // namespace spillway::bench
+
+#endif

@@ -1,0 +1,13 @@
+#ifndef SPILLWAY_APPS_BENCH_H
+#define SPILLWAY_APPS_BENCH_H
+
+#include "command/options.h"
+
+namespace spillway::command {
+
+/** Times the three passes on each file, or on generated patterns. */
+void bench_sparse(const Options &options);
+
+}  // namespace spillway::command
+
+#endif
