@@ -6,7 +6,9 @@ add_library(spillway_stages OBJECT
             operand.cpp
             product.cpp
             product_cpu.cpp
-            product_gpu.cpp)
+            product_direct.cpp
+            product_gpu.cpp
+            sums_cpu.cpp)
 add_executable(spillway_generators pass_generators.cpp pointwise_generators.cpp)
 target_link_libraries(spillway_generators PRIVATE spillway_stages Halide::Generator)
 foreach (target IN ITEMS spillway_stages spillway_generators)

@@ -18,20 +18,19 @@ struct PackedChunks {
     Expr first_column;
 };
 
-/** How a CPU divides the chunks into equal tasks. */
+/** How a CPU divides the chunks into equal tasks. A chunk's row and columns count from its task's origin. */
 struct ChunkTasks {
     Func origins;  // (least row | least column, task)
     Expr chunks;   // of each task
     Expr rows;     // the most that a task spans
     Expr columns;
-    Expr vectors;  // of samples, in a strip
 };
 
 /** Each defines and schedules `dots` as (way + ways * row of the tile, chunk of the task, task). On a GPU
  * there is one task. */
 // @{
 void define_cpu_dots(Func dots, const PackedChunks &w, const ChunkTasks &tasks, const Operand &x, const Operand &dy,
-                     const KernelShape &shape);
+                     int lanes, Variant variant, const KernelShape &shape);
 void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
                      const KernelShape &shape);
 // @}

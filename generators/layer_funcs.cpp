@@ -68,20 +68,25 @@ struct DotsData {
     Halide::Param<int> task_chunks{}, task_rows{}, task_columns{};
 
     void pack(const Pattern &pattern, bool for_gpu) {
-        constexpr int usual_batch = 256;
+
         if (!for_gpu) {
-            tune_dots(tuning, usual_batch, true);
+            tuning.partition_columns = dots_partition(tuning.shape);
         }
         Chunks packed =
             pack_chunks(cut_into_tiles(pattern, tiling), {tuning.shape, tuning.partition_columns}, pattern.nonzeros());
         packed.count = std::max(packed.count, 1);
         packed.fields.resize(static_cast<size_t>(packed.count) * static_cast<size_t>(packed.fields_per_chunk));
         const int count = for_gpu ? 1 : std::min(thread_count(), packed.count);
-        const sparse::ChunkTasks tasks = share_chunks(packed, count);
-        chunks.set(copy_of(packed.fields, {packed.fields_per_chunk, packed.count}));
+        const sparse::ChunkTasks &tasks = packed.tasks;
+        if (!for_gpu) {
+            share_chunks(packed, count);
+        }
+        const int each = for_gpu ? packed.count : tasks.chunks;
+        chunks.set(copy_of(packed.fields, {packed.fields_per_chunk,
+                                           static_cast<int>(packed.fields.size()) / packed.fields_per_chunk}));
         places.set(copy_of(packed.places));
         origins.set(copy_of(tasks.origins, {2, count}));
-        task_chunks.set(tasks.chunks);
+        task_chunks.set(each);
         task_rows.set(tasks.rows);
         task_columns.set(tasks.columns);
     }
@@ -127,7 +132,11 @@ struct LayerFuncs::Contents {
             data->pack(weights.pattern(), processor.is_gpu);
             data->refresh(weights.values());
         }
-        const PackedMatrix w{data->segments, data->columns, data->values, data->segments.dim(1).extent(),
+        const PackedMatrix w{data->segments,
+                             data->columns,
+                             data->values,
+                             data->segments.dim(1).extent(),
+                             data->segments.dim(2).extent(),
                              data->columns.dim(0).extent() / data->shape.ways};
         const Expr strips = (x.batch - 1) / data->shape.strip + 1;
         const Expr tasks_per_strip = (2 * thread_count() - 1) / strips + 1;
@@ -208,9 +217,9 @@ Func LayerFuncs::grad_w(const Func &x, const Func &dy, const Expr &batch) {
     if (processor.is_gpu) {
         define_gpu_dots(dots, w, inputs, gradients, variant, shape);
     } else {
-        const Expr vectors = clamp((batch - 1) / shape.strip + 1, 1, data->tuning.strip_vectors);
-        define_cpu_dots(dots, w, {data->origins, data->task_chunks, data->task_rows, data->task_columns, vectors},
-                        inputs, gradients, shape);
+
+        define_cpu_dots(dots, w, {data->origins, data->task_chunks, data->task_rows, data->task_columns}, inputs,
+                        gradients, processor.lanes, variant, shape);
     }
     dots.compute_root();
 

@@ -13,10 +13,14 @@ public:
         "storage",
         Type::Float32,
         {{"Float32", Type::Float32}, {"Float16", Type::Float16}, {"BFloat16", Type::BFloat16}}};
-    Halide::GeneratorParam<Variant> variant{
-        "variant",
-        Variant::Wide,
-        {{"Wide", Variant::Wide}, {"Narrow", Variant::Narrow}, {"Lanes", Variant::Lanes}, {"Staged", Variant::Staged}}};
+    Halide::GeneratorParam<Variant> variant{"variant",
+                                            Variant::Wide,
+                                            {{"Wide", Variant::Wide},
+                                             {"Narrow", Variant::Narrow},
+                                             {"Lanes", Variant::Lanes},
+                                             {"Staged", Variant::Staged},
+                                             {"Direct", Variant::Direct},
+                                             {"Slim", Variant::Slim}}};
     Halide::GeneratorParam<int> block_rows{"block_rows", 1, 1, INT32_MAX};
     Halide::GeneratorParam<int> block_columns{"block_columns", 1, 1, INT32_MAX};
 
@@ -64,7 +68,7 @@ protected:
         const Var feature("feature");
         Func values(buffer.name() + "_values");
         values(sample, feature) = widened(buffer(sample, feature));
-        return {values, buffer.dim(0).extent(), buffer.dim(1).extent(), allow_strides(buffer)};
+        return {values, buffer.dim(0).extent(), buffer.dim(1).extent(), allow_strides(buffer), buffer.parameter()};
     }
 };
 

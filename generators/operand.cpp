@@ -17,6 +17,15 @@ Expr Operand::at(const Expr &sample, const Expr &feature) const {
     return values(unsafe_promise_clamped(sample, 0, batch - 1), unsafe_promise_clamped(feature, 0, features - 1));
 }
 
+Expr Operand::prefetch(const Expr &sample, const Expr &feature, const Expr &line) const {
+    using Halide::Internal::Call;
+    using Halide::Internal::Variable;
+    const Expr stride = Variable::make(Halide::Int(32), buffer.name() + ".stride.1", buffer);
+    const Expr offset = Halide::cast<int64_t>(feature) * stride + sample + Halide::cast<int64_t>(line) * line_floats;
+    const Expr base = Variable::make(Halide::Handle(), buffer.name(), buffer);
+    return Halide::cast<int32_t>(Call::make(buffer.type(), Call::prefetch, {base, offset, 1, 1}, Call::Intrinsic));
+}
+
 Expr Operand::within_batch(const Expr &first, const Expr &lane, bool wide) const {
     return wide ? min(first, batch / 4 * 4 - 4) + lane : min(first + lane, batch - 1);
 }
@@ -35,13 +44,14 @@ bool schedule_where(Stage stage, const Expr &condition, const std::function<void
 
 void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
                     const Strides &strides, const Expr &whole) {
-    constexpr int line_floats = 16;
+
     const Var line("line");
     const Var within("within");
     const Var piece("piece");
     const Expr copies = whole && strides.samples_adjacent;
     const Expr transposes = whole && strides.features_adjacent;
     const auto copy = [&](Stage stage) { stage.vectorize(lane).rename(vector, piece); };
+    const auto copy_at_once = [&](Stage stage) { stage.vectorize(lane).rename(vector, piece).unroll(piece); };
     // Rows of a batch-major array often share a cache set, so take a whole line from each at once.
     const auto transpose = [&](Stage stage) {
         stage.split(feature, line, within, line_floats, TailStrategy::RoundUp)
@@ -50,7 +60,7 @@ void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &
             .vectorize(lane)
             .unroll(within);
     };
-    if (schedule_where(panel, copies, copy) && schedule_where(panel, transposes, transpose)) {
+    if (schedule_where(panel, copies, copy_at_once) && schedule_where(panel, transposes, transpose)) {
         copy(panel);
     }
 
@@ -68,6 +78,12 @@ void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &
     if (schedule_where(loaded, copies, along_samples) && schedule_where(loaded, transposes, along_features)) {
         along_samples(loaded);
     }
+}
+
+Expr lane_by_lane(const Expr &index, int count, const std::function<Expr(int)> &each) {
+    std::vector<Expr> lanes(static_cast<size_t>(count));
+    std::generate(lanes.begin(), lanes.end(), [&, lane = 0]() mutable { return each(lane++); });
+    return mux(index, lanes);
 }
 
 Processor processor_of(const Halide::Target &target) {

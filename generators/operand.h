@@ -32,14 +32,22 @@ struct Operand {
     Expr batch;
     Expr features;
     Strides strides;
+    /** What `values` reads, if that is known. */
+    Halide::Parameter buffer = {};
 
     /** For coordinates that are in range, but that Halide can't bound. */
     Expr at(const Expr &sample, const Expr &feature) const;
+
+    /** An int32 zero that asks for the nth cache line from an element. It needs `buffer`. Halide's own directive can't
+     * follow an index that is data, a line at a time. */
+    Expr prefetch(const Expr &sample, const Expr &feature, const Expr &line) const;
 
     /** The sample to read for a lane of a quad that may pass the end of the batch. If the batch is
      * whole quads, as `wide` says, the quad stays one load. */
     Expr within_batch(const Expr &first, const Expr &lane, bool wide) const;
 };
+
+constexpr int line_floats = 16;
 
 /** A transposition loads this many at a time. x86 shuffles within 128 bits more cheaply than across. */
 constexpr int shuffle_lanes = 4;
@@ -52,6 +60,10 @@ bool schedule_where(Halide::Stage stage, const Expr &condition, const std::funct
  * be bounded to one vector. */
 void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
                     const Strides &strides, const Expr &whole);
+
+/** `each(index)`, for an index below `count` that will be vectorized. Each lane is then a scalar load and a blend,
+ * where Halide would load a vector of addresses and pick it apart. */
+Expr lane_by_lane(const Expr &index, int count, const std::function<Expr(int)> &each);
 
 Processor processor_of(const Halide::Target &target);
 

@@ -9,40 +9,60 @@ namespace {
 class ProductGenerator : public LayerGenerator<ProductGenerator> {
 public:
     Input<Buffer<int32_t, 3>> segments{"segments"};
-    Input<Buffer<int32_t, 1>> columns{"columns"};
+    Input<Buffer<void, 1>> columns{"columns"};
     Input<Buffer<void, 1>> values{"values"};
     Input<Buffer<void, 2>> x{"x"};  // (sample, input)
     Input<Buffer<float, 1>> bias{"bias"};
     Input<bool> relu{"relu"};
+    Input<int> outputs{"outputs"};
+    Input<int> band_height{"band_height", 1, 1, 1 << 16};
     Input<int> bands_per_task{"bands_per_task", 1, 1, 1 << 22};
     Output<Buffer<void, 2>> y{"y"};  // (sample, output)
 
     void configure() {
+        columns.set_type(kernel_shape().columns_per_word == 1 ? Halide::Int(32) : Halide::UInt(64));
         values.set_type(stored_type(storage));
         x.set_type(stored_type(storage));
         y.set_type(stored_type(storage));
     }
 
     void generate() {
-        const KernelShape shape = product_shape(processor(), variant, tile());
+        const KernelShape shape = kernel_shape();
         const Var position("position");
         Func weights("weights");
         weights(position) = widened(values(position));
-        const PackedMatrix w{segments, columns, weights, segments.dim(1).extent(),
-                             columns.dim(0).extent() / shape.ways};
-        const Strides output = allow_strides(y);
-        const Product product = processor().is_gpu
-                                    ? gpu_product(w, operand(x), output, variant, shape)
-                                    : cpu_product(w, operand(x), output, processor(), shape, bands_per_task);
-        const Var sample("sample");
-        const Var feature("feature");
-        y(sample, feature) = narrowed(rectify(product.at(sample, feature) + bias(feature), relu));
+        const PackedMatrix w{segments,
+                             columns,
+                             weights,
+                             segments.dim(1).extent(),
+                             segments.dim(2).extent(),
+                             columns.dim(0).extent() / (shape.ways / shape.columns_per_word)};
+        const auto finish = [this](const Expr &sum, const Expr &feature) {
+            return narrowed(rectify(sum + bias(feature), relu));
+        };
+        if (variant == Variant::Direct) {
+            y = direct_cpu_product(w, operand(x), outputs, band_height, finish, processor(), shape, bands_per_task);
+            start_at_zero({y});
+        } else {
+            const Strides output = allow_strides(y);
+            const Product product = processor().is_gpu
+                                        ? gpu_product(w, operand(x), output, variant, shape)
+                                        : cpu_product(w, operand(x), output, processor(), shape, bands_per_task);
+            const Var sample("sample");
+            const Var feature("feature");
+            y(sample, feature) = finish(product.at(sample, feature), feature);
+            product.schedule(y);
+        }
 
         start_at_zero({segments, columns, values, bias});
         segments.dim(1).set_stride(segment::fields(shape));
         y.dim(0).set_extent(x.dim(0).extent());
         require_quads(x);
-        product.schedule(y);
+    }
+
+private:
+    KernelShape kernel_shape() const {
+        return product_shape(processor(), variant, tile());
     }
 };
 
@@ -57,7 +77,7 @@ public:
     Input<Buffer<int32_t, 2>> task_origins{"task_origins"};
     Input<int> task_rows{"task_rows", 1, 1, INT32_MAX};
     Input<int> task_columns{"task_columns", 1, 1, INT32_MAX};
-    Input<int> strip_vectors{"strip_vectors", 1, 1, 1024};
+
     Output<Buffer<float, 3>> dots{"dots"};
 
     void configure() {
@@ -72,8 +92,9 @@ public:
         if (processor().is_gpu) {
             define_gpu_dots(sums, w, operand(x), operand(dy), variant, shape);
         } else {
-            const ChunkTasks tasks{task_origins, chunks_per_task(), task_rows, task_columns, strip_vectors};
-            define_cpu_dots(sums, w, tasks, operand(x), operand(dy), shape);
+            const ChunkTasks tasks{task_origins, (chunks.dim(1).extent() - chunks_ahead) / task_origins.dim(1).extent(),
+                                   task_rows, task_columns};
+            define_cpu_dots(sums, w, tasks, operand(x), operand(dy), processor().lanes, variant, shape);
         }
         dots = sums;
 
@@ -83,11 +104,9 @@ public:
         dy.dim(0).set_extent(x.dim(0).extent());
         require_quads(x);
         require_quads(dy);
-    }
-
-private:
-    Expr chunks_per_task() const {
-        return (chunks.dim(1).extent() - 1) / task_origins.dim(1).extent() + 1;
+        if (variant == Variant::Direct) {
+            dy.dim(0).set_stride(1);
+        }
     }
 };
 

@@ -62,7 +62,7 @@ public:
             stage.gpu_tile(position, Var("block"), Var("thread"), 128, TailStrategy::GuardWithIf);
         } else {
             const Var task("task");
-            stage.split(position, task, position, 1 << 15, TailStrategy::GuardWithIf)
+            stage.split(position, task, position, 1 << 12, TailStrategy::GuardWithIf)
                 .parallel(task)
                 .vectorize(position, processor().lanes);
             stage.specialize(add);

@@ -10,7 +10,18 @@ SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const 
     domain.where(domain.y < min(w.segments(segment::steps, segment, band), w.steps));
     const Expr step = unsafe_promise_clamped(w.segments(segment::first_step, segment, band) + domain.y, 0, w.steps - 1);
     const Expr position = ((step * shape.tile.columns + domain.x) * shape.tile.rows + row_of_tile) * shape.ways + way;
-    return {domain, w.columns(step * shape.ways + way) + domain.x, w.values(position)};
+    const auto column = [=](const Expr &its_way) {
+        const int sharing = shape.columns_per_word;
+        const Expr word = w.columns(step * (shape.ways / sharing) + its_way / sharing);
+        if (sharing == 1) {
+            return word + domain.x;
+        }
+        const Expr mask = Halide::Internal::make_const(word.type(), (uint64_t{1} << shape.column_bits()) - 1);
+        return Halide::cast<int32_t>((word >> Halide::cast(word.type(), its_way % sharing * shape.column_bits())) &
+                                     mask) +
+               domain.x;
+    };
+    return {domain, column, w.values(position)};
 }
 
 }  // namespace spillway::sparse::stages

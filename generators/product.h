@@ -15,6 +15,7 @@ struct PackedMatrix {
     Func columns;   // (way, step), flattened
     Func values;    // (way, row of the tile, column of the tile, step), flattened; float32
     Expr segments_per_band;
+    Expr bands;
     Expr steps;
 };
 
@@ -30,6 +31,12 @@ struct Product {
 Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor,
                     const KernelShape &shape, const Expr &bands_per_task);
 
+/** The same for a feature-major result, at a batch of at least one strip. Each row's last segment stores it, so the
+ * stores overlap the sums of the next. Its bands may be shorter than the shape's. */
+Func direct_cpu_product(const PackedMatrix &w, const Operand &x, const Expr &rows, const Expr &band_height,
+                        const std::function<Expr(const Expr &sum, const Expr &row)> &finish, const Processor &processor,
+                        const KernelShape &shape, const Expr &bands_per_task);
+
 /** A block takes one strip through one band. */
 Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
                     const KernelShape &shape);
@@ -37,7 +44,8 @@ Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &outp
 /** The steps of a segment, with the columns of a tile inside each. */
 struct SegmentWalk {
     RDom domain;
-    Expr column;
+    /** Of a way. */
+    std::function<Expr(const Expr &)> column;
     Expr value;
 };
 

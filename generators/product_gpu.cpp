@@ -20,7 +20,7 @@ public:
 
         const SegmentWalk walk = walk_segment(w, shape, segment, band, 0, row);
         step = walk.domain;
-        const Expr column = unsafe_promise_clamped(walk.column, 0, last + shape.tile.columns - 1);
+        const Expr column = unsafe_promise_clamped(walk.column(0), 0, last + shape.tile.columns - 1);
         partial(lane, quad, row, segment, strip, band) = 0.0F;
         partial(lane, quad, row, segment, strip, band) += walk.value * panel(lane, quad, column, strip);
         sums(lane, quad, row, segment, strip, band) = partial(lane, quad, row, segment, strip, band);

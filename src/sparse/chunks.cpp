@@ -30,6 +30,18 @@ std::vector<Chunk> order_band(const Tiles &tiles, const std::vector<int32_t> &pa
     return band;
 }
 
+void move_by_origins(Chunks &chunks, int sign) {
+    int32_t *fields = chunks.fields.data();
+    for (auto origin = chunks.tasks.origins.begin(); origin != chunks.tasks.origins.end(); origin += 2) {
+        const int32_t row = sign * origin[0];
+        const int32_t column = sign * origin[1];
+        for (int chunk = 0; chunk < chunks.tasks.chunks; chunk++, fields += chunks.fields_per_chunk) {
+            fields[0] += row;
+            std::for_each(fields + 1, fields + chunks.fields_per_chunk, [column](int32_t &field) { field += column; });
+        }
+    }
+}
+
 }  // namespace
 
 int64_t count_chunks(const Tiles &tiles, const ChunkFormat &format) {
@@ -74,28 +86,32 @@ Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros) 
     return packed;
 }
 
-ChunkTasks share_chunks(const Chunks &chunks, int tasks) {
-    ChunkTasks shares;
-    shares.chunks = static_cast<int>(divide_up(chunks.count, tasks));
-    for (int64_t task = 0; task < tasks; task++) {
-        const int64_t first = std::min<int64_t>(task * shares.chunks, chunks.count - 1);
-        const int64_t end = std::min<int64_t>(first + shares.chunks, chunks.count);
+void share_chunks(Chunks &chunks, int tasks) {
+    ChunkTasks &shares = chunks.tasks;
+    const int64_t width = chunks.fields_per_chunk;
+    move_by_origins(chunks, 1);
+    shares = {static_cast<int>(divide_up(chunks.count, tasks)), 1, 1, {}};
+    chunks.fields.resize(packed_size(width * (int64_t{shares.chunks} * tasks + chunks_ahead)));
+    for (auto spare = chunks.fields.begin() + width * chunks.count; spare != chunks.fields.end(); spare += width) {
+        std::copy(spare - width, spare, spare);
+    }
+    const int32_t *fields = chunks.fields.data();
+    for (int task = 0; task < tasks; task++) {
         int32_t least_row = INT32_MAX;
         int32_t least_column = INT32_MAX;
         int32_t most_row = 0;
         int32_t most_column = 0;
-        for (int64_t chunk = first; chunk < end; chunk++) {
-            const int32_t *fields = chunks.fields.data() + chunk * chunks.fields_per_chunk;
+        for (int chunk = 0; chunk < shares.chunks; chunk++, fields += width) {
             least_row = std::min(least_row, fields[0]);
             most_row = std::max(most_row, fields[0]);
             least_column = std::min(least_column, fields[1]);
-            most_column = std::max(most_column, fields[chunks.fields_per_chunk - 1]);
+            most_column = std::max(most_column, fields[width - 1]);
         }
         shares.origins.insert(shares.origins.end(), {least_row, least_column});
         shares.rows = std::max(shares.rows, most_row - least_row + 1);
         shares.columns = std::max(shares.columns, most_column - least_column + 1);
     }
-    return shares;
+    move_by_origins(chunks, -1);
 }
 
 }  // namespace spillway::sparse

@@ -16,19 +16,6 @@ struct ChunkFormat {
     int partition_columns = INT32_MAX;
 };
 
-struct Chunks {
-    int count = 0;
-    int fields_per_chunk = 0;
-    /** (first row, then a column for each way; chunk). A row's last chunk repeats its last column. */
-    std::vector<int32_t> fields;
-    /** For each entry of the pattern, its place among the kernel's dots. */
-    std::vector<int32_t> places;
-};
-
-Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros);
-
-int64_t count_chunks(const Tiles &tiles, const ChunkFormat &format);
-
 /** Equal shares of the chunks, and the part of W that each one's panels must cover. */
 struct ChunkTasks {
     int chunks = 0;  // of each
@@ -37,7 +24,23 @@ struct ChunkTasks {
     std::vector<int32_t> origins;  // (least row | least column, task)
 };
 
-ChunkTasks share_chunks(const Chunks &chunks, int tasks);
+struct Chunks {
+    int count = 0;
+    int fields_per_chunk = 0;
+    /** (first row, then a column for each way; chunk). A row's last chunk repeats its last column. */
+    std::vector<int32_t> fields;
+    /** For each entry of the pattern, its place among the kernel's dots. */
+    std::vector<int32_t> places;
+    /** Once there are tasks, `fields` count from their origins. */
+    ChunkTasks tasks = {};
+};
+
+Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros);
+
+int64_t count_chunks(const Tiles &tiles, const ChunkFormat &format);
+
+/** Divides the chunks into equal tasks. The last chunk repeats to fill them. */
+void share_chunks(Chunks &chunks, int tasks);
 
 }  // namespace spillway::sparse
 

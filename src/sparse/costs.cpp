@@ -85,19 +85,14 @@ int product_partition(const Census &census, const KernelShape &shape) {
     // The rest of the cache is for the sums and the matrix, which stream through it.
     const double cached_columns = caches().first * 0.8125 / (shape.strip * 4);
     // Shorter pieces would not repay loading and storing their sums.
-    constexpr double shortest_piece = 5;
+    const double shortest_piece = 3400.0 / (shape.strip * 4 * shape.tile.rows * shape.tile.columns);
     const double columns_per_piece = shortest_piece * group_columns(census) / std::max(row_length(census), 1.0);
     return static_cast<int>(std::min<double>(std::max(cached_columns, columns_per_piece), INT32_MAX));
 }
 
-void tune_dots(Tuning &tuning, int batch, bool partitioned) {
-    const int lanes = tuning.shape.strip;
-    const int64_t vectors = std::max<int64_t>(divide_up(batch, lanes), 1);
-    const int most = 8;
-    tuning.strip_vectors = static_cast<int>(divide_up(vectors, divide_up(vectors, most)));
-    if (partitioned) {
-        tuning.partition_columns = static_cast<int>(caches().first * 0.6 / (most * lanes * 4));
-    }
+int dots_partition(const KernelShape &shape) {
+    // Chunks reach past their partition, and dY streams through the cache too.
+    return static_cast<int>(caches().first * 0.375 / (shape.strip * 4));
 }
 
 double product_cost(const Processor &processor, const Tuning &tuning, const Census &census, int batch, Layout layout) {
@@ -108,8 +103,11 @@ double product_cost(const Processor &processor, const Tuning &tuning, const Cens
     const Block tile = shape.tile;
     const double strips = real(divide_up(batch, shape.strip));
     if (shape.strip == 1) {
-        const double per_tile = tile.rows == 1 ? 1.4 : 0.5 + tile.rows * tile.columns * 0.17;
-        return strips * (real(census.tiles) * per_tile + real(census.rows) * 3 + real(census.columns));
+        const double streamed_bytes = real(census.tiles) * tile.rows * tile.columns * 4;
+        const double per_value = streamed_bytes > 2 * caches().second ? 0.29 : 0.17;
+        const double per_tile = tile.rows == 1 ? 0.85 : 0.5 + tile.rows * tile.columns * per_value;
+        return strips * (real(census.tiles) * per_tile + real(census.rows) * (tile.rows == 1 ? 5 : 2) +
+                         real(census.columns) / 4);
     }
     const double vectors = real(shape.strip / processor.lanes);
     const double width = std::min<double>(tuning.partition_columns, group_columns(census));
@@ -119,7 +117,8 @@ double product_cost(const Processor &processor, const Tuning &tuning, const Cens
     const double per_tile = std::max(loads / loads_per_cycle, tile.rows * tile.columns * vectors / fmas_per_cycle) +
                             tile.columns * vectors * miss_cycles(width * shape.strip * 4) / tile.rows;
     const double per_piece = 4 + tile.rows * vectors * 1.5;
-    const double per_copy = batch < shape.strip ? shape.strip : vectors * copy_cycles;
+    const double per_copy =
+        batch < shape.strip ? shape.strip : vectors * copy_cycles * (tuning.variant == Variant::Direct ? 0.6 : 1);
     return strips *
            (real(census.tiles) * per_tile + pieces * per_piece + real(census.rows + census.columns) * per_copy);
 }
@@ -129,16 +128,18 @@ double dots_cost(const Processor &processor, const Tuning &tuning, const Census 
         return gpu_dots_cost(tuning, census, batch, layout);
     }
     const KernelShape &shape = tuning.shape;
-    const int vectors = tuning.strip_vectors;
+    const int vectors = shape.strip / processor.lanes;
     const double chunks = real(census.tiles) / shape.ways + real(census.used_tile_rows) / 2;
     const double chunk_span = shape.ways * group_columns(census) / std::max(row_length(census), 1.0);
     const double width = std::min(tuning.partition_columns + chunk_span, group_columns(census));
     const double per_vector =
         std::max((shape.ways + shape.tile.rows) / loads_per_cycle, shape.ways * shape.tile.rows / fmas_per_cycle) +
-        shape.ways * miss_cycles(width * vectors * shape.strip * 4);
-    const double per_chunk = vectors * per_vector + 4 + 2 * shape.ways * shape.tile.rows;
-    const double strips = real(divide_up(batch, int64_t{vectors} * shape.strip));
-    return strips * (chunks * per_chunk + real(census.rows + census.columns) * vectors * copy_cycles);
+        shape.ways * miss_cycles(width * shape.strip * 4);
+    // With no panel of dY, each chunk waits a little for its row.
+    const bool is_direct = tuning.variant == Variant::Direct;
+    const double per_chunk = vectors * (per_vector + (is_direct ? 0.6 : 0)) + 4 + 1.5 * shape.ways * shape.tile.rows;
+    const double copied = real(census.columns + (is_direct ? 0 : census.rows));
+    return real(divide_up(batch, shape.strip)) * (chunks * per_chunk + copied * vectors * copy_cycles);
 }
 
 }  // namespace spillway::sparse

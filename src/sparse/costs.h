@@ -20,14 +20,13 @@ struct Tuning {
     KernelShape shape;
     Variant variant = Variant::Wide;
     int partition_columns = INT32_MAX;
-    int strip_vectors = 1;  // of a CPU's dots
 };
 
 /** The width of a partition whose inputs stay in the nearest cache. */
+// @{
 int product_partition(const Census &census, const KernelShape &shape);
-
-/** Sets the strip, and the partitions if `partitioned`, of a CPU's dots. */
-void tune_dots(Tuning &tuning, int batch, bool partitioned);
+int dots_partition(const KernelShape &shape);
+// @}
 
 /** In cycles of one core, or on a GPU in sectors moved. */
 // @{

@@ -17,6 +17,8 @@ enum class Variant {
     Narrow,  // on a CPU, for batches that would leave those vectors half empty; on a GPU, for any strides
     Lanes,   // one sample at a time
     Staged,  // a GPU product that copies its inputs to a panel first
+    Direct,  // as Wide, but a CPU uses a feature-major Y or dY where it lies, with no panel
+    Slim,    // a CPU's dots on one vector of samples, for the least scratch
 };
 
 /** What a kernel runs on. */
@@ -37,6 +39,12 @@ struct KernelShape {
     int ways = 1;
     /** Rows whose sums a product holds at once. */
     int band_rows = 256;
+    /** Above 1, a product's columns share 64-bit words, since a CPU runs out of loads before shifts. */
+    int columns_per_word = 1;
+
+    constexpr int column_bits() const {
+        return columns_per_word == 1 ? 32 : 64 / columns_per_word;
+    }
 };
 
 constexpr int largest_divisor(int number, int limit) {
@@ -61,17 +69,17 @@ constexpr KernelShape product_shape(const Processor &processor, Variant variant,
     }
     const int band_rows = tile.rows == 1 || 256 % tile.rows == 0 ? 256 : 64 * tile.rows;
     if (variant == Variant::Lanes) {
-        return {tile, 1, tile.rows == 1 ? 8 : 1, band_rows};
+        return {tile, 1, tile.rows == 1 ? 8 : 1, band_rows, tile.rows == 1 ? 2 : 1};
     }
     // Two FMA units of latency four need at least eight sums in flight.
     const bool has_spare_registers = processor.registers > 16;
     const int sums = has_spare_registers ? 16 : 12;
-    int vectors = tile.rows * 4 > sums ? 2 : 4;
+    int vectors = std::min(sums / tile.rows, 4);
     if (variant == Variant::Narrow) {
         vectors = has_spare_registers ? 2 : 1;
     }
     const int ways = std::clamp(sums / (vectors * tile.rows), 1, vectors == 4 ? 3 : 4);
-    return {tile, vectors * processor.lanes, ways, band_rows};
+    return {tile, vectors * processor.lanes, ways, band_rows, variant == Variant::Direct ? ways : 1};
 }
 
 constexpr KernelShape dots_shape(const Processor &processor, Variant variant, Block tile) {
@@ -79,8 +87,17 @@ constexpr KernelShape dots_shape(const Processor &processor, Variant variant, Bl
     if (processor.is_gpu) {
         return {rows, variant == Variant::Lanes ? 1 : 32, tile.rows == 1 ? 4 : 2};
     }
-    return {rows, processor.lanes, tile.rows == 1 ? 4 : processor.registers / 8};
+    // A long strip spreads the cost of folding each sum's lanes, and a short one lets more columns stay in the cache.
+    const int strip = variant == Variant::Slim ? processor.lanes : variant == Variant::Narrow ? 32 : 64;
+    return {rows, strip,
+            tile.rows == 1   ? 8
+            : tile.rows == 4 ? processor.registers / 8
+                             : 4,
+            512 / tile.rows * tile.rows};
 }
+
+/** How far a CPU's dots look ahead, and so how many chunks must follow the last task's. */
+constexpr int chunks_ahead = 8;
 
 /** The fields of a segment: some steps of `ways` rows of tiles. Packings and kernels share them. */
 namespace segment {
@@ -98,6 +115,11 @@ constexpr int place = 2;
 
 constexpr int fields(const KernelShape &shape) {
     return destination(shape.ways);
+}
+/** The last of a band's segments, in which Variant::Direct ends each of its `rows`. */
+template<typename Count>
+Count finals(const KernelShape &shape, const Count &rows) {
+    return (rows - 1) / (shape.tile.rows * shape.ways) + 1;
 }
 /** Past a band's own rows are a tile's worth of zeros, and then of rows that nobody reads. */
 constexpr int zero_row(const KernelShape &shape) {

@@ -45,10 +45,24 @@ void keep_message(void * /*user_context*/, const char *message) {
 
 thread_local bool runs_alone = false;
 
+#ifdef _OPENMP
+/** OpenMP's threads spin between passes. Halide's sleep sooner, and can take longer to wake than a pass does. */
+int run_in_parallel(void *user_context, halide_task_t task, int first, int count, uint8_t *closure) {
+    int failure = 0;
+#pragma omp parallel for num_threads(chosen_threads.load()) schedule(static) reduction(min : failure)
+    for (int index = first; index < first + count; index++) {
+        failure = std::min(failure, -std::abs(task(user_context, index, closure)));
+    }
+    return failure;
+}
+#else
+constexpr auto run_in_parallel = halide_default_do_par_for;
+#endif
+
 /** Halide would wake its workers even for a single task. */
 int run_tasks(void *user_context, halide_task_t task, int first, int count, uint8_t *closure) {
     if (count > 1 && !runs_alone && chosen_threads > 1) {
-        return halide_default_do_par_for(user_context, task, first, count, closure);
+        return run_in_parallel(user_context, task, first, count, closure);
     }
     int result = 0;
     for (int index = first; index < first + count && result == 0; index++) {
@@ -150,7 +164,15 @@ std::vector<const Kernel *> find_kernels(Kind kind, BackEnd back_end, Type type)
 }
 
 const Kernel &find_kernel(Kind kind, BackEnd back_end, Type type) {
-    return *find_kernels(kind, processor_of(back_end).is_gpu ? back_end : BackEnd::Baseline, type).at(0);
+    const Kernel *best = nullptr;
+    for (const Kernel &kernel : kernel_table) {
+        const bool runs = processor_of(back_end).is_gpu ? kernel.back_end == back_end : kernel.back_end <= back_end;
+        if (kernel.kind == kind && kernel.type == type && runs &&
+            (best == nullptr || kernel.back_end > best->back_end)) {
+            best = &kernel;
+        }
+    }
+    return best != nullptr ? *best : throw Error("this build lacks a kernel");
 }
 
 const halide_device_interface_t *device_interface(BackEnd back_end) {

@@ -196,8 +196,8 @@ Plan Layer::plan(Pass pass, int batch, Layout layout) {
         throw Error("the batch can't be " + std::to_string(batch));
     }
     const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
-    const Request request{pass, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
-                          samples_adjacent && batch % 4 == 0, self().forced(pass)};
+    const Layout seen = samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor;
+    const Request request{pass, batch, seen, seen, samples_adjacent && batch % 4 == 0, self().forced(pass)};
     Planner &planner = self().passes().planner;
     return planner.describe(planner.choose(request), batch);
 }

@@ -61,7 +61,7 @@ public:
 
 private:
     Chunks chunks;
-    ChunkTasks tasks;
+
     RawBuffer fields, places, origins, dots;
     int64_t size;
 };

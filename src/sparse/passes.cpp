@@ -7,8 +7,14 @@
 namespace spillway::sparse {
 namespace {
 
-Request request_for(Pass pass, Schedule forced, std::initializer_list<const Tensor *> inputs) {
-    Request request{pass, (*inputs.begin())->batch(), Layout::FeatureMajor, true, forced};
+Request request_for(Pass pass, Schedule forced, std::initializer_list<const Tensor *> inputs, const Tensor &rows_side) {
+    const bool is_adjacent = Access::of(rows_side).buffer.dim(0).stride() == 1;
+    Request request{pass,
+                    (*inputs.begin())->batch(),
+                    Layout::FeatureMajor,
+                    is_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
+                    true,
+                    forced};
     for (const Tensor *input : inputs) {
         const RawBuffer &buffer = Access::of(*input).buffer;
         if (buffer.dim(0).stride() != 1) {
@@ -73,7 +79,7 @@ void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const T
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
-    const Choice choice = planner.choose(request_for(pass, forced, {&input}));
+    const Choice choice = planner.choose(request_for(pass, forced, {&input}, y));
     if (y.batch() == 0 || y.features() == 0) {
         return;
     }
@@ -92,7 +98,11 @@ void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const T
 
 void Passes::grad_w(Schedule forced, const Tensor &x, const Tensor &dy, PackedDots::Origin origin, Matrix &dw,
                     Write write) {
-    const Choice choice = planner.choose(request_for(Pass::GradW, forced, {&x, &dy}));
+    Request request = request_for(Pass::GradW, forced, {&x, &dy}, dy);
+    if (pattern.rows() > dy.features() - origin.row) {
+        request.rows_side = Layout::BatchMajor;  // only a panel can stand in for the rows that dY lacks
+    }
+    const Choice choice = planner.choose(request);
     if (x.batch() == 0 && write == Write::Replace) {
         dw.edit([&](float *values) { std::fill_n(values, pattern.nonzeros(), 0.0F); });
     }

@@ -13,6 +13,16 @@ bool divides(Block tile, int rows, int columns) {
     return rows % tile.rows == 0 && columns % tile.columns == 0;
 }
 
+bool takes_operands(const Tuning &tuning, const Processor &processor, const Request &request) {
+    if (tuning.variant == Variant::Direct) {
+        // Dots can't overlap their last strip with the one before: a zero would turn dY's Inf into NaN.
+        const int strip = tuning.shape.strip;
+        return request.rows_side == Layout::FeatureMajor &&
+               (request.pass == Pass::GradW ? request.batch % strip == 0 : request.batch >= strip);
+    }
+    return !processor.is_gpu || tuning.variant != Variant::Wide || request.has_quads;
+}
+
 int64_t stored_values(const Choice &choice) {
     return choice.census.tiles * choice.tiling.tile.rows * choice.tiling.tile.columns;
 }
@@ -44,15 +54,10 @@ void Planner::add_candidates(const Request &request, Choice choice, std::vector<
         add(tuning.variant == Variant::Lanes ? Schedule::Lanes : Schedule::Panels);
     } else if (processor.is_gpu) {
         add(Schedule::Rows);
-    } else if (is_dots) {
-        add(Schedule::Rows);  // one vector at a time, for the least scratch
-        tune_dots(tuning, request.batch, false);
-        add(Schedule::Rows);
-        tune_dots(tuning, request.batch, true);
-        add(Schedule::Partitions);
     } else {
         add(Schedule::Rows);
-        tuning.partition_columns = product_partition(choice.census, tuning.shape);
+        tuning.partition_columns =
+            is_dots ? dots_partition(tuning.shape) : product_partition(choice.census, tuning.shape);
         add(Schedule::Partitions);
     }
 }
@@ -72,7 +77,9 @@ std::vector<Choice> Planner::candidates(const Request &request) {
         const Block tile_of_w = transposed ? Block{tile.columns, tile.rows} : tile;
         const bool spans_groups =
             options.groups > 1 && !divides(tile_of_w, pattern.rows() / options.groups, pattern.columns());
-        if (spans_groups || (processor.is_gpu && kernel->variant == Variant::Wide && !request.has_quads)) {
+        const int64_t columns = transposed ? pattern.rows() : int64_t{pattern.columns()} * options.groups;
+        if (spans_groups || columns >> choice.tuning.shape.column_bits() != 0 ||
+            !takes_operands(choice.tuning, processor, request)) {
             continue;
         }
         choice.tiling = {options.groups, transposed, tile, false};
@@ -115,7 +122,8 @@ bool Planner::fits(const Choice &choice, int batch) {
 }
 
 Choice Planner::choose(const Request &request) {
-    const auto key = std::tuple(request.pass, request.batch, request.layout, request.has_quads, request.forced);
+    const auto key =
+        std::tuple(request.pass, request.batch, request.layout, request.rows_side, request.has_quads, request.forced);
     if (const auto known = choices.find(key); known != choices.end()) {
         return known->second;
     }

@@ -16,6 +16,8 @@ struct Request {
     Pass pass = Pass::Forward;
     int batch = 0;
     Layout layout = Layout::BatchMajor;
+    /** Of the tensor whose features are the matrix's rows: a product's result, or gradW's dY. */
+    Layout rows_side = Layout::BatchMajor;
     /** The inputs' samples are adjacent, in whole and aligned fours. */
     bool has_quads = false;
     Schedule forced = Schedule::Automatic;
@@ -33,7 +35,8 @@ struct Choice {
     /** Equal for choices that can share a packed copy. */
     auto packing() const {
         return std::tuple(pass, tiling.dense, tiling.tile.rows, tiling.tile.columns, tuning.shape.ways,
-                          tuning.shape.band_rows, tuning.partition_columns);
+                          tuning.shape.band_rows, tuning.partition_columns, tuning.shape.columns_per_word,
+                          pass != Pass::GradW && tuning.variant == Variant::Direct);
     }
 };
 
@@ -63,7 +66,7 @@ private:
     LayerOptions options;
     BackEnd back_end;
     Processor processor;
-    std::map<std::tuple<Pass, int, Layout, bool, Schedule>, Choice> choices;
+    std::map<std::tuple<Pass, int, Layout, Layout, bool, Schedule>, Choice> choices;
     std::map<std::tuple<bool, int, int, bool>, Census> censuses;
     std::map<PackingKey, int64_t> sizes;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace spillway::sparse {
 namespace {
@@ -13,21 +14,32 @@ struct Piece {
     int32_t row;    // of tiles, within the band
 };
 
+/** In place of a partition, so that they sort last. */
+constexpr int32_t final_piece = INT32_MAX;
+
 /** A run of a band's pieces, of which the first is the longest. */
 struct Run {
     const Piece *pieces;
     int count;
 };
 
+int early_runs(const std::vector<Run> &runs) {
+    const auto is_early = [](const Run &run) { return run.pieces->partition != final_piece; };
+    return static_cast<int>(std::partition_point(runs.begin(), runs.end(), is_early) - runs.begin());
+}
+
 class Bands {
 public:
     Bands(const Tiles &matrix, const SegmentFormat &chosen)
-        : tiles(matrix), format(chosen), band_tiles(format.shape.band_rows / tiles.tile.rows),
-          partitions(partition_columns(tiles, format.partition_columns)) {
+        : tiles(matrix), format(chosen), band_tiles(band_height(format, tiles.rows) / tiles.tile.rows),
+          partitions(partition_columns(tiles, format.partition_columns)),
+          last_partition(partitions.empty() ? 0 : partitions.back()) {
         counts.bands = static_cast<int>(divide_up(tiles.tile_rows(), band_tiles));
+        counts.band_height = band_tiles * tiles.tile.rows;
+        finals = format.has_finals ? segment::finals(format.shape, counts.band_height) : 0;
         for (int band = 0; band < counts.bands; band++) {
             const std::vector<Run> &its_runs = runs.emplace_back(group(pieces.emplace_back(cut(band))));
-            counts.per_band = std::max(counts.per_band, static_cast<int>(its_runs.size()));
+            counts.per_band = std::max(counts.per_band, early_runs(its_runs) + finals);
             for (const Run &run : its_runs) {
                 counts.steps += run.pieces->length;
             }
@@ -37,6 +49,7 @@ public:
 
     Segments counts;
     std::vector<std::vector<Run>> runs;
+    int finals;
 
 private:
     std::vector<Piece> cut(int band) const {
@@ -59,10 +72,29 @@ private:
         if (format.shape.ways > 1) {
             split_long_pieces(cuts, offsets[rows] - offsets[0]);
         }
+        if (format.has_finals) {
+            choose_finals(cuts, rows);
+        }
         std::sort(cuts.begin(), cuts.end(), [](const Piece &a, const Piece &b) {
             return std::tie(a.partition, b.length, a.first, a.row) < std::tie(b.partition, a.length, b.first, b.row);
         });
         return cuts;
+    }
+
+    /** A row's piece of the last partition, or else an empty one. */
+    void choose_finals(std::vector<Piece> &cuts, int rows) const {
+        std::vector<char> is_ended(static_cast<size_t>(rows));
+        for (Piece &piece : cuts) {
+            if ((piece.length == 0 || piece.partition == last_partition) &&
+                std::exchange(is_ended[static_cast<size_t>(piece.row)], 1) == 0) {
+                piece.partition = final_piece;
+            }
+        }
+        for (int row = 0; row < rows; row++) {
+            if (is_ended[static_cast<size_t>(row)] == 0) {
+                cuts.push_back({final_piece, 0, 0, row});
+            }
+        }
     }
 
     /** A piece with none like it would leave the other ways idle. */
@@ -97,6 +129,7 @@ private:
     SegmentFormat format;
     int band_tiles;
     std::vector<int32_t> partitions;
+    int32_t last_partition;
     std::vector<std::vector<Piece>> pieces;
 };
 
@@ -134,6 +167,17 @@ void route_sums(const Run &run, const KernelShape &shape, std::vector<bool> &is_
 
 }  // namespace
 
+int band_height(const SegmentFormat &format, int64_t rows) {
+    const KernelShape &shape = format.shape;
+    if (!format.has_finals) {
+        return shape.band_rows;
+    }
+    // An even number of equal bands, so that even a small layer divides between threads.
+    const int64_t tile_rows = std::max<int64_t>(divide_up(rows, shape.tile.rows), 1);
+    const int64_t bands = 2 * divide_up(tile_rows, 2 * shape.band_rows / shape.tile.rows);
+    return static_cast<int>(divide_up(tile_rows, bands)) * shape.tile.rows;
+}
+
 Segments count_segments(const Tiles &tiles, const SegmentFormat &format) {
     return Bands(tiles, format).counts;
 }
@@ -151,9 +195,12 @@ Segments pack_segments(const Tiles &tiles, const SegmentFormat &format) {
     int32_t *band_fields = packed.fields.data();
     for (const std::vector<Run> &runs : bands.runs) {
         std::vector<bool> is_started(static_cast<size_t>(shape.band_rows));
+        std::vector<Run> padded(static_cast<size_t>(packed.per_band), Run{nullptr, 0});
+        const auto finals = runs.begin() + early_runs(runs);
+        std::copy(runs.begin(), finals, padded.begin());
+        std::copy(finals, runs.end(), padded.end() - bands.finals);
         for (int index = 0; index < packed.per_band; index++) {
-            const Run run =
-                static_cast<size_t>(index) < runs.size() ? runs[static_cast<size_t>(index)] : Run{nullptr, 0};
+            const Run &run = padded[static_cast<size_t>(index)];
             int32_t *fields = band_fields + index * field_count;
             if (run.count > 0) {
                 fields[segment::first_step] = step;

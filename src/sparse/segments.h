@@ -17,10 +17,16 @@ struct SegmentFormat {
     int partition_columns = INT32_MAX;
     /** A GPU has one piece for each row, and looks the sums up. A CPU scatters them. */
     bool for_gpu = false;
+    /** Each row ends in one of the segment::finals, which stand last in each band. */
+    bool has_finals = false;
 };
+
+/** The rows in each band. */
+int band_height(const SegmentFormat &format, int64_t rows);
 
 struct Segments {
     int bands = 0;
+    int band_height = 0;
     int per_band = 0;
     int64_t steps = 0;
     /** (field, segment, band). Empty segments pad the bands to the same count. */
@@ -33,7 +39,7 @@ struct Segments {
 
 Segments pack_segments(const Tiles &tiles, const SegmentFormat &format);
 
-/** Only the three counts. */
+/** Only the counts. */
 Segments count_segments(const Tiles &tiles, const SegmentFormat &format);
 
 }  // namespace spillway::sparse

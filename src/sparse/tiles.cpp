@@ -160,7 +160,7 @@ std::vector<int32_t> partition_columns(const Tiles &tiles, int width) {
     int64_t before = 0;
     for (int32_t &partition : partitions) {
         const int32_t is_used = partition;
-        partition = static_cast<int32_t>(before * count / used);
+        partition = static_cast<int32_t>(std::min(before, used - 1) * count / used);
         before += is_used;
     }
     return partitions;
