@@ -85,8 +85,8 @@ void check(const Problem &problem, Pass pass, const Contender &contender) {
 }
 
 std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs) {
-    constexpr int turns = 7;
-    constexpr double burst_seconds = 4e-3;
+    constexpr int turns = 9;
+    constexpr double burst_seconds = 2e-3;
     std::vector<double> best(runs.size(), std::numeric_limits<double>::infinity());
     for (int turn = 0; turn < turns; turn++) {
         for (size_t i = 0; i < runs.size(); i++) {

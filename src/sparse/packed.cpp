@@ -50,7 +50,7 @@ int64_t bytes_of(int64_t chunks, const Pattern &pattern, const Choice &choice) {
 
 /** Handing work to another thread takes about a microsecond. */
 int threads_worth_using(const Choice &choice) {
-    constexpr double cycles_per_thread = 4000;
+    constexpr double cycles_per_thread = 2500;
     return static_cast<int>(std::clamp<double>(choice.cost / cycles_per_thread, 1, thread_count()));
 }
 

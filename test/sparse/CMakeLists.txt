@@ -2,8 +2,8 @@ add_library(layer_case STATIC layer_case.cpp)
 target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test")
 target_link_libraries(layer_case PUBLIC spillway_patterns spillway_opencl_spy GTest::gmock)
 
-spillway_add_test_program(layer_tests arguments_test.cpp numbers_test.cpp passes_test.cpp planner_test.cpp
-                          training_test.cpp)
+spillway_add_test_program(layer_tests arguments_test.cpp direct_test.cpp numbers_test.cpp passes_test.cpp
+                          planner_test.cpp training_test.cpp)
 target_precompile_headers(layer_tests PRIVATE <gmock/gmock.h>)
 spillway_add_test_program(large_layer_tests large_test.cpp)
 spillway_add_test_program(layer_funcs_tests funcs_test.cpp)

@@ -1,0 +1,43 @@
+"""The benchmarks' reports. No test here judges a time."""
+
+import json
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def test_sparse_reports_each_pass_of_each_file(spillway, random):
+    names = ['<a & "b">', "é"]
+    for name in names:
+        np.save(name, random.random((40, 30)) < 0.2)
+    flags = ["--batch", "9", "--threads", "1", "--dtype", "bfloat16", "--layout", "batch-major", "--output", "new/out"]
+    table = spillway.run("bench", "sparse", *(name + ".npy" for name in names), *flags)
+
+    results = json.loads(Path("new/out/sparse.json").read_text())["results"]
+    assert [(each["pattern"], each["pass"]) for each in results] == [
+        (name, each) for name in names for each in ["forward", "gradA", "gradW"]
+    ]
+    for result in results:
+        assert (result["batch"], result["type"], result["layout"]) == (9, "bfloat16", "batch-major")
+        assert result["nonzeros"] == np.load(result["pattern"] + ".npy").sum()
+        [time] = result["times"]
+        assert time["gflops"] * time["seconds"] == pytest.approx(2e-9 * result["nonzeros"] * 9)
+    assert Path("new/out/sparse.txt").read_text() in table
+    words = list(ElementTree.parse("new/out/sparse.svg").getroot().itertext())
+    assert {"gradW, batch 9, 1 thread", "sparsity (%)", "Spillway"} <= set(words)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (0, 3)])
+def test_sparse_takes_a_pattern_with_no_entries(spillway, shape):
+    np.save("w.npy", np.zeros(shape))
+    spillway.run("bench", "sparse", "w.npy")
+    assert "nan" not in Path("spillway-bench/sparse.svg").read_text()
+
+
+def test_sparse_refuses_bad_arguments_before_it_works(spillway):
+    np.save("w.npy", np.eye(3))
+    assert "missing.mtx" in spillway.fail("bench", "sparse", "w.npy", "missing.mtx")
+    assert "w.npy/out: can't write there" in spillway.fail("bench", "sparse", "w.npy", "--output", "w.npy/out")
+    assert "--batch" in spillway.fail("bench", "sparse", "--batch", "0")
