@@ -22,11 +22,11 @@ group() {
     files "${@:2}" | xargs -0 printf "#include \"$PWD/%s\"  // NOLINT(bugprone-suspicious-include)\n" >"build/lint/$1.cpp"
 }
 group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp'
-group runtime 'src/runtime/*.cpp'
+group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
 group sparse ':(glob)src/sparse/*.cpp'
 group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
-group apps 'apps/*/*.cpp'
+group apps ':(glob)apps/*/*.cpp' apps/bench/peers/{peak,targets}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
 group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
 group layer_tests ':(glob)test/sparse/*.cpp'
@@ -35,8 +35,19 @@ group test_generators 'test/*generator.cpp' test/package/jit.cpp
 # The package test's own generator makes the header that its AOT program includes.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 
-printf '%s\0' build/lint/*.cpp apps/*.cpp test/package/{aot,layer}.cpp |
+programs=(apps/*.cpp apps/bench/peers/main.cpp test/package/{aot,layer}.cpp)
+peers=()
+if [ -d build-peers/venv ]; then
+    programs+=(apps/bench/peers/{eigen,mkl,openblas,torch}.cpp)
+    for headers in build-peers/venv/{include,lib/python3*/site-packages/{scipy_openblas32,torch}/include} /usr/include/eigen3; do
+        peers+=(-isystem "$headers")
+    done
+else
+    echo "clang-tidy skips the four CPU peers until scripts/bench.sh has installed their headers."
+fi
+
+printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
         -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
-        -isystem build/generators -isystem build/test/runtime -isystem build/lint \
-        -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""'
+        -isystem build/generators -isystem build/test/runtime -isystem build/lint "${peers[@]}" \
+        -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""'

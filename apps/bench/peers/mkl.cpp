@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <mkl.h>
 
 #include "bench/peers/peer.h"
@@ -73,8 +74,17 @@ std::vector<Contender> enter(const Problem &problem, Pass pass) {
 std::string describe() {
     MKLVersion version;
     mkl_get_version(&version);
-    return "MKL " + std::to_string(version.MajorVersion) + "." + std::to_string(version.UpdateVersion) +
-           ", on its path for " + version.Processor;
+    // MKL loads one library of kernels, when it first computes.
+    const float one = 1;
+    cblas_sdot(1, &one, 1, &one, 1);
+    std::string kernels = "generic";
+    for (const std::string name : {"avx2", "avx512", "avx10"}) {
+        if (dlopen(("libmkl_" + name + ".so.3").c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
+            kernels = name;
+        }
+    }
+    return "MKL " + std::to_string(version.MajorVersion) + "." + std::to_string(version.UpdateVersion) + ", with its " +
+           kernels + " kernels";
 }
 
 }  // namespace
