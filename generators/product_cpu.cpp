@@ -69,8 +69,10 @@ private:
         const auto transpose = [&](const Stage &stage) {
             into_squares(stage, TailStrategy::ShiftInwards).vectorize(line).unroll(lane);
         };
+        const auto scatter = [&](const Stage &stage) { into_squares(stage, TailStrategy::ShiftInwards); };
         if (schedule_where(consumer, copies, copy) &&
-            schedule_where(consumer, whole && output.features_adjacent, transpose)) {
+            schedule_where(consumer, whole && output.features_adjacent, transpose) &&
+            schedule_where(consumer, whole, scatter)) {
             into_squares(consumer, TailStrategy::GuardWithIf);
         }
         // Loaded along samples and stored along features, which Halide turns into shuffles.

@@ -22,7 +22,9 @@ Func direct_cpu_product(const PackedMatrix &w, const Operand &x, const Expr &row
     const Halide::RVar in_tile = store[1];
     const Halide::RVar way = store[2];
     const Expr its_segment = early + store[3];
-    const Halide::RVar band = store[4];
+    const Halide::RVar each_band = store[4];
+    // Halide's bounds overlook the guard on a last task with fewer bands.
+    const Expr band = min(each_band, w.bands - 1);
     const Halide::RVar strip = store[5];
     // The last strip overlaps the one before, and stores the same bits again.
     const Expr sample = min(strip * shape.strip, x.batch - shape.strip) + in_strip;
@@ -46,12 +48,12 @@ Func direct_cpu_product(const PackedMatrix &w, const Operand &x, const Expr &row
         .unroll(in_strip)
         .unroll(in_tile)
         .unroll(way)
-        .split(band, bands, band, bands_per_task, TailStrategy::GuardWithIf)
+        .split(each_band, bands, each_band, bands_per_task, TailStrategy::GuardWithIf)
         .fuse(bands, strip, task)
         .parallel(task)
         .never_partition_all();
     each_segment.set({result, store[3]});
-    band_sums.schedule({result, task}, {result, band});
+    band_sums.schedule({result, task}, {result, each_band});
     return result;
 }
 

@@ -41,7 +41,7 @@ Func CpuSums::sum_segments(const std::string &name, const Halide::LoopLevel &eac
     // Several rows at once keep both FMA units busy, and each vector of sums stays in a register.
     const RDom &step = walk.domain;
     partial.compute_at(each_segment).store_in(Halide::MemoryType::Register).bound_extent(sample, shape.strip);
-    partial.bound(row, 0, shape.tile.rows).bound(way, 0, shape.ways);
+    partial.bound(row, 0, shape.tile.rows).bound(way, 0, shape.ways).bound_extent(band, 1);
     partial.update().reorder(sample, row, way, step.x, step.y);
     // Given more than four columns at once, LLVM hoists their loads until it spills.
     partial.update().unroll(step.x, largest_divisor(shape.tile.columns, 4));

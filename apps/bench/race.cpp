@@ -73,7 +73,7 @@ Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::
     const double packing = std::max(first - seconds_of(run), 0.0);
     std::ostringstream way;
     way << state->layer.plan(pass, problem.batch, layout).schedule;
-    return {our_name, way.str(), run, result, packing};
+    return {our_name, way.str(), run, result, packing, state->layer.packed_bytes()};
 }
 
 void check(const Problem &problem, Pass pass, const Contender &contender) {

@@ -20,6 +20,7 @@ struct Contender {
     /** Batch-major, or in the pattern's order. */
     std::function<std::vector<float>()> result;
     double packing_seconds = 0;
+    int64_t packed_bytes = 0;
 };
 
 /** Another library. */

@@ -19,8 +19,6 @@ spillway_add_library(Sparse SHARED
                      tiles.cpp)
 set_target_properties(spillway_sparse PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
 target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime PRIVATE spillway_kernels ${CMAKE_DL_LIBS})
-find_package(OpenMP QUIET COMPONENTS CXX)
-target_link_libraries(spillway_sparse PRIVATE $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 # That runtime stays hidden, so that its error handler and thread count are not the program's.
 target_link_options(spillway_sparse PRIVATE "LINKER:--exclude-libs,ALL")
 

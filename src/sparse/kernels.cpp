@@ -45,24 +45,10 @@ void keep_message(void * /*user_context*/, const char *message) {
 
 thread_local bool runs_alone = false;
 
-#ifdef _OPENMP
-/** OpenMP's threads spin between passes. Halide's sleep sooner, and can take longer to wake than a pass does. */
-int run_in_parallel(void *user_context, halide_task_t task, int first, int count, uint8_t *closure) {
-    int failure = 0;
-#pragma omp parallel for num_threads(chosen_threads.load()) schedule(static) reduction(min : failure)
-    for (int index = first; index < first + count; index++) {
-        failure = std::min(failure, -std::abs(task(user_context, index, closure)));
-    }
-    return failure;
-}
-#else
-constexpr auto run_in_parallel = halide_default_do_par_for;
-#endif
-
 /** Halide would wake its workers even for a single task. */
 int run_tasks(void *user_context, halide_task_t task, int first, int count, uint8_t *closure) {
     if (count > 1 && !runs_alone && chosen_threads > 1) {
-        return run_in_parallel(user_context, task, first, count, closure);
+        return halide_default_do_par_for(user_context, task, first, count, closure);
     }
     int result = 0;
     for (int index = first; index < first + count && result == 0; index++) {

@@ -1,5 +1,8 @@
 // Bad input gets a clear error, and loses nothing.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "sparse/layer_case.h"
 
 namespace spillway::sparse::test {
@@ -86,6 +89,30 @@ TEST_F(Arguments, CannotReshapeOrEmptyTheLayer) {
     EXPECT_THAT([&] { layer.forward(x, y); }, throws("the new pattern is [7, 4]"));
     const Layer other = std::move(layer);
     EXPECT_THAT([&] { layer.inputs(); }, throws("moved from"));
+}
+
+TEST_F(Arguments, AreNotReadPastTheirEnd) {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    auto *pages =
+        static_cast<float *>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    float *end = pages + page / sizeof(float);
+    ASSERT_EQ(mprotect(end, page, PROT_NONE), 0);
+    Matrix dw(layer.weights().pattern());
+    for (const int batch : {1, 7, 33, 64, 100}) {
+        std::vector<float> results(static_cast<size_t>(batch) * 12);
+        for (const auto [sample_stride, feature_stride] : {std::array{1, batch}, {4, 1}}) {
+            Tensor input =
+                Tensor::view(end - int64_t{batch} * 4, Type::Float32, batch, 4, sample_stride, feature_stride);
+            input.assign(random_values(static_cast<size_t>(batch) * 4, 1));
+            for (const auto [across, down] : {std::array{1, batch}, {6, 1}, {2, 2 * batch}}) {
+                Tensor output = Tensor::view(results.data(), Type::Float32, batch, 6, across, down);
+                layer.forward(input, output);
+                layer.grad_w(input, output, dw);
+                EXPECT_LT(worst_error(reference_forward(layer.weights(), input.values(), batch), output.values()), 1);
+            }
+        }
+    }
+    munmap(pages, 2 * page);
 }
 
 TEST_F(Arguments, ThatOverlapAreRefusedButInterleavedOnesAreNot) {

@@ -19,6 +19,17 @@ TEST(Direct, IsRightAcrossBandsStripsAndPartitions) {
     }
 }
 
+TEST(Direct, DividesAnyNumberOfBandsAmongAnyNumberOfThreads) {
+    const Pattern pattern = uneven_pattern(1900, 40, 0.2, 1);
+    for (const int threads : {3, 5, 7}) {
+        set_threads(threads);
+        for (const int batch : {64, 100}) {
+            expect_right({pattern, batch, {}, Memory::FeatureMajor, Memory::FeatureMajor}, false);
+        }
+    }
+    set_threads(0);
+}
+
 TEST(Direct, GivesWayWhereAColumnWouldNotFitItsBits) {
     constexpr int batch = 64;
     for (const int columns : {(1 << 21) - 1, 1 << 21}) {

@@ -57,10 +57,12 @@ TEST_P(Passes, AreRightOnRandomLayers) {
         const LayerCase drawn = random_case(GetParam(), static_cast<unsigned>(seed), setting("SPILLWAY_LARGEST", 600));
         const char *cpu = seed % 3 == 0 ? "baseline" : seed % 3 == 1 ? "avx2" : "avx512";
         const CpuLimit limit(cpu);
+        set_threads(seed % 7);
         SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << drawn.pattern.rows() << "x"
                                         << drawn.pattern.columns() << ", batch " << drawn.batch << ", at most " << cpu);
         EXPECT_NO_THROW(expect_right(drawn, true));
     }
+    set_threads(0);
 }
 
 TEST_P(Passes, AreRightUnderEveryKernel) {

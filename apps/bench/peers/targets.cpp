@@ -4,6 +4,8 @@
 #include <iostream>
 #include <map>
 
+#include <spillway/runtime.h>
+
 #include "report/table.h"
 #include "workloads/patterns.h"
 
@@ -33,6 +35,19 @@ public:
         layer.grad_a(dy, dx_view);
         layer.grad_w(x, dy, dw);
         layer.combine(layer.weights(), 1, dw, -1e-6F);
+    }
+
+    void check() {
+        const sparse::Matrix w = layer.weights();
+        run();
+        const std::vector<float> x = problem.x(usual_layout).view().values();
+        const std::vector<float> dy = problem.dy(usual_layout).view().values();
+        using namespace workloads;
+        if (worst_error(reference_forward(w, x, problem.batch), y.view().values()) > 1 ||
+            worst_error(reference_grad_a(w, dy, problem.batch), dx.view().values()) > 1 ||
+            worst_error(reference_grad_w(w.pattern(), x, dy, problem.batch), dw.values()) > 1) {
+            throw std::runtime_error("a step is wrong on " + problem.named.name);
+        }
     }
 
     void change_to(const sparse::Pattern &pattern) {
@@ -87,7 +102,8 @@ public:
                 plans.push_back(enter_layer(problem, pass, usual_layout, schedule));
                 plans.back().name = "forced";
             }
-            add("planner", speed_ratio(problem, pass, plans));
+            add(problem.batch == usual_batch ? "planner" : "planner at small batches",
+                speed_ratio(problem, pass, plans));
         }
     }
 
@@ -96,7 +112,9 @@ public:
             std::vector<Contender> both = {enter_layer(problem, pass, Layout::BatchMajor),
                                            enter_layer(problem, pass, usual_layout)};
             both.back().name = "usual";
-            add("batch-major", speed_ratio(problem, pass, both));
+            const double ratio = speed_ratio(problem, pass, both);
+            add("batch-major", ratio);
+            add("batch-major " + name_of(pass), ratio);
         }
     }
 
@@ -114,8 +132,9 @@ public:
         compare("scaled speed", large, usual, usual_layout);
         for (const Pass pass : all_passes) {
             const auto bytes = [pass](const Problem &problem) {
-                const sparse::Plan plan = sparse::Layer(problem.w).plan(pass, problem.batch, usual_layout);
-                return static_cast<double>(plan.packed_bytes + plan.scratch_bytes) / problem.flops();
+                release_pools();
+                const Contender layer = enter_layer(problem, pass, usual_layout);
+                return static_cast<double>(layer.packed_bytes + release_pools()) / problem.flops();
             };
             add("scaled memory", bytes(large) / bytes(usual));
         }
@@ -140,6 +159,8 @@ public:
             }
         }
         const std::vector<double> seconds = time_in_turns(runs);
+        steady.check();
+        changing.check();
         add("change", seconds[1] / seconds[0] - 1);
         std::array<double, 3> dense = {INFINITY, INFINITY, INFINITY};
         for (size_t i = 0; i < dense_passes.size(); i++) {
@@ -172,7 +193,10 @@ public:
                 {"changing 10% of the pattern, in steps", summary("change"), 3, true},
                 {"ten times the work: time for each unit", summary("scaled speed", slowest), 1.5, true},
                 {"ten times the work: memory for each unit", summary("scaled memory", most), 1.5, true},
-                {"the planner's worst choice", summary("planner", least)},
+                {"the planner's choice at batch 1 and 32", summary("planner at small batches")},
+                {"batch-major: forward", summary("batch-major forward")},
+                {"batch-major: gradA", summary("batch-major gradA")},
+                {"batch-major: gradW", summary("batch-major gradW")},
                 {"float16 over float32", summary("float16")},
                 {"bfloat16 over float32", summary("bfloat16")},
                 {"batch 10,240 over 256, batch-major", summary("long batch")}};
