@@ -5,8 +5,9 @@ function(spillway_add_workload target)
     spillway_set_warnings(${target})
 endfunction()
 
-spillway_add_workload(spillway_pipelines workloads/pipelines.cpp)
-target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule)
+spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_schedules.cpp workloads/fill.cpp
+                      workloads/pipelines.cpp workloads/sparse_pipelines.cpp workloads/suite.cpp)
+target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule PRIVATE Spillway::SparseFuncs spillway_patterns)
 spillway_speed_up_build(spillway_pipelines)
 
 spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/reference.cpp)
@@ -22,7 +23,8 @@ if (SPILLWAY_BUILD_APPS)
     spillway_add_workload(spillway_bench bench/problem.cpp bench/race.cpp bench/report.cpp bench/sweep.cpp
                           $<TARGET_OBJECTS:spillway_report>)
     target_include_directories(spillway_bench PUBLIC "${PROJECT_SOURCE_DIR}/src")
-    target_link_libraries(spillway_bench PUBLIC spillway_patterns PRIVATE nlohmann_json::nlohmann_json)
+    target_link_libraries(spillway_bench PUBLIC spillway_patterns PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+    add_subdirectory(bundle)
     if (EXISTS "${SPILLWAY_PEERS}")
         add_subdirectory(bench/peers)
     endif ()

@@ -154,6 +154,17 @@ struct LayerFuncs::Contents {
             result.reorder_storage(feature, sample);
             result.output_buffer().dim(0).set_stride(Expr()).dim(1).set_stride(1);
         }
+        return with_scratch(result, {x.values.function()});
+    }
+
+    /** Moves the pass's own stages, which are those not among its `operands`, out of the pool if the options say so. */
+    Func with_scratch(Func result, const std::vector<Halide::Internal::Function> &operands) const {
+        const auto theirs = Halide::Internal::build_environment(operands);
+        for (auto &[name, stage] : Halide::Internal::build_environment({result.function()})) {
+            if (theirs.count(name) == 0 && stage.schedule().memory_type() == MemoryType::Global) {
+                Func(stage).store_in(options.scratch);
+            }
+        }
         return result.compute_root();
     }
 
@@ -234,7 +245,7 @@ Func LayerFuncs::grad_w(const Func &x, const Func &dy, const Expr &batch) {
     if (processor.is_gpu) {
         result.gpu_tile(entry, Var(), Var(), 128, TailStrategy::GuardWithIf);
     }
-    return result.compute_root();
+    return contents->with_scratch(result, {inputs.values.function(), gradients.values.function()});
 }
 
 void LayerFuncs::set_weights(const Matrix &weights) {

@@ -21,13 +21,13 @@ mkdir -p build/lint
 group() {
     files "${@:2}" | xargs -0 printf "#include \"$PWD/%s\"  // NOLINT(bugprone-suspicious-include)\n" >"build/lint/$1.cpp"
 }
-group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp'
+group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp' 'src/compare/*.cpp'
 group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
 group sparse ':(glob)src/sparse/*.cpp'
 group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
 group apps ':(glob)apps/*/*.cpp' apps/bench/peers/{peak,targets}.cpp
-group lowering_tests 'test/lowering/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
+group lowering_tests 'test/lowering/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
 group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
 group layer_tests ':(glob)test/sparse/*.cpp'
 group file_tests 'test/sparse/files/*.cpp'

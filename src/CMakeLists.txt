@@ -11,12 +11,19 @@ spillway_add_library(Runtime SHARED
 set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
 
-add_library(spillway_report OBJECT report/escape.cpp report/plot.cpp report/table.cpp)
-target_include_directories(spillway_report PRIVATE .)
-spillway_set_warnings(spillway_report)
+add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
+add_library(spillway_meter OBJECT compare/meter.cpp compare/values.cpp)
+foreach (target IN ITEMS spillway_report spillway_meter)
+    target_include_directories(${target} PRIVATE . ../include)
+    target_link_libraries(${target} PRIVATE Halide::Runtime)
+    spillway_set_warnings(${target})
+endforeach ()
 
 spillway_add_library(Schedule STATIC
+                     $<TARGET_OBJECTS:spillway_meter>
                      $<TARGET_OBJECTS:spillway_report>
+                     compare/compare.cpp
+                     compare/probes.cpp
                      explain/device.cpp
                      explain/explain.cpp
                      explain/picture.cpp

@@ -90,6 +90,14 @@ Array Problem::new_result(Pass pass, Layout layout) const {
     return {batch, (pass == Pass::GradA ? x(layout) : dy(layout)).features, layout};
 }
 
+std::vector<float> Problem::entries_of(const float *dense) const {
+    sparse::Coo entries = to_coo(w);
+    for (size_t i = 0; i < entries.values.size(); i++) {
+        entries.values[i] = dense[int64_t{entries.row_indices[i]} * entries.columns + entries.column_indices[i]];
+    }
+    return entries.values;
+}
+
 const workloads::Sums &Problem::expected(Pass pass) const {
     workloads::Sums &sums = references.at(static_cast<size_t>(pass));
     if (sums.empty()) {

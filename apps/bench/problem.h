@@ -69,6 +69,9 @@ public:
     Array new_result(Pass pass, Layout layout) const;
     // @}
 
+    /** Picks W's entries out of a dense, row-major gradient. */
+    std::vector<float> entries_of(const float *dense) const;
+
     const workloads::Sums &expected(Pass pass) const;
 
     /** Of a pass, counting only W's entries. */

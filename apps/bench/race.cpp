@@ -4,6 +4,8 @@
 #include <sstream>
 #include <thread>
 
+#include <dlfcn.h>
+
 #include "workloads/timing.h"
 
 namespace spillway::bench {
@@ -42,6 +44,15 @@ std::vector<const Contender *> finalists_of(const std::vector<Contender> &conten
 
 }  // namespace
 
+Peer load_peer(const std::string &path) {
+    void *module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void *function = module != nullptr ? dlsym(module, "spillway_peer") : nullptr;
+    if (function == nullptr) {
+        throw std::runtime_error(dlerror());
+    }
+    return *reinterpret_cast<const Peer *(*)()>(function)();
+}
+
 Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::Schedule forced) {
     struct State {
         sparse::Layer layer;
@@ -57,13 +68,16 @@ Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::
                                                      tensor_of(problem.dy(layout), options), memory,
                                                      tensor_of(memory, options), sparse::Matrix(problem.w.pattern())});
     state->layer.force(pass, forced);
-    const auto run = [state, pass] {
-        if (pass == Pass::Forward) {
-            state->layer.forward(state->input, state->output);
-        } else if (pass == Pass::GradA) {
-            state->layer.grad_a(state->input, state->output);
-        } else {
-            state->layer.grad_w(state->input, state->dy, state->dw);
+    const int repeats = options.device == sparse::Device::Cuda ? gpu_repeats : 1;
+    const auto run = [state, pass, repeats] {
+        for (int i = 0; i < repeats; i++) {
+            if (pass == Pass::Forward) {
+                state->layer.forward(state->input, state->output);
+            } else if (pass == Pass::GradA) {
+                state->layer.grad_a(state->input, state->output);
+            } else {
+                state->layer.grad_w(state->input, state->dy, state->dw);
+            }
         }
         state->layer.wait();
     };
@@ -73,7 +87,7 @@ Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::
     const double packing = std::max(first - seconds_of(run), 0.0);
     std::ostringstream way;
     way << state->layer.plan(pass, problem.batch, layout).schedule;
-    return {our_name, way.str(), run, result, packing, state->layer.packed_bytes()};
+    return {our_name, way.str(), run, result, packing, state->layer.packed_bytes(), repeats};
 }
 
 void check(const Problem &problem, Pass pass, const Contender &contender) {
@@ -112,7 +126,7 @@ std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Cont
     for (size_t i = 0; i < finalists.size(); i++) {
         const Contender &contender = *finalists[i];
         check(problem, pass, contender);
-        const Time time{contender.name, contender.way, seconds[i], contender.packing_seconds};
+        const Time time{contender.name, contender.way, seconds[i] / contender.repeats, contender.packing_seconds};
         const auto rival =
             std::find_if(times.begin(), times.end(), [&](const Time &each) { return each.name == time.name; });
         if (rival == times.end()) {

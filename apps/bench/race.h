@@ -21,6 +21,8 @@ struct Contender {
     std::function<std::vector<float>()> result;
     double packing_seconds = 0;
     int64_t packed_bytes = 0;
+    /** Of the pass, in one `run`. */
+    int repeats = 1;
 };
 
 /** Another library. */
@@ -31,6 +33,12 @@ struct Peer {
     /** Each way that it has to run the pass. The problem outlives them. */
     std::function<std::vector<Contender>(const Problem &, Pass)> enter;
 };
+
+/** Of a module that defines spillway_peer. */
+Peer load_peer(const std::string &path);
+
+/** A GPU takes passes in bursts, so that waiting for it is not most of their time. */
+constexpr int gpu_repeats = 20;
 
 struct Time {
     std::string name;

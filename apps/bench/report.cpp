@@ -113,7 +113,7 @@ std::string table_of(const std::vector<Result> &results) {
     const std::vector<std::string> names = names_in(results);
     text::Row heads = {"pattern", "pass", "plan", "sparsity", "batch", "threads", "packing (ms)", "time (ms)"};
     heads.insert(heads.end(), names.begin(), names.end());
-    heads.emplace_back(names.size() > 1 ? "speed-up" : "");
+    heads.emplace_back(results.front().best_peer() != nullptr ? "speed-up" : "");
     std::vector<text::Row> rows = {heads};
     for (const Result &result : results) {
         const Time &ours = result.times.front();

@@ -17,9 +17,13 @@ double Result::gflops(const Time &time) const {
 }
 
 const Time *Result::best_peer() const {
-    const auto best = std::min_element(times.begin() + 1, times.end(),
-                                       [](const Time &a, const Time &b) { return a.seconds < b.seconds; });
-    return best == times.end() ? nullptr : &*best;
+    const Time *best = nullptr;
+    for (const Time &time : times) {
+        if (time.name.rfind(our_name, 0) != 0 && (best == nullptr || time.seconds < best->seconds)) {
+            best = &time;
+        }
+    }
+    return best;
 }
 
 double Result::speedup() const {
@@ -58,9 +62,15 @@ std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths) {
     return patterns;
 }
 
-Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers) {
+Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers,
+               bool each_schedule) {
     sparse::set_threads(threads);
     std::vector<Contender> contenders = {enter_layer(problem, pass, layout)};
+    for (const sparse::Schedule schedule :
+         each_schedule ? sparse::Layer(problem.w, problem.options).schedules(pass) : std::vector<sparse::Schedule>()) {
+        Contender &forced = contenders.emplace_back(enter_layer(problem, pass, layout, schedule));
+        forced.name += ": " + forced.way;
+    }
     for (const Peer &peer : peers) {
         peer.set_threads(threads);
         const std::vector<Contender> ways = peer.enter(problem, pass);

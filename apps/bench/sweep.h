@@ -33,8 +33,9 @@ std::vector<NamedPattern> generated_patterns(sparse::Block block = {});
 
 std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths);
 
-/** Prints a line of progress to stderr. */
-Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers);
+/** Prints a line of progress to stderr. `each_schedule` adds a contender for each that can be forced. */
+Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers,
+               bool each_schedule = false);
 
 double geometric_mean(const std::vector<double> &values);
 

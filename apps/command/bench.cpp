@@ -4,8 +4,64 @@
 
 #include "bench/sweep.h"
 #include "report/escape.h"
+#include "report/table.h"
+#include "workloads/suite.h"
 
 namespace spillway::command {
+
+namespace {
+
+/** The pool's figures over Heap's, for the pipelines on which both ran. */
+std::string summary_of(const Comparison &comparison) {
+    std::vector<double> times;
+    std::vector<double> bytes;
+    std::vector<double> compiles;
+    const Measurement *heap = nullptr;
+    for (const Measurement &row : comparison.rows) {
+        heap = row.variant == "Heap" ? &row : heap;
+        if (row.variant == "pool" && heap != nullptr && row.problem.empty() && heap->problem.empty()) {
+            times.push_back(row.seconds / heap->seconds);
+            bytes.push_back(static_cast<double>(row.scratch_bytes) / static_cast<double>(heap->scratch_bytes));
+            compiles.push_back(row.compile_seconds / heap->compile_seconds);
+        }
+    }
+    std::vector<text::Row> lines = {{"the pool over Heap", "geometric mean", "worst"}};
+    for (const auto &[name, ratios] : {std::pair("time", times), {"scratch", bytes}, {"compile time", compiles}}) {
+        if (!ratios.empty()) {
+            lines.push_back({name, text::with_decimals(bench::geometric_mean(ratios), 3),
+                             text::with_decimals(*std::max_element(ratios.begin(), ratios.end()), 3)});
+        }
+    }
+    return text::aligned(lines, "lrr");
+}
+
+}  // namespace
+
+void bench_schedules(const Options &options) {
+    Halide::Target target = Halide::get_host_target();
+    if (options.schedules_device != sparse::Device::Cpu) {
+        target.set_feature(options.schedules_device == sparse::Device::Cuda ? Halide::Target::CUDA
+                                                                            : Halide::Target::OpenCL);
+    }
+    // Halide would abort where the layer says that there is no driver.
+    sparse::Layer(sparse::from_dense({}), {options.schedules_device, sparse::Type::Float32, {}}).wait();
+    const int units = Device::query(target).compute_units;
+    bench::prepare_folder(options.report_folder);
+    Comparison all;
+    for (const std::string &name : options.pipelines.empty() ? workloads::workload_names() : options.pipelines) {
+        const workloads::Workload workload = workloads::make_workload(name);
+        CompareOptions settings;
+        settings.progress = [&](const std::string &variant) { std::cerr << name << ", " << variant << '\n'; };
+        const auto variants = workloads::variants_of(workload, target.has_gpu_feature(), units);
+        for (const Measurement &row : compare(workload.build({}), variants, workload.sizes, target, settings).rows) {
+            all.rows.emplace_back(row).pipeline = name;
+        }
+    }
+    std::cout << "Each result that has a time equals the CPU's.\n\n" << all.table() << '\n' << summary_of(all);
+    all.write(options.report_folder + "/schedules");
+    std::cout << "\nWrote schedules.txt, schedules.json and schedules.svg to " << text::printable(options.report_folder)
+              << '\n';
+}
 
 void bench_sparse(const Options &options) {
     const std::vector<bench::NamedPattern> patterns =
@@ -15,7 +71,8 @@ void bench_sparse(const Options &options) {
     for (const bench::NamedPattern &named : patterns) {
         const bench::Problem problem(named, options.batch, options.layer);
         for (const sparse::Pass pass : bench::all_passes) {
-            results.push_back(bench::measure(problem, pass, options.layout, options.threads, {}));
+            results.push_back(bench::measure(problem, pass, options.layout, options.threads, {},
+                                             options.layer.device != sparse::Device::Cpu));
         }
     }
     std::cout << bench::table_of(results);

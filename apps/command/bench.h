@@ -8,6 +8,9 @@ namespace spillway::command {
 /** Times the three passes on each file, or on generated patterns. */
 void bench_sparse(const Options &options);
 
+/** Compares the variants of each named pipeline, or of all. */
+void bench_schedules(const Options &options);
+
 }  // namespace spillway::command
 
 #endif

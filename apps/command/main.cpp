@@ -11,6 +11,7 @@
 #include "command/demo.h"
 #include "command/info.h"
 #include "command/passes.h"
+#include "workloads/suite.h"
 
 namespace spillway::command {
 namespace {
@@ -52,13 +53,14 @@ void add_choice(CLI::App *command, const std::string &flag, Choice &target,
         ->type_name("NAME");
 }
 
+const std::map<std::string, sparse::Device> devices = {
+    {"cpu", sparse::Device::Cpu}, {"opencl", sparse::Device::OpenCL}, {"cuda", sparse::Device::Cuda}};
+
 void add_layer_flags(CLI::App *command, Options &options) {
     sparse::LayerOptions &layer = options.layer;
-    using sparse::Device;
+
     using sparse::Type;
-    add_choice(command, "--device", layer.device,
-               {{"cpu", Device::Cpu}, {"opencl", Device::OpenCL}, {"cuda", Device::Cuda}},
-               "Where to run; cpu by default");
+    add_choice(command, "--device", layer.device, devices, "Where to run; cpu by default");
     add_choice(command, "--dtype", layer.type,
                {{"float32", Type::Float32}, {"float16", Type::Float16}, {"bfloat16", Type::BFloat16}},
                "How to store weights and activations; float32 by default");
@@ -107,6 +109,12 @@ void add_bench_commands(CLI::App &app, Options &options) {
             ->type_name("FOLDER");
         return command->callback([action, &options] { action(options); });
     };
+    CLI::App *schedules =
+        add("schedules", "Pipelines under compute_root, shared memory, Heap and the pool", bench_schedules);
+    schedules->add_option("PIPELINE", options.pipelines, "By default, all")
+        ->check(CLI::IsMember(workloads::workload_names()));
+    add_choice(schedules, "--device", options.schedules_device, devices, "Where to run; opencl by default");
+
     CLI::App *layer = add("sparse", "The layer's three passes", bench_sparse);
     layer->add_option("W", options.files, "The patterns; by default, generated ones")->type_name("FILE");
     add_layer_flags(layer, options);

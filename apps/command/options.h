@@ -24,6 +24,8 @@ struct Options {
     /** Of a benchmark. */
     // @{
     std::vector<std::string> files;
+    std::vector<std::string> pipelines;
+    sparse::Device schedules_device = sparse::Device::OpenCL;
     sparse::Layout layout = sparse::Layout::FeatureMajor;
     std::string report_folder = "spillway-bench";
     // @}

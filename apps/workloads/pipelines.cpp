@@ -25,6 +25,8 @@ struct Image {
             sweep(output, xi, yi);
         } else if (schedule.kind == Schedule::FusedOnCpu) {
             output.tile(x, y, xo, yo, xi, yi, side, side, guard).parallel(yo).vectorize(xi, 8);
+        } else if (schedule.kind == Schedule::RootOnCpu) {
+            output.parallel(y).vectorize(x, 8);
         }
     }
 
@@ -32,6 +34,8 @@ struct Image {
     void place(Func stage, const Func &output, const Schedule &schedule) const {
         if (schedule.kind == Schedule::Reference) {
             stage.compute_root();
+        } else if (schedule.kind == Schedule::RootOnCpu) {
+            stage.compute_root().parallel(y).vectorize(x, 8);
         } else if (schedule.kind == Schedule::Root) {
             stage.compute_root().gpu_tile(x, y, xo, yo, xi, yi, block_side, block_side, guard);
         } else if (schedule.kind == Schedule::Fused) {
@@ -107,6 +111,11 @@ Func median(const Func &input, const Schedule &schedule) {
         histogram.compute_at(result, image.xi).store_in(schedule.memory);
     } else if (schedule.kind == Schedule::FusedOnCpu) {
         histogram.compute_at(result.parallel(y), x).store_in(schedule.memory);
+    } else if (schedule.kind == Schedule::RootOnCpu) {
+        result.parallel(y);
+        for (Stage stage : {Stage(histogram.compute_root()), histogram.update(0), histogram.update(1)}) {
+            stage.parallel(y);
+        }
     } else {
         histogram.compute_at(result, x);
     }
@@ -135,7 +144,7 @@ Func attention(const Func &queries, const Func &keys, const Func &values, int fe
     attended(feature, query) = sum(weights(each_key, query) * values(feature, each_key)) / total(query);
 
     attended.bound(feature, 0, features);
-    if (schedule.kind == Schedule::FusedOnCpu) {
+    if (schedule.kind == Schedule::FusedOnCpu || schedule.kind == Schedule::RootOnCpu) {
         attended.parallel(query);
     } else if (schedule.kind != Schedule::Reference) {
         attended.gpu_blocks(query).gpu_threads(feature);
@@ -143,6 +152,8 @@ Func attention(const Func &queries, const Func &keys, const Func &values, int fe
     for (Func stage : {scores, highest, weights, total}) {
         if (schedule.kind == Schedule::Root) {
             stage.compute_root().gpu_blocks(query);
+        } else if (schedule.kind == Schedule::RootOnCpu) {
+            stage.compute_root().parallel(query);
         } else {
             stage.compute_at(attended, query);
         }

@@ -12,7 +12,8 @@ namespace spillway::workloads {
 
 struct Schedule {
     enum Kind {
-        Reference,  // stage by stage, on the CPU
+        Reference,  // stage by stage, on the CPU, in the plainest way
+        RootOnCpu,  // stage by stage, in parallel loops
         Root,       // stage by stage, on the GPU
         Fused,      // in one kernel
         FusedOnCpu  // in the tasks of one parallel loop

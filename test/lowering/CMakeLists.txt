@@ -2,9 +2,9 @@ find_package(nlohmann_json REQUIRED)
 find_program(SPILLWAY_PTXAS ptxas PATHS /usr/local/cuda/bin)
 
 spillway_add_test_program(lowering_tests
-                          ../support/fault_schedules.cpp
                           ../support/halide_test.cpp
                           ../support/random_pipeline.cpp
+                          ../compare/compare_test.cpp
                           ../explain/explain_test.cpp
                           bounded_pool_test.cpp
                           cuda_test.cpp
@@ -16,6 +16,7 @@ spillway_add_test_program(lowering_tests
                           spill_test.cpp
                           tasks_test.cpp)
 target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}")
+target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lowering_tests PRIVATE spillway_pipelines spillway_opencl_spy nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)

@@ -6,7 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/fault_schedules.h"
+#include "support/halide_test.h"
+#include "workloads/fault_schedules.h"
 #include "workloads/pipelines.h"
 
 namespace spillway::test {
@@ -58,7 +59,7 @@ TEST_F(Ptx, OfTheWorkloadsAssembles) {
 }
 
 TEST_F(Ptx, OfHeapsFaultsAssembles) {
-    for (const FaultSchedule &fault : fault_schedules()) {
+    for (const workloads::FaultSchedule &fault : workloads::fault_schedules()) {
         EXPECT_TRUE(assembles(ptx_of(fault.build(global).output))) << fault.name;
     }
 }

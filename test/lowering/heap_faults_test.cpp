@@ -1,21 +1,36 @@
 // Each schedule that breaks MemoryType::Heap is right in the pool, and in shared memory as we pack it.
 
-#include "support/fault_schedules.h"
+#include "support/halide_test.h"
+#include "workloads/fault_schedules.h"
 #include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
 
-class HeapFault : public OnOpenCl, public testing::WithParamInterface<FaultSchedule> {};
+using workloads::fault_schedules;
+
+class HeapFault : public OnOpenCl, public testing::WithParamInterface<workloads::FaultSchedule> {
+protected:
+    static void expect_right(Halide::MemoryType memory) {
+        workloads::Scheduled scheduled = GetParam().build(memory);
+        Buffer<> &input = scheduled.on_device;
+        if (input.defined()) {
+            input.set_host_dirty();
+            ASSERT_EQ(input.copy_to_device(opencl()), 0);
+            std::fill_n(input.raw_buffer()->host, input.size_in_bytes(), 0);
+            input.set_device_dirty();
+            input.raw_buffer()->host = scheduled.has_host_copy ? input.raw_buffer()->host : nullptr;
+        }
+        EXPECT_TRUE(pooled_computes(scheduled.output, scheduled.expected, opencl()));
+    }
+};
 
 TEST_P(HeapFault, InThePool) {
-    const Scheduled scheduled = GetParam().build(global);
-    EXPECT_TRUE(pooled_computes(scheduled.output, scheduled.expected, opencl()));
+    expect_right(global);
 }
 
 TEST_P(HeapFault, WithNoStoreIn) {
-    const Scheduled scheduled = GetParam().build(Halide::MemoryType::Auto);
-    EXPECT_TRUE(pooled_computes(scheduled.output, scheduled.expected, opencl()));
+    expect_right(Halide::MemoryType::Auto);
 }
 
 INSTANTIATE_TEST_SUITE_P(, HeapFault, testing::ValuesIn(fault_schedules()), testing::PrintToStringParamName());

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <random>
 
 namespace spillway::test {
 namespace {
@@ -11,15 +10,6 @@ template<typename Action>
 void with_element_type(Type type, Action action) {
     const auto attempt = [&](auto... zeros) { ((type == type_of<decltype(zeros)>() ? action(zeros) : void()), ...); };
     attempt(uint8_t{}, int8_t{}, uint16_t{}, int16_t{}, uint32_t{}, int32_t{}, uint64_t{}, int64_t{}, float{});
-}
-
-std::vector<int> sizes_of(const Buffer<> &buffer) {
-    std::vector<int> sizes;
-    sizes.reserve(static_cast<size_t>(buffer.dimensions()));
-    for (int d = 0; d < buffer.dimensions(); d++) {
-        sizes.push_back(buffer.dim(d).extent());
-    }
-    return sizes;
 }
 
 }  // namespace
@@ -40,43 +30,6 @@ Options with_slots(int slots) {
     Options options;
     options.max_slots = slots;
     return options;
-}
-
-Buffer<> make_buffer(Type type, const std::vector<int> &sizes) {
-    std::vector<int> allocated = sizes;
-    std::replace(allocated.begin(), allocated.end(), 0, 1);
-    Buffer<> buffer(type, allocated);
-    for (size_t d = 0; d < sizes.size(); d++) {
-        buffer.raw_buffer()->dim[d].extent = sizes[d];
-    }
-    return buffer;
-}
-
-ImageParam random_input(Type type, const std::vector<int> &sizes, int limit) {
-    Buffer<> values = make_buffer(type, sizes);
-    std::mt19937 random(static_cast<unsigned>(values.number_of_elements()));
-    with_element_type(type, [&](auto zero) {
-        using T = decltype(zero);
-        values.as<T>().for_each_value(
-            [&](T &value) { value = static_cast<T>(random() % static_cast<unsigned>(limit)); });
-    });
-    values.set_host_dirty();
-    ImageParam input(type, static_cast<int>(sizes.size()));
-    input.set(values);
-    return input;
-}
-
-Buffer<> reference(const Func &output, const std::vector<int> &sizes) {
-    // A copy, since realizing a Func forbids some later scheduling. Chains are too slow inlined.
-    auto [outputs, env] = Internal::deep_copy({output.function()}, Internal::build_environment({output.function()}));
-    for (auto &[name, function] : env) {
-        if (Internal::starts_with(name, "stage")) {
-            Func(function).compute_root();
-        }
-    }
-    Buffer<> result = make_buffer(output.type(), sizes);
-    Func(outputs.front()).realize(result, cpu().with_feature(Target::NoBoundsQuery).with_feature(Target::NoAsserts));
-    return result;
 }
 
 testing::AssertionResult same_values(const Buffer<> &actual, const Buffer<> &expected) {

@@ -11,12 +11,17 @@
 #include <spillway/spillway.h>
 
 #include "support/opencl_test.h"
+#include "workloads/buffers.h"
 
 namespace spillway::test {
 
 using namespace Halide;
 using testing::AllOf;
 using testing::HasSubstr;
+using workloads::make_buffer;
+using workloads::random_input;
+using workloads::reference;
+using workloads::sizes_of;
 
 inline constexpr Halide::MemoryType global = MemoryType::Global;
 inline constexpr TailStrategy guard = TailStrategy::GuardWithIf;
@@ -26,15 +31,6 @@ Target opencl();
 Target cuda();
 
 Options with_slots(int slots);
-
-/** Unlike Buffer's constructor, allocates an empty one too, or Halide would take it for a bounds query. */
-Buffer<> make_buffer(Type type, const std::vector<int> &sizes);
-
-/** Seeded values in [0, limit), as a parameter that is bound to them. */
-ImageParam random_input(Type type, const std::vector<int> &sizes, int limit = 256);
-
-/** Runs an algorithm that has no schedule yet on the CPU, with stock Halide. */
-Buffer<> reference(const Func &output, const std::vector<int> &sizes);
 
 /** Integers must be equal, and floats equal up to rounding. */
 testing::AssertionResult same_values(const Buffer<> &actual, const Buffer<> &expected);

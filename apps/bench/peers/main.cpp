@@ -1,11 +1,10 @@
 // The layer beside other libraries. scripts/bench.sh installs them, and builds and runs this.
 
 #include <filesystem>
-#include <fstream>
+
 #include <iostream>
 
 #include <CLI/CLI.hpp>
-#include <dlfcn.h>
 
 #include "bench/peers/peer.h"
 #include "bench/peers/targets.h"
@@ -20,13 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Peer load_peer(const std::string &name) {
-    const fs::path path = fs::read_symlink("/proc/self/exe").replace_filename("libpeer_" + name + ".so");
-    void *module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (module == nullptr) {
-        throw std::runtime_error(dlerror());
-    }
-    return *reinterpret_cast<decltype(&spillway_peer)>(dlsym(module, "spillway_peer"))();
+std::string module_of(const std::string &peer) {
+    return fs::read_symlink("/proc/self/exe").replace_filename("libpeer_" + peer + ".so");
 }
 
 std::vector<std::string> files_in(const std::string &folder) {
@@ -73,7 +67,7 @@ int run(int argc, char **argv) {
     prepare_folder(output);
     std::vector<Peer> peers;
     for (const char *name : {"openblas", "mkl", SPILLWAY_EIGEN, "torch"}) {
-        std::cout << peers.emplace_back(load_peer(name)).describe() << '\n';
+        std::cout << peers.emplace_back(load_peer(module_of(name))).describe() << '\n';
     }
     std::cout << "FMA peak: " << fma_peak() << " GFLOP/s on one thread" << std::endl;
 

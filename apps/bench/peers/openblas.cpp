@@ -15,13 +15,7 @@ Contender enter_grad_w(const Problem &problem, Layout layout) {
                           dy.data(), dy.stride(), x.data(), x.stride(), 0, dw.data(), dw.stride());
     };
     // Picking W's entries out is not timed.
-    const auto sampled = [&problem, dw] {
-        sparse::Coo entries = to_coo(problem.w);
-        for (size_t i = 0; i < entries.values.size(); i++) {
-            entries.values[i] = dw.data()[int64_t{entries.row_indices[i]} * dw.stride() + entries.column_indices[i]];
-        }
-        return entries.values;
-    };
+    const auto sampled = [&problem, dw] { return problem.entries_of(dw.data()); };
     return {dense_name, name_of(layout), run, sampled};
 }
 

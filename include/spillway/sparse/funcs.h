@@ -29,6 +29,8 @@ struct FuncsOptions {
     // @}
     /** Which dimension of the inputs and results is adjacent in memory. It only guides the schedule. */
     Layout layout = Layout::FeatureMajor;
+    /** Where panels and partial sums are stored. */
+    Halide::MemoryType scratch = MemoryType::Global;
 };
 
 /** Operands are Funcs of (sample, feature), from 0, which are inlined into the panels unless you

@@ -1,10 +1,14 @@
-#include "support/fault_schedules.h"
+#include "workloads/fault_schedules.h"
 
-namespace spillway::test {
+#include "workloads/buffers.h"
+
+namespace spillway::workloads {
 namespace {
 
+using namespace Halide;
 using Memory = Halide::MemoryType;
 
+constexpr TailStrategy guard = TailStrategy::GuardWithIf;
 const Var x("x"), y("y"), xo("xo"), yo("yo"), xi("xi"), yi("yi"), xt("xt"), bin("bin");
 
 Scheduled odd_slice_read_by_vectors(Memory memory) {
@@ -94,9 +98,8 @@ Scheduled tuple_of_mixed_types(Memory memory) {
 
 /** The radius is in a buffer whose only right copy is on the device. */
 Scheduled size_read_from_the_device(Memory memory, bool has_host_copy) {
-    Func radii("radii");
-    radii(y) = y + 90;
-    Buffer<int> values = radii.realize({1}, cpu());
+    Buffer<int> values(1);
+    values.fill(90);
     ImageParam radius(Int(32), 1, "radius");
     radius.set(values);
     Func f("f");
@@ -105,16 +108,9 @@ Scheduled size_read_from_the_device(Memory memory, bool has_host_copy) {
     out(x, y) = f(x - radius(0), y) * f(x + radius(0), y);
     const Buffer<> expected = reference(out, {8, 7});
 
-    if (workloads::has_opencl_device()) {
-        values.fill(0);
-        radii.gpu_blocks(y).realize(values, opencl());
-        if (!has_host_copy) {
-            values.raw_buffer()->host = nullptr;
-        }
-    }
     out.bound(x, 0, 8).gpu_blocks(y).gpu_threads(x);
     f.compute_at(out, y).store_in(memory).split(x, xo, xt, 8, guard).gpu_threads(xt);
-    return {out, expected};
+    return {out, expected, values, has_host_copy};
 }
 
 Scheduled storage_between_thread_loops(Memory memory, bool producer_has_threads) {
@@ -201,4 +197,4 @@ const std::vector<FaultSchedule> &fault_schedules() {
     return all;
 }
 
-}  // namespace spillway::test
+}  // namespace spillway::workloads

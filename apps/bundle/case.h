@@ -1,0 +1,58 @@
+#ifndef SPILLWAY_APPS_BUNDLE_CASE_H
+#define SPILLWAY_APPS_BUNDLE_CASE_H
+
+/** \file
+ * An AOT pipeline of the bundle. compile.cpp describes each in a JSON file, from which the runner finds its
+ * function and its data.
+ */
+
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+namespace spillway::bundle {
+
+/** Where a buffer's right values are when the pipeline starts. */
+enum class Residence { Host, DeviceAndStaleHost, DeviceOnly };
+
+/** A dense buffer, or with `is_scalar` a value. */
+struct Argument {
+    bool is_scalar = false;
+    int type_code = 0;
+    int bits = 0;
+    std::vector<int> sizes = {};
+    /** Under data/. If it is empty, the values are those of workloads::fill_random. */
+    std::string file = {};
+    int limit = 0;
+    Residence residence = Residence::Host;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, is_scalar, type_code, bits, sizes, file, limit, residence)
+
+struct Call {
+    std::string function;
+    std::vector<Argument> inputs;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Call, function, inputs)
+
+struct Case {
+    std::string pipeline;
+    std::string variant;
+    /** Only checked, and not timed. */
+    bool is_check = false;
+    /** Small enough for a sanitizer. */
+    bool is_small = false;
+    /** It may fail, or be wrong, with no fault of Spillway's. */
+    bool is_baseline = false;
+    Call call = {};
+    /** The output's shape, and unless there is a `reference` to compute them on the CPU, its values. */
+    Argument expected = {};
+    Call reference = {};
+    double compile_seconds = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, pipeline, variant, is_check, is_small, is_baseline, call, expected, reference,
+                                   compile_seconds)
+
+}  // namespace spillway::bundle
+
+#endif

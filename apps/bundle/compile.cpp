@@ -1,0 +1,182 @@
+// Compiles the bundle's pipelines for one GPU API, to object files and a list of cases.
+// usage: bundle_compile opencl|cuda OBJECTS_FOLDER BUNDLE_FOLDER
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <thread>
+
+#include "bundle/case.h"
+#include "compare/probes.h"
+#include "workloads/buffers.h"
+#include "workloads/fault_schedules.h"
+#include "workloads/fill.h"
+#include "workloads/suite.h"
+#include "workloads/timing.h"
+
+namespace spillway::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+using Halide::Buffer;
+using Halide::Func;
+using Halide::Internal::InferredArgument;
+using workloads::Schedule;
+
+/** The bundle may run on any x86-64. */
+Halide::Target portable_target() {
+    const Halide::Target host = Halide::get_host_target();
+    return {host.os, host.arch, host.bits, {Halide::Target::NoRuntime}};
+}
+
+void write_file(const fs::path &path, std::string_view bytes) {
+    std::ofstream file(path, std::ios::binary);
+    if (!(file << bytes << std::flush)) {
+        throw std::runtime_error("could not write " + path.string());
+    }
+}
+
+enum class Role { SmallCheck, LargeCheck, Timed };
+
+class Compiler {
+public:
+    Compiler(std::string api_name, fs::path objects_folder, fs::path bundle_folder)
+        : api(std::move(api_name)), objects(std::move(objects_folder)), bundle(std::move(bundle_folder)),
+          target(portable_target()) {
+        target.set_features(api == "cuda" ? std::vector{Halide::Target::CUDA, Halide::Target::CUDACapability80}
+                                          : std::vector{Halide::Target::OpenCL});
+    }
+
+    void add_fault(const workloads::FaultSchedule &fault) {
+        const workloads::Scheduled scheduled = fault.build(MemoryType::Global);
+        Options few_slots;
+        few_slots.max_slots = 3;
+        Case added{fault.name, "pool", true, true};
+        added.call = compile({"", [&] { return scheduled.output; }, few_slots}, target);
+        added.expected = store(scheduled.expected);
+        if (scheduled.on_device.defined()) {
+            added.call.inputs.at(0).residence =
+                scheduled.has_host_copy ? Residence::DeviceAndStaleHost : Residence::DeviceOnly;
+        }
+        cases.push_back(added);
+    }
+
+    void add_workload(const std::string &name, const workloads::Workload &workload,
+                      const std::vector<ScheduleVariant> &variants, Role role) {
+        const Func plain = workload.build({});
+        const Call reference = compile({"", [&] { return plain; }, std::nullopt}, portable_target());
+        for (const ScheduleVariant &variant : variants) {
+            Case added{name, variant.name, role != Role::Timed, role == Role::SmallCheck,
+                       !variant.options || variant.name == workloads::shared_variant};
+            added.compile_seconds = workloads::seconds_of([&] { added.call = compile(variant, target); });
+            added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
+            added.reference = reference;
+            cases.push_back(added);
+        }
+        std::cout << api << ": " << name << std::endl;
+    }
+
+    void finish() const {
+        write_file(bundle / "data" / (api + ".json"), nlohmann::json(cases).dump(1));
+    }
+
+private:
+    Call compile(const ScheduleVariant &variant, const Halide::Target &for_target) {
+        Halide::Pipeline pipeline = comparing::with_probes(variant);
+        Call call{"case_" + api + "_" + std::to_string(count++), {}};
+        std::vector<Halide::Argument> arguments;
+        for (const InferredArgument &inferred :
+             Halide::Internal::infer_arguments(Halide::Internal::Stmt(), {pipeline.outputs().front().function()})) {
+            // A Buffer that is not a parameter goes into the object file.
+            if (inferred.param.defined()) {
+                arguments.push_back(inferred.arg);
+                call.inputs.push_back(inferred.param.is_buffer() ? store(inferred.param.buffer())
+                                                                 : store(inferred.param));
+            }
+        }
+        pipeline.compile_to_object(objects / (call.function + ".o"), arguments, call.function, for_target);
+        return call;
+    }
+
+    Argument store(const Halide::Parameter &scalar) const {
+        Func value;
+        value() = scalar.scalar_expr();
+        Argument argument = store(Buffer<>(value.realize(std::vector<int>(), Halide::get_host_target())));
+        argument.is_scalar = true;
+        return argument;
+    }
+
+    Argument store(const Buffer<> &buffer) const {
+        Argument argument{false, buffer.type().code(), buffer.type().bits(), workloads::sizes_of(buffer)};
+        const auto bytes_of = [](const Buffer<> &of) {
+            return std::string_view(static_cast<const char *>(of.data()),
+                                    of.number_of_elements() * static_cast<size_t>(of.type().bytes()));
+        };
+        argument.limit = workloads::usual_limit;
+        Buffer<> random = workloads::make_buffer(buffer.type(), argument.sizes);
+        workloads::fill_random(*random.raw_buffer(), argument.limit);
+        if (bytes_of(random) != bytes_of(buffer)) {
+            argument.file = api + "_" + std::to_string(std::hash<std::string_view>()(bytes_of(buffer)));
+            write_file(bundle / "data" / argument.file, bytes_of(buffer));
+        }
+        return argument;
+    }
+
+    std::string api;
+    fs::path objects;
+    fs::path bundle;
+    Halide::Target target;
+    int count = 0;
+    std::vector<Case> cases;
+};
+
+ScheduleVariant fused(const std::string &name, const workloads::Workload &workload, Halide::MemoryType memory,
+                      int shared_limit) {
+    Options options;
+    options.shared_limit = shared_limit;
+    return {name, [workload, memory] { return workload.build({Schedule::Fused, memory}); }, options};
+}
+
+void compile_all(Compiler &compiler, int units) {
+    for (const workloads::FaultSchedule &fault : workloads::fault_schedules()) {
+        compiler.add_fault(fault);
+    }
+    // With everything in shared memory, some of it, and none.
+    const workloads::Workload chain = workloads::chain_workload(150, 70, 4);
+    std::vector<ScheduleVariant> spills;
+    for (const int kilobytes : {48, 24, 1}) {
+        spills.push_back(
+            fused("within " + std::to_string(kilobytes) + " KB", chain, Halide::MemoryType::Auto, kilobytes << 10));
+    }
+    compiler.add_workload("AutomaticSpill", chain, spills, Role::SmallCheck);
+    // Under Heap, this one passes 2^31 elements.
+    const workloads::Workload median = workloads::median_workload(4096, 2160);
+    compiler.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global, 0)}, Role::LargeCheck);
+
+    for (const std::string &name : workloads::workload_names()) {
+        const workloads::Workload workload = workloads::make_workload(name);
+        compiler.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+    }
+    compiler.finish();
+}
+
+}  // namespace
+}  // namespace spillway::bundle
+
+int main(int argc, char **argv) try {
+    if (argc != 4) {
+        throw std::invalid_argument("usage: bundle_compile opencl|cuda OBJECTS_FOLDER BUNDLE_FOLDER");
+    }
+    spillway::bundle::Compiler compiler(argv[1], argv[2], argv[3]);
+    // The sweep of slots is compiled in: for an H100, or for the cores that PoCL would have here.
+    const bool is_cuda = std::string(argv[1]) == "cuda";
+    spillway::bundle::compile_all(compiler, is_cuda ? spillway::Device().compute_units
+                                                    : static_cast<int>(std::thread::hardware_concurrency()));
+    return 0;
+} catch (const Halide::Error &error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+} catch (const std::exception &error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}

@@ -1,0 +1,210 @@
+// Runs each of the bundle's cases in a process of its own, so that a crash or a hang costs only that case.
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include <spillway/comparison.h>
+
+#include "bundle/case.h"
+#include "bundle/process.h"
+#include "report/table.h"
+
+namespace spillway::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+using Json = nlohmann::json;
+using Command = std::vector<std::string>;
+
+constexpr std::array pass_names = {"forward", "gradA", "gradW"};
+
+struct Settings {
+    std::string api = "cuda";
+    std::string output = "spillway-gpu";
+    std::string sanitizer;
+    bool checks_only = false;
+    int seconds = 285;
+};
+
+class Session {
+public:
+    explicit Session(Settings chosen)
+        : settings(std::move(chosen)), bundle(fs::read_symlink("/proc/self/exe").parent_path().parent_path()),
+          output(settings.output), cases(Json::parse(std::ifstream(bundle / "data" / (settings.api + ".json")))) {
+        std::string folder = fs::temp_directory_path() / "spillway-XXXXXX";
+        if (mkdtemp(folder.data()) == nullptr) {
+            throw std::runtime_error("could not make a folder in " + fs::temp_directory_path().string());
+        }
+        scratch = folder;
+    }
+    Session(const Session &) = delete;
+    Session &operator=(const Session &) = delete;
+    ~Session() {
+        std::error_code ignored;
+        fs::remove_all(scratch, ignored);
+    }
+
+    bool run() {
+        const std::string no_device = run_process(layer_command({"probe"}), scratch / "log", 60);
+        if (!no_device.empty()) {
+            throw std::runtime_error("there is no GPU to run on: " + no_device);
+        }
+        fs::create_directories(output / "logs");
+        run_checks();
+        if (!settings.checks_only) {
+            time_layer();
+            time_schedules();
+        }
+        write_report();
+        return failures == 0;
+    }
+
+private:
+    void run_checks() {
+        for (size_t index = 0; index < cases.size(); index++) {
+            const Case &each = cases[index];
+            if (each.is_check) {
+                note_check(each.pipeline + ", " + each.variant, run_pipeline(index).problem);
+            }
+        }
+        for (size_t pass = 0; pass < pass_names.size(); pass++) {
+            const Command command = sanitized(layer_command({"check", std::to_string(pass)}));
+            note_check(pass_names.at(pass) + std::string(", every schedule"),
+                       spawn(command, std::string("check-") + pass_names.at(pass)));
+        }
+    }
+
+    void time_layer() {
+        const fs::path peers = bundle / "lib" / "libpeer_nvidia.so";
+        for (size_t pass = 0; pass < pass_names.size(); pass++) {
+            const std::string name = pass_names.at(pass);
+            const auto time = [&](const std::string &module) {
+                return spawn(layer_command({"time", std::to_string(pass), module, output / name}),
+                             "time-" + name + (module == "-" ? "" : "-peers"));
+            };
+            const bool has_peers = settings.api == "cuda";
+            std::string problem = time(has_peers ? peers.string() : "-");
+            note_check(name + (has_peers ? ", beside cuSPARSE and cuBLAS" : ", timed"), problem);
+            if (has_peers && !problem.empty()) {
+                problem = time("-");
+                note_check(name + ", timed", problem);
+            }
+            if (problem.empty()) {
+                layer_results[name] = Json::parse(std::ifstream(output / name / "sparse.json")).at("results");
+                layer_tables << '\n' << std::ifstream(output / name / "sparse.txt").rdbuf();
+            }
+        }
+    }
+
+    void time_schedules() {
+        for (size_t index = 0; index < cases.size(); index++) {
+            const Case &each = cases[index];
+            if (!each.is_check) {
+                const Measurement &row = schedules.rows.emplace_back(run_pipeline(index));
+                failures += row.problem.empty() || each.is_baseline ? 0 : 1;
+                std::cerr << row.pipeline << ", " << row.variant << (row.problem.empty() ? "\n" : ": did not run\n");
+            }
+        }
+    }
+
+    void write_report() const {
+        std::vector<text::Row> rows = {{"check", "result"}};
+        for (const Json &check : checks) {
+            const std::string problem = check.at("problem");
+            rows.push_back({check.at("name"), problem.empty() ? "equals the CPU's" : problem});
+        }
+        const std::string tables = "Small checks ran " + std::string(settings.sanitizer.empty() ? "without" : "under") +
+                                   " compute-sanitizer.\n\n" + text::aligned(rows, "ll") + layer_tables.str() +
+                                   (schedules.rows.empty() ? "" : "\n" + schedules.table());
+        const Json report = {{"device", settings.api},
+                             {"sanitized", !settings.sanitizer.empty()},
+                             {"checks", checks},
+                             {"layer", layer_results},
+                             {"schedules", Json::parse(schedules.json()).at("rows")}};
+        std::cout << '\n' << tables << '\n' << failures << " failed. The report is in " << output.string() << ".\n";
+        for (const auto &[name, contents] :
+             {std::pair("report.txt", tables),
+              {"schedules.svg", schedules.svg()},
+              {"report.json", report.dump(1, ' ', false, Json::error_handler_t::replace)}}) {
+            if (!(std::ofstream(output / name) << contents << std::flush)) {
+                throw std::runtime_error("could not write " + (output / name).string());
+            }
+        }
+    }
+
+    Measurement run_pipeline(size_t index) {
+        const Case &each = cases[index];
+        const fs::path file = scratch / ("row-" + std::to_string(index));
+        const Command command = {bundle / "bin" / "run_pipeline", bundle,  settings.api,
+                                 std::to_string(index),           scratch, file};
+        const std::string problem =
+            spawn(each.is_small ? sanitized(command) : command, "case-" + std::to_string(index));
+        if (!problem.empty()) {
+            return {each.pipeline, each.variant, problem};
+        }
+        const Json row = Json::parse(std::ifstream(file)).at("rows").at(0);
+        return {each.pipeline,           each.variant,       row.at("problem"),     row.at("seconds"),
+                row.at("scratch_bytes"), row.at("launches"), row.at("allocations"), row.at("compile_seconds")};
+    }
+
+    std::string spawn(const Command &command, const std::string &name) const {
+        constexpr double most_for_one = 60;
+        const double left = settings.seconds - std::chrono::duration<double>(Clock::now() - start).count();
+        return left <= 0 ? "there was no time left; raise --seconds"
+                         : run_process(command, output / "logs" / (name + ".txt"), std::min(left, most_for_one));
+    }
+
+    Command layer_command(Command arguments) const {
+        arguments.insert(arguments.begin(), {bundle / "bin" / "run_layer", settings.api});
+        return arguments;
+    }
+
+    Command sanitized(Command command) const {
+        if (!settings.sanitizer.empty()) {
+            // Probing for a device or a pointer can fail by design, which is no fault of a kernel's.
+            command.insert(command.begin(), {settings.sanitizer, "--error-exitcode", "1", "--report-api-errors", "no"});
+        }
+        return command;
+    }
+
+    void note_check(const std::string &name, const std::string &problem) {
+        checks.push_back({{"name", name}, {"problem", problem}});
+        failures += problem.empty() ? 0 : 1;
+        std::cerr << name << (problem.empty() ? ": right\n" : ": FAILED\n");
+    }
+
+    Settings settings;
+    fs::path bundle, output, scratch;
+    std::vector<Case> cases;
+    Clock::time_point start = Clock::now();
+    Json checks = Json::array();
+    Json layer_results = Json::object();
+    std::ostringstream layer_tables;
+    Comparison schedules;
+    int failures = 0;
+};
+
+}  // namespace
+}  // namespace spillway::bundle
+
+int main(int argc, char **argv) try {
+    spillway::bundle::Settings settings;
+    CLI::App app("Checks Spillway's GPU code against the CPU, then times it.", "run");
+    app.add_option("--device", settings.api, "cuda by default")->check(CLI::IsMember({"cuda", "opencl"}));
+    app.add_option("--output", settings.output, "The report's folder; spillway-gpu by default");
+    app.add_flag("--checks-only", settings.checks_only, "Time nothing");
+    app.add_option("--seconds", settings.seconds, "When to give up on what is left; 285 by default")
+        ->check(CLI::PositiveNumber);
+    CLI11_PARSE(app, argc, argv);
+    const char *sanitizer = std::getenv("SPILLWAY_SANITIZER");
+    settings.sanitizer = sanitizer != nullptr && settings.api == "cuda" ? sanitizer : "";
+    return spillway::bundle::Session(settings).run() ? 0 : 1;
+} catch (const std::exception &error) {
+    std::cerr << "run: " << error.what() << '\n';
+    return 1;
+}

@@ -1,0 +1,175 @@
+// Checks one of the bundle's AOT pipelines, times it unless it is only a check, and writes a row of JSON.
+// usage: run_pipeline BUNDLE_FOLDER opencl|cuda INDEX CACHE_FOLDER ROW_FILE
+
+#include <cstring>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include <HalideBuffer.h>
+#include <HalideRuntimeCuda.h>
+#include <HalideRuntimeOpenCL.h>
+#include <dlfcn.h>
+
+#include "bundle/case.h"
+#include "compare/meter.h"
+#include "compare/values.h"
+#include "workloads/fill.h"
+#include "workloads/timing.h"
+
+namespace spillway::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+using Buffer = Halide::Runtime::Buffer<>;
+
+std::string halide_message;
+
+void check(int code) {
+    if (code != 0) {
+        throw std::runtime_error(halide_message.empty() ? "Halide's error " + std::to_string(code) : halide_message);
+    }
+}
+
+size_t bytes_of(const Buffer &buffer) {
+    return buffer.number_of_elements() * static_cast<size_t>(buffer.type().bytes());
+}
+
+/** An empty one has memory too, or Halide would take it for a bounds query. */
+Buffer allocate(const Argument &argument) {
+    std::vector<int> sizes = argument.sizes;
+    std::replace(sizes.begin(), sizes.end(), 0, 1);
+    Buffer buffer(
+        halide_type_t(static_cast<halide_type_code_t>(argument.type_code), static_cast<uint8_t>(argument.bits)), sizes);
+    for (size_t d = 0; d < sizes.size(); d++) {
+        buffer.raw_buffer()->dim[d].extent = argument.sizes[d];
+    }
+    // So that nothing passes by leaving its output alone.
+    std::memset(buffer.data(), 0x7B, bytes_of(buffer));
+    buffer.set_host_dirty();
+    return buffer;
+}
+
+void read_into(Buffer &buffer, const fs::path &path) {
+    if (!std::ifstream(path, std::ios::binary)
+             .read(static_cast<char *>(buffer.data()), static_cast<std::streamsize>(bytes_of(buffer)))) {
+        throw std::runtime_error("could not read " + path.string());
+    }
+}
+
+Buffer load(const Argument &argument, const fs::path &data) {
+    Buffer buffer = allocate(argument);
+    if (argument.file.empty()) {
+        workloads::fill_random(*buffer.raw_buffer(), argument.limit);
+    } else {
+        read_into(buffer, data / argument.file);
+    }
+    return buffer;
+}
+
+class Invocation {
+public:
+    Invocation(const Call &call, const Argument &shape, const fs::path &data, const halide_device_interface_t *device)
+        : output(allocate(shape)),
+          function(reinterpret_cast<int (*)(void **)>(dlsym(RTLD_DEFAULT, (call.function + "_argv").c_str()))) {
+        if (function == nullptr) {
+            throw std::runtime_error("the bundle lacks " + call.function);
+        }
+        for (const Argument &argument : call.inputs) {
+            Buffer &buffer = inputs.emplace_back(load(argument, data));
+            pointers.push_back(argument.is_scalar ? buffer.data() : buffer.raw_buffer());
+            if (argument.residence != Residence::Host) {
+                check(buffer.copy_to_device(device));
+                std::memset(buffer.data(), 0, bytes_of(buffer));
+                buffer.set_device_dirty();
+            }
+            if (argument.residence == Residence::DeviceOnly) {
+                buffer.raw_buffer()->host = nullptr;
+            }
+        }
+        pointers.push_back(output.raw_buffer());
+    }
+
+    void run(int times = 1) {
+        for (int i = 0; i < times; i++) {
+            check(function(pointers.data()));
+        }
+        check(output.device_sync());
+    }
+
+    Buffer output;
+
+private:
+    int (*function)(void **);
+    std::deque<Buffer> inputs;
+    std::vector<void *> pointers;
+};
+
+/** The variants of a pipeline share one run of its reference. */
+Buffer expected_of(const Case &chosen, const fs::path &data, const fs::path &cache) {
+    if (chosen.reference.function.empty()) {
+        return load(chosen.expected, data);
+    }
+    const fs::path kept = cache / chosen.reference.function;
+    Invocation reference(chosen.reference, chosen.expected, data, nullptr);
+    if (fs::exists(kept)) {
+        read_into(reference.output, kept);
+    } else {
+        reference.run();
+        std::ofstream(kept, std::ios::binary)
+            .write(static_cast<char *>(reference.output.data()),
+                   static_cast<std::streamsize>(bytes_of(reference.output)));
+    }
+    return reference.output;
+}
+
+Measurement measure(const Case &chosen, const fs::path &data, const fs::path &cache,
+                    const halide_device_interface_t *device) {
+    const Buffer expected = expected_of(chosen, data, cache);
+    Invocation invocation(chosen.call, chosen.expected, data, device);
+    invocation.run();
+    check(invocation.output.copy_to_host());
+    Measurement row{chosen.pipeline, chosen.variant,
+                    comparing::difference(*invocation.output.raw_buffer(), *expected.raw_buffer(), 1e-4)};
+    if (row.problem.empty() && !chosen.is_check) {
+        row.compile_seconds = chosen.compile_seconds;
+        comparing::meter([&] { row.seconds = workloads::seconds_of([&] { invocation.run(); }); }, row);
+        // Short kernels go in bursts, so that waiting for the device is not most of their time.
+        const int burst = row.seconds < 5e-3 ? 20 : 1;
+        const int turns = std::min(static_cast<int>(0.2 / row.seconds / burst), 10);
+        row.seconds =
+            std::min(row.seconds, workloads::best_times({[&] { invocation.run(burst); }}, turns).front() / burst);
+    }
+    return row;
+}
+
+}  // namespace
+}  // namespace spillway::bundle
+
+int main(int argc, char **argv) try {
+    using namespace spillway::bundle;
+    if (argc != 6) {
+        throw std::invalid_argument("use the bundle's run script");
+    }
+    const fs::path data = fs::path(argv[1]) / "data";
+    const std::string api = argv[2];
+    const Case chosen = nlohmann::json::parse(std::ifstream(data / (api + ".json"))).at(std::stoul(argv[3]));
+    if (dlopen(("libcases_" + api + ".so").c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
+        throw std::runtime_error(dlerror());
+    }
+    halide_set_error_handler([](void *, const char *message) { halide_message += message; });
+    spillway::Measurement row{chosen.pipeline, chosen.variant, ""};
+    try {
+        row = measure(chosen, data, argv[4],
+                      api == "cuda" ? halide_cuda_device_interface() : halide_opencl_device_interface());
+    } catch (const std::runtime_error &error) {
+        row.problem = error.what();
+    }
+    std::ofstream(argv[5]) << spillway::Comparison{{row}}.json();
+    // Halide's runtime would release its programs after the driver has gone.
+    std::_Exit(0);
+} catch (const std::exception &error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}

@@ -1,0 +1,27 @@
+#ifndef SPILLWAY_APPS_BUFFERS_H
+#define SPILLWAY_APPS_BUFFERS_H
+
+/** \file
+ * Inputs and expected outputs for JIT pipelines.
+ */
+
+#include <Halide.h>
+
+#include "workloads/fill.h"
+
+namespace spillway::workloads {
+
+std::vector<int> sizes_of(const Halide::Buffer<> &buffer);
+
+/** Unlike Buffer's constructor, allocates an empty one too, or Halide would take it for a bounds query. */
+Halide::Buffer<> make_buffer(Halide::Type type, const std::vector<int> &sizes);
+
+/** Seeded values in [0, limit), as a parameter that is bound to them. */
+Halide::ImageParam random_input(Halide::Type type, const std::vector<int> &sizes, int limit = usual_limit);
+
+/** Runs an algorithm that has no schedule yet on the CPU, with stock Halide. */
+Halide::Buffer<> reference(const Halide::Func &output, const std::vector<int> &sizes);
+
+}  // namespace spillway::workloads
+
+#endif

@@ -1,0 +1,145 @@
+#include "workloads/suite.h"
+
+#include "workloads/buffers.h"
+#include "workloads/patterns.h"
+#include "workloads/sparse_pipelines.h"
+
+namespace spillway::workloads {
+namespace {
+
+using namespace Halide;
+
+const std::vector<int> full_hd = {1920, 1080};
+
+/** Floats in [0, 1). */
+Func unit_floats(const Func &integers) {
+    Func scaled("scaled");
+    scaled(_) = integers(_) / 256.0F;
+    return scaled;
+}
+
+Workload image_workload(Type type, const std::vector<int> &sizes,
+                        const std::function<Func(const Func &, const Schedule &)> &build) {
+    const ImageParam input = random_input(type, sizes);
+    return {sizes, [=](const Schedule &schedule) { return build(BoundaryConditions::repeat_edge(input), schedule); }};
+}
+
+Workload attention_workload() {
+    constexpr int features = 64;
+    constexpr int queries = 512;
+    constexpr int keys = 8192;
+    const ImageParam query = random_input(Float(32), {features, queries});
+    const ImageParam key = random_input(Float(32), {features, keys});
+    const ImageParam value = random_input(Float(32), {features, keys + 1});
+    return {{features, queries}, [=](const Schedule &schedule) {
+                return attention(unit_floats(query), unit_floats(key), value, features, keys, schedule);
+            }};
+}
+
+constexpr int inputs = 512;
+constexpr int outputs = 2048;
+constexpr int batch = 2048;
+
+Workload pass_workload(sparse::Pass pass) {
+    constexpr int samples = 256;
+    const sparse::Matrix w = random_matrix(uneven_pattern(outputs, inputs, 0.1, 1, {}, 0.5), 1);
+    const ImageParam x = random_input(Float(32), {samples, inputs});
+    const ImageParam dy = random_input(Float(32), {samples, outputs});
+    const std::vector<int> sizes = pass == sparse::Pass::GradW
+                                       ? std::vector{w.pattern().nonzeros()}
+                                       : std::vector{samples, pass == sparse::Pass::Forward ? outputs : inputs};
+    return {sizes, [=](const Schedule &schedule) { return sparse_pass(pass, w, x, dy, samples, schedule); }};
+}
+
+Workload two_layers_workload() {
+    const sparse::Matrix first = random_matrix(uneven_pattern(outputs, inputs, 0.1, 1, {}, 0.5), 1);
+    const sparse::Matrix second = random_matrix(uneven_pattern(inputs, outputs, 0.1, 2, {}, 0.5), 2);
+    const ImageParam x = random_input(Float(32), {batch, inputs});
+    return {{batch, inputs}, [=](const Schedule &schedule) { return two_layers(first, second, x, schedule); }};
+}
+
+const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
+    using Input = const Func &;
+    using How = const Schedule &;
+    static const std::vector<std::pair<std::string, std::function<Workload()>>> all = {
+        {"chain", [] { return chain_workload(full_hd[0], full_hd[1], 12); }},
+        {"blur",
+         [] { return image_workload(UInt(32), full_hd, [](Input in, How how) { return box_blur(in, 64, how); }); }},
+        {"median", [] { return median_workload(full_hd[0], full_hd[1]); }},
+        {"attention", attention_workload},
+        {"denoise",
+         [] {
+             return image_workload(Float(32), full_hd,
+                                   [](Input in, How how) { return non_local_means(unit_floats(in), 3, how); });
+         }},
+        {"forward", [] { return pass_workload(sparse::Pass::Forward); }},
+        {"grad_a", [] { return pass_workload(sparse::Pass::GradA); }},
+        {"grad_w", [] { return pass_workload(sparse::Pass::GradW); }},
+        {"two_layers", two_layers_workload}};
+    return all;
+}
+
+}  // namespace
+
+const std::vector<std::string> &workload_names() {
+    static const std::vector<std::string> names = [] {
+        std::vector<std::string> found;
+        for (const auto &maker : makers()) {
+            found.push_back(maker.first);
+        }
+        return found;
+    }();
+    return names;
+}
+
+Workload make_workload(const std::string &name) {
+    for (const auto &maker : makers()) {
+        if (maker.first == name) {
+            return maker.second();
+        }
+    }
+    throw std::invalid_argument("there is no pipeline named " + name);
+}
+
+Workload chain_workload(int width, int height, int stages) {
+    return image_workload(UInt(32), {width, height}, [stages](const Func &input, const Schedule &schedule) {
+        return stencil_chain(input, stages, 2, schedule);
+    });
+}
+
+Workload median_workload(int width, int height) {
+    return image_workload(UInt(8), {width, height}, median);
+}
+
+std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, int units) {
+    const auto build = [&](const Schedule &schedule) {
+        return [workload, schedule] { return workload.build(schedule); };
+    };
+    const auto fused = [&](Halide::MemoryType memory) {
+        return build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, memory});
+    };
+    std::vector<ScheduleVariant> variants = {
+        {"compute_root", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu}), std::nullopt},
+        {"Heap", fused(Halide::MemoryType::Heap), std::nullopt},
+        {"pool", fused(MemoryType::Global)}};
+    if (!on_gpu) {
+        variants.push_back({"no store_in", fused(Halide::MemoryType::Auto), std::nullopt});
+        return variants;
+    }
+    // A CPU's OpenCL device has far more shared memory than a GPU has.
+    Options as_on_a_gpu;
+    as_on_a_gpu.shared_limit = 48 << 10;
+    variants.insert(variants.end(), {{"pool, contiguous", fused(MemoryType::GlobalContiguous)},
+                                     {"pool, interleaved", fused(MemoryType::GlobalInterleaved)},
+                                     {shared_variant, fused(Halide::MemoryType::GPUShared), as_on_a_gpu},
+                                     {"automatic spill", fused(Halide::MemoryType::Auto), as_on_a_gpu}});
+    for (const int per_unit : {1, 4, 16}) {
+        Options options;
+        options.max_slots = per_unit * units;
+        variants.push_back(
+            {"pool, " + std::to_string(options.max_slots) + " slots", fused(MemoryType::Global), options});
+    }
+    return variants;
+}
+
+}  // namespace spillway::workloads

@@ -1,0 +1,35 @@
+#ifndef SPILLWAY_APPS_SUITE_H
+#define SPILLWAY_APPS_SUITE_H
+
+/** \file
+ * The pipelines and the variants that `spillway bench schedules` and the GPU bundle measure.
+ */
+
+#include <spillway/compare.h>
+
+#include "workloads/pipelines.h"
+
+namespace spillway::workloads {
+
+struct Workload {
+    std::vector<int> sizes;
+    /** Its inputs are set, to the same values at every call. */
+    std::function<Halide::Func(const Schedule &)> build;
+};
+
+const std::vector<std::string> &workload_names();
+
+Workload make_workload(const std::string &name);
+
+Workload chain_workload(int width, int height, int stages);
+Workload median_workload(int width, int height);
+
+/** The one variant of Spillway's that may not fit. */
+constexpr const char *shared_variant = "shared memory";
+
+/** `units` are the device's compute units or threads, which the sweep of slots multiplies. */
+std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, int units);
+
+}  // namespace spillway::workloads
+
+#endif

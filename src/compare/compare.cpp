@@ -1,0 +1,157 @@
+#include <spillway/compare.h>
+
+#include <chrono>
+#include <cstring>
+#include <sstream>
+
+#include "compare/meter.h"
+#include "compare/probes.h"
+#include "compare/values.h"
+#include "lowering/ir.h"
+
+namespace spillway {
+namespace {
+
+using Halide::Buffer;
+using Halide::Realization;
+
+double seconds_of(const std::function<void()> &action) {
+    const auto start = std::chrono::steady_clock::now();
+    action();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::string on_one_line(const std::string &message) {
+    std::istringstream words(message);
+    std::string line;
+    for (std::string word; words >> word;) {
+        line += (line.empty() ? "" : " ") + word;
+    }
+    return line.empty() ? "failed with no message" : line;
+}
+
+/** Runs `action` unless the row has failed already, and records its failure. */
+void attempt(Measurement &row, const std::function<void()> &action) {
+    try {
+        if (row.problem.empty()) {
+            action();
+        }
+    } catch (const Halide::Error &error) {
+        row = {row.pipeline, row.variant, on_one_line(error.what())};
+    } catch (const std::exception &error) {
+        row = {row.pipeline, row.variant, on_one_line(error.what())};
+    }
+}
+
+Realization allocate(const std::vector<Halide::Type> &types, const std::vector<int> &sizes) {
+    std::vector<Buffer<>> buffers;
+    buffers.reserve(types.size());
+    for (const Halide::Type &type : types) {
+        buffers.emplace_back(type, sizes);
+    }
+    return Realization(std::move(buffers));
+}
+
+class Bench {
+public:
+    Bench(Halide::Func reference, const std::vector<int> &sizes, const Halide::Target &chosen, double allowed)
+        : target(chosen), tolerance(allowed), expected(allocate(reference.types(), sizes)),
+          output(allocate(reference.types(), sizes)) {
+        reference.realize(expected, Halide::get_host_target());
+        // The first compile for a target also builds its runtime, which no variant should pay for.
+        Halide::Func first;
+        first() = 0;
+        first.compile_jit(target);
+    }
+
+    Halide::Pipeline prepare(const ScheduleVariant &variant, Measurement &row) {
+        Halide::Pipeline pipeline;
+        row.compile_seconds = seconds_of([&] {
+            pipeline = comparing::with_probes(variant);
+            pipeline.compile_jit(target);
+        });
+        check(pipeline);
+        Halide::JITUserContext metered;
+        metered.handlers.custom_malloc = [](Halide::JITUserContext *, size_t bytes) {
+            return comparing::metered_malloc(bytes);
+        };
+        metered.handlers.custom_free = [](Halide::JITUserContext *, void *memory) { comparing::metered_free(memory); };
+        comparing::meter([&] { run(pipeline, &metered); }, row);
+        return pipeline;
+    }
+
+    void run(Halide::Pipeline &pipeline, Halide::JITUserContext *context = nullptr) {
+        pipeline.realize(context, output, target);
+        for (size_t i = 0; i < output.size(); i++) {
+            if (output[i].device_sync() != 0) {
+                throw std::runtime_error("the device failed");
+            }
+        }
+    }
+
+private:
+    void check(Halide::Pipeline &pipeline) {
+        for (size_t i = 0; i < output.size(); i++) {
+            // So that it can't pass on the last variant's result.
+            std::memset(output[i].data(), 0x7B, output[i].size_in_bytes());
+            output[i].set_device_dirty(false);
+            output[i].set_host_dirty();
+        }
+        run(pipeline);
+        for (size_t i = 0; i < output.size(); i++) {
+            output[i].copy_to_host();
+            const std::string wrong =
+                comparing::difference(*output[i].raw_buffer(), *expected[i].raw_buffer(), tolerance);
+            if (!wrong.empty()) {
+                throw std::runtime_error(wrong);
+            }
+        }
+    }
+
+    Halide::Target target;
+    double tolerance;
+    Realization expected;
+    Realization output;
+};
+
+}  // namespace
+
+Comparison compare(const Halide::Func &reference, const std::vector<ScheduleVariant> &variants,
+                   const std::vector<int> &sizes, const Halide::Target &target, const CompareOptions &options) {
+    if (!reference.defined() || reference.dimensions() != static_cast<int>(sizes.size()) ||
+        std::any_of(sizes.begin(), sizes.end(), [](int size) { return size < 1; })) {
+        lowering::refuse("compare needs Func " + reference.name() +
+                         " defined, and a positive size for each of its dimensions.");
+    }
+    Bench bench(reference, sizes, target, options.tolerance);
+    Comparison comparison;
+    std::vector<Halide::Pipeline> pipelines(variants.size());
+    for (size_t i = 0; i < variants.size(); i++) {
+        if (options.progress) {
+            options.progress(variants[i].name);
+        }
+        // Halide numbers the Funcs that share a name.
+        const std::string name = reference.name().substr(0, reference.name().rfind('$'));
+        Measurement &row = comparison.rows.emplace_back(Measurement{name, variants[i].name, ""});
+        attempt(row, [&] { pipelines[i] = bench.prepare(variants[i], row); });
+    }
+
+    constexpr int least_turns = 3;
+    constexpr int most_turns = 200;
+    const double enough_seconds = static_cast<double>(variants.size());
+    double spent = 0;
+    for (int turn = 0; turn < least_turns || (turn < most_turns && spent < enough_seconds); turn++) {
+        for (size_t i = 0; i < variants.size(); i++) {
+            Measurement &row = comparison.rows[i];
+            attempt(row, [&] {
+                const double seconds = seconds_of([&] { bench.run(pipelines[i]); });
+                row.seconds = turn == 0 ? seconds : std::min(row.seconds, seconds);
+                spent += seconds;
+            });
+        }
+    }
+    release_pools();
+    return comparison;
+}
+
+}  // namespace spillway

@@ -1,0 +1,13 @@
+#ifndef SPILLWAY_COMPARE_PROBES_H
+#define SPILLWAY_COMPARE_PROBES_H
+
+#include <spillway/compare.h>
+
+namespace spillway::comparing {
+
+/** Builds and enables a variant, with a last pass that reports its launches and device allocations to the meter. */
+Halide::Pipeline with_probes(const ScheduleVariant &variant);
+
+}  // namespace spillway::comparing
+
+#endif

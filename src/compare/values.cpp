@@ -1,0 +1,57 @@
+#include "compare/values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace spillway::comparing {
+namespace {
+
+template<typename T>
+T element(const halide_buffer_t &buffer, size_t index) {
+    T value;
+    std::memcpy(&value, buffer.host + index * sizeof(T), sizeof(T));
+    return value;
+}
+
+double real_at(const halide_buffer_t &buffer, size_t index) {
+    if (buffer.type.bits > 16) {
+        return buffer.type.bits == 32 ? element<float>(buffer, index) : element<double>(buffer, index);
+    }
+    const int fraction_bits = buffer.type.code == halide_type_bfloat ? 7 : 10;
+    const int bits = element<uint16_t>(buffer, index);
+    const int top = 0x7FFF >> fraction_bits;
+    const int exponent = (bits >> fraction_bits) & top;
+    const int fraction = bits & ((1 << fraction_bits) - 1);
+    const double finite =
+        std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent, 1) - top / 2 - fraction_bits);
+    return (bits < 0x8000 ? 1 : -1) * (exponent < top ? finite : fraction == 0 ? INFINITY : NAN);
+}
+
+}  // namespace
+
+std::string difference(const halide_buffer_t &found, const halide_buffer_t &expected, double tolerance) {
+    const size_t count = expected.number_of_elements();
+    const auto bytes = static_cast<size_t>(expected.type.bytes());
+    const bool is_real = expected.type.code == halide_type_float || expected.type.code == halide_type_bfloat;
+    double largest = 0;
+    for (size_t i = 0; is_real && i < count; i++) {
+        largest = std::max(largest, std::isfinite(real_at(expected, i)) ? std::abs(real_at(expected, i)) : 0);
+    }
+    const auto is_close = [&](double a, double b) {
+        return std::abs(a - b) <= tolerance * largest || (std::isnan(a) && std::isnan(b));
+    };
+    size_t wrong = 0;
+    size_t first = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (std::memcmp(found.host + i * bytes, expected.host + i * bytes, bytes) != 0 &&
+            !(is_real && is_close(real_at(found, i), real_at(expected, i)))) {
+            first = wrong++ == 0 ? i : first;
+        }
+    }
+    return wrong == 0 ? ""
+                      : std::to_string(wrong) + " of " + std::to_string(count) + " values are wrong, from element " +
+                            std::to_string(first);
+}
+
+}  // namespace spillway::comparing
