@@ -8,6 +8,7 @@ add_library(spillway_stages OBJECT
             product_cpu.cpp
             product_direct.cpp
             product_gpu.cpp
+            product_warps.cpp
             sums_cpu.cpp)
 add_executable(spillway_generators pass_generators.cpp pointwise_generators.cpp)
 target_link_libraries(spillway_generators PRIVATE spillway_stages Halide::Generator)

@@ -11,7 +11,7 @@
 namespace spillway::sparse::stages {
 
 struct PackedChunks {
-    Func chunks;  // (first row, then a column for each way; chunk)
+    Func chunks;  // (field, chunk)
     Expr count;
     /** Added to every row and column, so that one packing serves each tile of a dense gradient. */
     Expr first_row;

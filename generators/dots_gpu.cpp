@@ -7,13 +7,15 @@ using Halide::Stage;
 
 class GpuDots {
 public:
-    GpuDots(Func output, const PackedChunks &w, const Operand &x, const Operand &dy, bool wide,
+    GpuDots(Func output, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
             const KernelShape &kernel)
         : shape(kernel), lanes(std::min(shape.strip, gpu_processor.lanes)), parts(shape.strip / lanes),
-          dots(std::move(output)) {
+          memory(is_by_warps(variant) ? Halide::MemoryType::GPUShared : MemoryType::Global), dots(std::move(output)) {
+        const bool wide = needs_quads(variant);
         const Expr index = min(chunk, w.count - 1);
         const Expr its_row = min(w.first_row + w.chunks(0, index) + row, dy.features - 1);
-        const Expr its_column = min(w.first_column + w.chunks(1 + way, index), x.features - 1);
+        const Expr its_column =
+            min(w.first_column + w.chunks(sparse::chunk::first_column(shape) + way, index), x.features - 1);
         strips = RDom(0, (x.batch - 1) / shape.strip + 1, "strips");
         const Expr first = (strips * parts + part) * lanes;
         const Expr sample = x.within_batch(first, lane, wide);
@@ -52,13 +54,13 @@ public:
         } else {
             // Neighbouring threads split a dot product, so that their loads coalesce.
             dots.fuse(entry, in_block, thread).gpu_threads(thread);
-            folded.compute_at(dots, block).store_in(MemoryType::Global).bound_extent(chunk, chunks);
+            folded.compute_at(dots, block).store_in(memory).bound_extent(chunk, chunks);
             folded.unroll(entry).fuse(part, chunk, thread).gpu_threads(thread);
             products.compute_at(folded, thread);
         }
         products.store_in(Halide::MemoryType::Register).update().reorder(lane, way, row, strips);
         for (Stage stage : {Stage(products), products.update()}) {
-            stage.vectorize(lane).unroll(way).unroll(row);
+            stage.vectorize(parts == 1 ? way : lane).unroll(parts == 1 ? lane : way).unroll(row);
         }
     }
 
@@ -66,7 +68,8 @@ private:
     static constexpr int threads = 128;
     KernelShape shape;
     int lanes;
-    int parts;  // of a dot product, each with a thread
+    int parts;                  // of a dot product, each with a thread
+    Halide::MemoryType memory;  // where they meet
     Var lane{"lane"}, way{"way"}, row{"row"}, part{"part"}, entry{"entry"}, chunk{"chunk"}, task{"task"};
     Func dots, products{"products"}, folded{"folded"};
     RDom strips;
@@ -76,7 +79,7 @@ private:
 
 void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
                      const KernelShape &shape) {
-    GpuDots(std::move(dots), w, x, dy, variant == Variant::Wide, shape).schedule();
+    GpuDots(std::move(dots), w, x, dy, variant, shape).schedule();
 }
 
 }  // namespace spillway::sparse::stages

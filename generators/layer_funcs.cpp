@@ -219,7 +219,7 @@ Func LayerFuncs::grad_w(const Func &x, const Func &dy, const Expr &batch) {
         const KernelShape shape = dots_shape(processor, variant, tiling.tile);
         tiling.tile = shape.tile;
         data = DotsData{tiling, {shape, variant}};
-        data->chunks.dim(1).set_stride(1 + shape.ways);
+        data->chunks.dim(1).set_stride(chunk::fields(shape));
         data->pack(contents->weights.pattern(), processor.is_gpu);
     }
     const KernelShape &shape = data->tuning.shape;

@@ -20,7 +20,9 @@ public:
                                              {"Lanes", Variant::Lanes},
                                              {"Staged", Variant::Staged},
                                              {"Direct", Variant::Direct},
-                                             {"Slim", Variant::Slim}}};
+                                             {"Slim", Variant::Slim},
+                                             {"Warps", Variant::Warps},
+                                             {"NarrowWarps", Variant::NarrowWarps}}};
     Halide::GeneratorParam<int> block_rows{"block_rows", 1, 1, INT32_MAX};
     Halide::GeneratorParam<int> block_columns{"block_columns", 1, 1, INT32_MAX};
 
@@ -58,7 +60,7 @@ protected:
 
     /** A constraint, since Halide forgets the alignment that a specialization proves. */
     void require_quads(Halide::OutputImageParam buffer) const {
-        if (processor().is_gpu && variant == Variant::Wide) {
+        if (processor().is_gpu && needs_quads(variant)) {
             buffer.dim(0).set_stride(1).dim(1).set_stride(buffer.dim(1).stride() / 4 * 4);
         }
     }

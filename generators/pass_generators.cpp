@@ -43,6 +43,10 @@ public:
         if (variant == Variant::Direct) {
             y = direct_cpu_product(w, operand(x), outputs, band_height, finish, processor(), shape, bands_per_task);
             start_at_zero({y});
+        } else if (is_by_warps(variant)) {
+            y = warp_gpu_product(w, operand(x), outputs, finish, variant, shape);
+            allow_strides(y);
+            require_quads(y);
         } else {
             const Strides output = allow_strides(y);
             const Product product = processor().is_gpu
@@ -99,7 +103,7 @@ public:
         dots = sums;
 
         start_at_zero({chunks, task_origins, dots});
-        chunks.dim(1).set_stride(1 + shape.ways);
+        chunks.dim(1).set_stride(chunk::fields(shape));
         dots.dim(1).set_stride(shape.ways * shape.tile.rows);
         dy.dim(0).set_extent(x.dim(0).extent());
         require_quads(x);

@@ -41,6 +41,11 @@ Func direct_cpu_product(const PackedMatrix &w, const Operand &x, const Expr &row
 Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
                     const KernelShape &shape);
 
+/** A warp takes one strip through one row of tiles, and stores its sums straight from registers. */
+Func warp_gpu_product(const PackedMatrix &w, const Operand &x, const Expr &rows,
+                      const std::function<Expr(const Expr &sum, const Expr &row)> &finish, Variant variant,
+                      const KernelShape &shape);
+
 /** The steps of a segment, with the columns of a tile inside each. */
 struct SegmentWalk {
     RDom domain;
@@ -49,8 +54,9 @@ struct SegmentWalk {
     Expr value;
 };
 
+/** The domain covers each step of a unit, unless `in_unit` picks one. */
 SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const Expr &segment, const Expr &band,
-                         const Expr &way, const Expr &row_of_tile);
+                         const Expr &way, const Expr &row_of_tile, const Expr &in_unit = {});
 
 }  // namespace spillway::sparse::stages
 

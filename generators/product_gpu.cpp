@@ -9,21 +9,26 @@ class GpuProduct {
 public:
     GpuProduct(const PackedMatrix &w, const Operand &x, Strides consumer_strides, Variant variant,
                const KernelShape &kernel)
-        : shape(kernel), lanes(std::min(shape.strip, gpu_processor.lanes)), is_staged(variant == Variant::Staged),
-          output(std::move(consumer_strides)) {
-        // No step is padding, so only a tile that overhangs the last input needs zeros.
+        : shape(kernel), lanes(std::min(shape.strip, gpu_processor.lanes)), is_wide(needs_quads(variant)),
+          is_staged(variant == Variant::Staged), output(std::move(consumer_strides)) {
+        // Padding and the overhang of tiles point past the last input, and must read as zero even if X holds Inf.
         const Expr last = x.features - 1;
-        const Expr first = strip * shape.strip + quad * lanes;
-        const Expr its_sample = x.within_batch(first, lane, variant == Variant::Wide);
-        const Expr value = x.at(its_sample, is_staged || shape.tile.columns > 1 ? min(feature, last) : feature);
-        panel(lane, quad, feature, strip) = shape.tile.columns == 1 ? value : select(feature <= last, value, 0.0F);
+        const Expr its_sample = x.within_batch(strip * shape.strip + quad * lanes, lane, is_wide);
+        panel(lane, quad, feature, strip) = select(feature <= last, x.at(its_sample, min(feature, last)), 0.0F);
 
-        const SegmentWalk walk = walk_segment(w, shape, segment, band, 0, row);
+        // With one sample, a thread's lanes hold the steps of a unit, so that W's loads are the wide ones.
+        const bool is_single = shape.strip == 1;
+        const SegmentWalk walk = walk_segment(w, shape, segment, band, 0, row, is_single ? Expr(lane) : Expr());
         step = walk.domain;
-        const Expr column = unsafe_promise_clamped(walk.column(0), 0, last + shape.tile.columns - 1);
+        const Expr column = unsafe_promise_clamped(walk.column(0), 0, last + shape.tile.columns);
         partial(lane, quad, row, segment, strip, band) = 0.0F;
-        partial(lane, quad, row, segment, strip, band) += walk.value * panel(lane, quad, column, strip);
-        sums(lane, quad, row, segment, strip, band) = partial(lane, quad, row, segment, strip, band);
+        partial(lane, quad, row, segment, strip, band) +=
+            walk.value * panel(is_single ? Expr(0) : lane, quad, column, strip);
+        Expr sum = partial(is_single ? Expr(0) : lane, quad, row, segment, strip, band);
+        for (int each = 1; is_single && each < shape.depth; each++) {
+            sum += partial(each, quad, row, segment, strip, band);
+        }
+        sums(lane, quad, row, segment, strip, band) = sum;
 
         const Expr its_band = feature / shape.band_rows;
         const Expr place = w.segments(segment::place, feature % shape.band_rows / shape.tile.rows, its_band);
@@ -57,7 +62,12 @@ public:
             .vectorize(lane)
             .unroll(row);
         partial.compute_at(sums, strip).store_in(Halide::MemoryType::Register).vectorize(lane).unroll(row);
-        partial.update().reorder(lane, row, step.x, step.y).vectorize(lane).unroll(row).unroll(step.x);
+        partial.update().reorder(lane, row, step.x, step.y).vectorize(lane).unroll(row);
+        // A whole tile's scalar loads would spill from 64 registers.
+        if (is_wide || shape.tile.columns == 1) {
+            partial.update().unroll(step.x,
+                                    shape.strip == 1 ? 1 : largest_divisor(shape.tile.columns * shape.depth, 4));
+        }
 
         if (is_staged) {
             schedule_panel_copy(consumer);
@@ -107,6 +117,7 @@ private:
     static constexpr int threads = 128;
     KernelShape shape;
     int lanes;
+    bool is_wide;
     bool is_staged;
     Strides output;
     Var sample{"sample"}, feature{"feature"}, lane{"lane"}, quad{"quad"}, row{"row"}, segment{"segment"};

@@ -53,12 +53,15 @@ void bench_schedules(const Options &options) {
         CompareOptions settings;
         settings.progress = [&](const std::string &variant) { std::cerr << name << ", " << variant << '\n'; };
         const auto variants = workloads::variants_of(workload, target.has_gpu_feature(), units);
-        for (const Measurement &row : compare(workload.build({}), variants, workload.sizes, target, settings).rows) {
-            all.rows.emplace_back(row).pipeline = name;
+        Comparison one = compare(workload.build({}), variants, workload.sizes, target, settings);
+        for (Measurement &row : one.rows) {
+            row.pipeline = name;
+            all.rows.push_back(row);
         }
+        // After each pipeline, so that stopping a long run loses little.
+        all.write(options.report_folder + "/schedules");
     }
     std::cout << "Each result that has a time equals the CPU's.\n\n" << all.table() << '\n' << summary_of(all);
-    all.write(options.report_folder + "/schedules");
     std::cout << "\nWrote schedules.txt, schedules.json and schedules.svg to " << text::printable(options.report_folder)
               << '\n';
 }

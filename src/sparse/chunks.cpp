@@ -57,7 +57,8 @@ Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros) 
     const int height = tiles.tile.rows;
     const int64_t count = count_chunks(tiles, format);
     packed_size(count * ways * height);
-    Chunks packed{static_cast<int>(count), 1 + ways, {}, std::vector<int32_t>(static_cast<size_t>(nonzeros))};
+    Chunks packed{
+        static_cast<int>(count), chunk::fields(format.shape), {}, std::vector<int32_t>(static_cast<size_t>(nonzeros))};
     packed.fields.resize(packed_size(count * packed.fields_per_chunk));
 
     const std::vector<int32_t> partitions = partition_columns(tiles, format.partition_columns);
@@ -67,7 +68,8 @@ Chunks pack_chunks(const Tiles &tiles, const ChunkFormat &format, int nonzeros) 
     for (int first_row = 0, end_row = 0; first_row < tiles.tile_rows(); first_row = end_row) {
         end_row = first_row + std::min(band_tiles, tiles.tile_rows() - first_row);
         for (const Chunk &chunk : order_band(tiles, partitions, ways, first_row, end_row)) {
-            *fields++ = chunk.row * height;
+            *fields = chunk.row * height;
+            fields += chunk::first_column(format.shape);
             for (int way = 0; way < ways; way++) {
                 const int32_t tile = chunk.first + std::min(way, chunk.length - 1);
                 *fields++ = tiles.first_columns[static_cast<size_t>(tile)];

@@ -27,7 +27,7 @@ struct ChunkTasks {
 struct Chunks {
     int count = 0;
     int fields_per_chunk = 0;
-    /** (first row, then a column for each way; chunk). A row's last chunk repeats its last column. */
+    /** (field, chunk). A row's last chunk repeats its last column. */
     std::vector<int32_t> fields;
     /** For each entry of the pattern, its place among the kernel's dots. */
     std::vector<int32_t> places;

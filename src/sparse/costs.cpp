@@ -54,7 +54,7 @@ double sectors(int samples, Layout layout) {
 
 /** Scalar loads move the same bytes as wide ones, in more instructions. */
 double issue_factor(Variant variant) {
-    return variant == Variant::Narrow ? 1.25 : 1;
+    return variant == Variant::Narrow || variant == Variant::NarrowWarps ? 1.25 : 1;
 }
 
 double gpu_product_cost(const Tuning &tuning, const Census &census, int batch, Layout layout) {
@@ -74,9 +74,10 @@ double gpu_dots_cost(const Tuning &tuning, const Census &census, int batch, Layo
     const double per_load =
         tuning.variant == Variant::Lanes && layout == Layout::BatchMajor ? 0.5 : sectors(shape.strip, layout);
     const double loads = real(divide_up(batch, shape.strip)) * (shape.ways + shape.tile.rows);
+    const double of_folding = shape.ways * shape.tile.rows * (shape.strip / 32.0);
     // Few chunks leave most threads idle unless their sums are split.
-    const double busy_chunks = std::max(chunks, tuning.variant == Variant::Lanes ? 4096.0 : 512.0);
-    return busy_chunks * loads * per_load * issue_factor(tuning.variant);
+    const double busy_chunks = std::max(chunks, 16384.0 / std::max(shape.strip, 4));
+    return busy_chunks * (loads * per_load + of_folding) * issue_factor(tuning.variant);
 }
 
 }  // namespace

@@ -13,13 +13,24 @@
 namespace spillway::sparse {
 
 enum class Variant {
-    Wide,    // samples fill several vectors. A GPU loads four at once, so they must be adjacent and aligned
-    Narrow,  // on a CPU, for batches that would leave those vectors half empty; on a GPU, for any strides
-    Lanes,   // one sample at a time
-    Staged,  // a GPU product that copies its inputs to a panel first
-    Direct,  // as Wide, but a CPU uses a feature-major Y or dY where it lies, with no panel
-    Slim,    // a CPU's dots on one vector of samples, for the least scratch
+    Wide,         // samples fill several vectors. A GPU loads four at once, so they must be adjacent and aligned
+    Narrow,       // on a CPU, for batches that would leave those vectors half empty; on a GPU, for any strides
+    Lanes,        // one sample at a time
+    Staged,       // a GPU product that copies its inputs to a panel first
+    Direct,       // as Wide, but a CPU uses a feature-major Y or dY where it lies, with no panel
+    Slim,         // a CPU's dots on one vector of samples, for the least scratch
+    Warps,        // a GPU's whole warp shares a row or a chunk, and needs no pool. Its operands are as for Wide
+    NarrowWarps,  // the same, for any strides
 };
+
+/** Whether a GPU's kernel needs its samples adjacent, in whole and aligned fours. */
+constexpr bool needs_quads(Variant variant) {
+    return variant == Variant::Wide || variant == Variant::Warps;
+}
+
+constexpr bool is_by_warps(Variant variant) {
+    return variant == Variant::Warps || variant == Variant::NarrowWarps;
+}
 
 /** What a kernel runs on. */
 struct Processor {
@@ -41,6 +52,8 @@ struct KernelShape {
     int band_rows = 256;
     /** Above 1, a product's columns share 64-bit words, since a CPU runs out of loads before shifts. */
     int columns_per_word = 1;
+    /** Steps of a row that a GPU's thread takes at once, so that their loads are in flight together. */
+    int depth = 1;
 
     constexpr int column_bits() const {
         return columns_per_word == 1 ? 32 : 64 / columns_per_word;
@@ -60,12 +73,18 @@ constexpr Block tile_of(Block block, Variant variant) {
     return {largest_divisor(block.rows, most_rows), largest_divisor(block.columns, 16)};
 }
 
+constexpr int gpu_strip(Variant variant) {
+    return variant == Variant::Lanes ? 1 : is_by_warps(variant) ? 128 : 32;
+}
+
 constexpr KernelShape product_shape(const Processor &processor, Variant variant, Block tile) {
     if (processor.is_gpu) {
         // 128 threads, and small bands, so that 512 rows at batch 256 still make 256 blocks. A panel
         // must serve more rows to repay its copy.
-        const int tiles = variant == Variant::Lanes ? 128 : variant == Variant::Staged ? 64 : 16;
-        return {tile, variant == Variant::Lanes ? 1 : 32, 1, tiles * tile.rows};
+        const int tiles = variant == Variant::Lanes || is_by_warps(variant) ? 128
+                          : variant == Variant::Staged                      ? 64
+                                                                            : 16;
+        return {tile, gpu_strip(variant), 1, tiles * tile.rows, 1, tile.columns == 1 ? 4 : 1};
     }
     const int band_rows = tile.rows == 1 || 256 % tile.rows == 0 ? 256 : 64 * tile.rows;
     if (variant == Variant::Lanes) {
@@ -85,7 +104,8 @@ constexpr KernelShape product_shape(const Processor &processor, Variant variant,
 constexpr KernelShape dots_shape(const Processor &processor, Variant variant, Block tile) {
     const Block rows{tile.rows, 1};
     if (processor.is_gpu) {
-        return {rows, variant == Variant::Lanes ? 1 : 32, tile.rows == 1 ? 4 : 2};
+        // More than four sums of four lanes would spill from 64 registers.
+        return {rows, gpu_strip(variant), 4 / tile.rows};
     }
     // A long strip spreads the cost of folding each sum's lanes, and a short one lets more columns stay in the cache.
     const int strip = variant == Variant::Slim ? processor.lanes : variant == Variant::Narrow ? 32 : 64;
@@ -96,10 +116,22 @@ constexpr KernelShape dots_shape(const Processor &processor, Variant variant, Bl
             512 / tile.rows * tile.rows};
 }
 
+/** The fields of a chunk of dots: its first row, and then a column for each way. */
+namespace chunk {
+/** With one sample at a time, the columns are aligned to be one wide load. */
+constexpr int first_column(const KernelShape &shape) {
+    return shape.strip == 1 ? shape.ways : 1;
+}
+constexpr int fields(const KernelShape &shape) {
+    return first_column(shape) + shape.ways;
+}
+}  // namespace chunk
+
 /** How far a CPU's dots look ahead, and so how many chunks must follow the last task's. */
 constexpr int chunks_ahead = 8;
 
-/** The fields of a segment: some steps of `ways` rows of tiles. Packings and kernels share them. */
+/** The fields of a segment: some steps of `ways` rows of tiles, counted in units of `depth`. Packings and kernels
+ * share them. */
 namespace segment {
 constexpr int first_step = 0;
 constexpr int steps = 1;
@@ -112,6 +144,8 @@ constexpr int source(int way) {
 }
 /** On a GPU: in the nth segment of a band, the segment that sums the nth row of tiles. */
 constexpr int place = 2;
+/** On a GPU: the row of tiles that the segment sums. */
+constexpr int tile_row = 3;
 
 constexpr int fields(const KernelShape &shape) {
     return destination(shape.ways);

@@ -44,7 +44,7 @@ int64_t bytes_of(const Segments &counts, const Choice &choice) {
 }
 
 int64_t bytes_of(int64_t chunks, const Pattern &pattern, const Choice &choice) {
-    return word * (chunks * (1 + choice.tuning.shape.ways) + pattern.nonzeros() +
+    return word * (chunks * chunk::fields(choice.tuning.shape) + pattern.nonzeros() +
                    chunks_with_overrun(chunks, choice) * dots_per_chunk(choice));
 }
 
@@ -85,6 +85,9 @@ RawBuffer in_words(std::vector<int32_t> &columns, const KernelShape &shape) {
 Scratch scratch_of(const Choice &choice, int batch) {
     const KernelShape &shape = choice.tuning.shape;
     const Census &census = choice.census;
+    if (is_by_warps(choice.tuning.variant)) {
+        return {slot_slack, 0};
+    }
     if (choice.pass != Pass::GradW) {
         const bool has_panel = !is_gpu(choice) || choice.tuning.variant == Variant::Staged;
         const int64_t rows = shape.band_rows + 2 * shape.tile.rows + (has_panel ? census.columns + panel_overhang : 0);

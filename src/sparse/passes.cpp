@@ -7,8 +7,11 @@
 namespace spillway::sparse {
 namespace {
 
-Request request_for(Pass pass, Schedule forced, std::initializer_list<const Tensor *> inputs, const Tensor &rows_side) {
-    const bool is_adjacent = Access::of(rows_side).buffer.dim(0).stride() == 1;
+Request request_for(BackEnd back_end, Pass pass, Schedule forced, std::initializer_list<const Tensor *> inputs,
+                    const Tensor &rows_side) {
+    const RawBuffer &rows = Access::of(rows_side).buffer;
+    const bool is_adjacent =
+        rows.dim(0).stride() == 1 && (!processor_of(back_end).is_gpu || rows.dim(1).stride() % 4 == 0);
     Request request{pass,
                     (*inputs.begin())->batch(),
                     Layout::FeatureMajor,
@@ -79,7 +82,7 @@ void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const T
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
-    const Choice choice = planner.choose(request_for(pass, forced, {&input}, y));
+    const Choice choice = planner.choose(request_for(back_end, pass, forced, {&input}, y));
     if (y.batch() == 0 || y.features() == 0) {
         return;
     }
@@ -98,7 +101,7 @@ void Passes::multiply(Pass pass, Schedule forced, const Matrix &weights, const T
 
 void Passes::grad_w(Schedule forced, const Tensor &x, const Tensor &dy, PackedDots::Origin origin, Matrix &dw,
                     Write write) {
-    Request request = request_for(Pass::GradW, forced, {&x, &dy}, dy);
+    Request request = request_for(back_end, Pass::GradW, forced, {&x, &dy}, dy);
     if (pattern.rows() > dy.features() - origin.row) {
         request.rows_side = Layout::BatchMajor;  // only a panel can stand in for the rows that dY lacks
     }

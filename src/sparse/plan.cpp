@@ -11,7 +11,7 @@ std::ostream &operator<<(std::ostream &out, Pass pass) {
 }
 
 std::ostream &operator<<(std::ostream &out, Schedule schedule) {
-    constexpr std::array names = {"automatic", "rows", "partitions", "panels", "lanes", "blocks", "dense"};
+    constexpr std::array names = {"automatic", "rows", "partitions", "panels", "lanes", "blocks", "dense", "warps"};
     return out << names.at(static_cast<size_t>(schedule));
 }
 

@@ -20,7 +20,8 @@ bool takes_operands(const Tuning &tuning, const Processor &processor, const Requ
         return request.rows_side == Layout::FeatureMajor &&
                (request.pass == Pass::GradW ? request.batch % strip == 0 : request.batch >= strip);
     }
-    return !processor.is_gpu || tuning.variant != Variant::Wide || request.has_quads;
+    const bool stores_quads = tuning.variant != Variant::Warps || request.rows_side == Layout::FeatureMajor;
+    return !processor.is_gpu || !needs_quads(tuning.variant) || (request.has_quads && stores_quads);
 }
 
 int64_t stored_values(const Choice &choice) {
@@ -53,7 +54,7 @@ void Planner::add_candidates(const Request &request, Choice choice, std::vector<
     if (tuning.variant == Variant::Lanes || tuning.variant == Variant::Staged) {
         add(tuning.variant == Variant::Lanes ? Schedule::Lanes : Schedule::Panels);
     } else if (processor.is_gpu) {
-        add(Schedule::Rows);
+        add(is_by_warps(tuning.variant) ? Schedule::Warps : Schedule::Rows);
     } else {
         add(Schedule::Rows);
         tuning.partition_columns =

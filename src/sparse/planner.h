@@ -16,7 +16,8 @@ struct Request {
     Pass pass = Pass::Forward;
     int batch = 0;
     Layout layout = Layout::BatchMajor;
-    /** Of the tensor whose features are the matrix's rows: a product's result, or gradW's dY. */
+    /** Of the tensor whose features are the matrix's rows: a product's result, or gradW's dY. A GPU takes it for
+     * feature-major only if its fours are aligned too. */
     Layout rows_side = Layout::BatchMajor;
     /** The inputs' samples are adjacent, in whole and aligned fours. */
     bool has_quads = false;
@@ -36,7 +37,7 @@ struct Choice {
     auto packing() const {
         return std::tuple(pass, tiling.dense, tiling.tile.rows, tiling.tile.columns, tuning.shape.ways,
                           tuning.shape.band_rows, tuning.partition_columns, tuning.shape.columns_per_word,
-                          pass != Pass::GradW && tuning.variant == Variant::Direct);
+                          chunk::fields(tuning.shape), pass != Pass::GradW && tuning.variant == Variant::Direct);
     }
 };
 

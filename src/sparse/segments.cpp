@@ -23,6 +23,10 @@ struct Run {
     int count;
 };
 
+int32_t steps_of(const Run &run, const KernelShape &shape) {
+    return static_cast<int32_t>(divide_up(run.pieces->length, shape.depth)) * shape.depth;
+}
+
 int early_runs(const std::vector<Run> &runs) {
     const auto is_early = [](const Run &run) { return run.pieces->partition != final_piece; };
     return static_cast<int>(std::partition_point(runs.begin(), runs.end(), is_early) - runs.begin());
@@ -41,10 +45,10 @@ public:
             const std::vector<Run> &its_runs = runs.emplace_back(group(pieces.emplace_back(cut(band))));
             counts.per_band = std::max(counts.per_band, early_runs(its_runs) + finals);
             for (const Run &run : its_runs) {
-                counts.steps += run.pieces->length;
+                counts.steps += steps_of(run, format.shape);
             }
         }
-        counts.steps = std::max<int64_t>(counts.steps, 1);  // Halide takes no empty input
+        counts.steps = std::max<int64_t>(counts.steps, format.shape.depth);  // Halide takes no empty input
     }
 
     Segments counts;
@@ -203,15 +207,16 @@ Segments pack_segments(const Tiles &tiles, const SegmentFormat &format) {
             const Run &run = padded[static_cast<size_t>(index)];
             int32_t *fields = band_fields + index * field_count;
             if (run.count > 0) {
-                fields[segment::first_step] = step;
-                fields[segment::steps] = run.pieces->length;
+                fields[segment::first_step] = step / shape.depth;
+                fields[segment::steps] = steps_of(run, shape) / shape.depth;
                 copy_steps(tiles, run, shape.ways, step, packed);
-                step += run.pieces->length;
+                step += steps_of(run, shape);
             }
             if (!format.for_gpu) {
                 route_sums(run, shape, is_started, fields);
             } else if (run.count > 0) {
                 band_fields[run.pieces->row * field_count + segment::place] = index;
+                fields[segment::tile_row] = run.pieces->row;
             }
         }
         band_fields += packed.per_band * field_count;

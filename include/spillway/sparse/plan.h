@@ -21,6 +21,7 @@ enum class Schedule {
     Lanes,       // rows, not samples, fill the vectors
     Blocks,      // the rows of a block share each load
     Dense,       // every entry is computed, so Inf and NaN spread
+    Warps,       // on a GPU: a whole warp shares a row, so none of its threads waits for a longer one
 };
 
 /** How one pass runs at one batch size. */
