@@ -10,7 +10,7 @@ files() {
     git ls-files --cached --others --exclude-standard -z "$@"
 }
 files '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
-files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.sh' .ci/run apps/bundle/run | xargs -0 shellcheck --external-sources
 files '*.py' | xargs -0 .venv/bin/ruff check --no-cache --quiet
 files '*.py' | xargs -0 .venv/bin/ruff format --no-cache --quiet --diff
 
@@ -26,17 +26,24 @@ group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
 group sparse ':(glob)src/sparse/*.cpp'
 group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
-group apps ':(glob)apps/*/*.cpp' apps/bench/peers/{peak,targets}.cpp
+group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{peak,targets}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
 group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
 group layer_tests ':(glob)test/sparse/*.cpp'
 group file_tests 'test/sparse/files/*.cpp'
-group test_generators 'test/*generator.cpp' test/package/jit.cpp
+group test_generators 'test/*generator.cpp' test/package/jit.cpp test/docs/context.h
 # The package test's own generator makes the header that its AOT program includes.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 
-programs=(apps/*.cpp apps/bench/peers/main.cpp test/package/{aot,layer}.cpp)
+programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{compile,main,run_layer,run_pipeline}.cpp
+    test/package/{aot,layer,variants}.cpp)
 peers=()
+if [ -e /usr/local/cuda/include/cusparse.h ]; then
+    programs+=(apps/bundle/nvidia.cpp)
+    peers+=(-isystem /usr/local/cuda/include)
+else
+    echo "clang-tidy skips the GPU peers, since there is no CUDA Toolkit."
+fi
 if [ -d build-peers/venv ]; then
     programs+=(apps/bench/peers/{eigen,mkl,openblas,torch}.cpp)
     for headers in build-peers/venv/{include,lib/python3*/site-packages/{scipy_openblas32,torch}/include} /usr/include/eigen3; do

@@ -29,6 +29,7 @@ function(spillway_add_test_program target)
 endfunction()
 
 include(GoogleTest)
+add_subdirectory(docs)
 add_subdirectory(lowering)
 add_subdirectory(runtime)
 add_subdirectory(sparse)

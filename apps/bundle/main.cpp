@@ -28,7 +28,7 @@ struct Settings {
     std::string output = "spillway-gpu";
     std::string sanitizer;
     bool checks_only = false;
-    int seconds = 285;
+    int seconds = 0;
 };
 
 class Session {
@@ -198,9 +198,13 @@ int main(int argc, char **argv) try {
     app.add_option("--device", settings.api, "cuda by default")->check(CLI::IsMember({"cuda", "opencl"}));
     app.add_option("--output", settings.output, "The report's folder; spillway-gpu by default");
     app.add_flag("--checks-only", settings.checks_only, "Time nothing");
-    app.add_option("--seconds", settings.seconds, "When to give up on what is left; 285 by default")
+    app.add_option("--seconds", settings.seconds, "When to give up on what is left; 285 by default on CUDA")
         ->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
+    if (settings.seconds == 0) {
+        // A CPU's OpenCL device is far slower than a GPU, and is not borrowed by the minute.
+        settings.seconds = settings.api == "cuda" ? 285 : 3600;
+    }
     const char *sanitizer = std::getenv("SPILLWAY_SANITIZER");
     settings.sanitizer = sanitizer != nullptr && settings.api == "cuda" ? sanitizer : "";
     return spillway::bundle::Session(settings).run() ? 0 : 1;

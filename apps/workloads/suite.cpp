@@ -70,7 +70,7 @@ const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
         {"denoise",
          [] {
              return image_workload(Float(32), full_hd,
-                                   [](Input in, How how) { return non_local_means(unit_floats(in), 3, how); });
+                                   [](Input in, How how) { return non_local_means(unit_floats(in), 2, how); });
          }},
         {"forward", [] { return pass_workload(sparse::Pass::Forward); }},
         {"grad_a", [] { return pass_workload(sparse::Pass::GradA); }},

@@ -41,3 +41,14 @@ def test_sparse_refuses_bad_arguments_before_it_works(spillway):
     assert "missing.mtx" in spillway.fail("bench", "sparse", "w.npy", "missing.mtx")
     assert "w.npy/out: can't write there" in spillway.fail("bench", "sparse", "w.npy", "--output", "w.npy/out")
     assert "--batch" in spillway.fail("bench", "sparse", "--batch", "0")
+
+
+def test_schedules_reports_each_variant(spillway):
+    table = spillway.run("bench", "schedules", "grad_w", "--device", "cpu")
+    rows = json.loads(Path("spillway-bench/schedules.json").read_text())["rows"]
+    assert [(row["pipeline"], row["variant"], row["problem"]) for row in rows] == [
+        ("grad_w", variant, "") for variant in ["compute_root", "Heap", "pool", "no store_in"]
+    ]
+    assert "the pool over Heap" in table
+    assert "scratch bytes" in ElementTree.parse("spillway-bench/schedules.svg").getroot().itertext()
+    assert "two_layers" in spillway.fail("bench", "schedules", "nothing")

@@ -13,6 +13,9 @@ endif ()
 add_executable(jit jit.cpp)
 target_link_libraries(jit PRIVATE Spillway::Schedule Spillway::SparseFuncs)
 
+add_executable(variants variants.cpp)
+target_link_libraries(variants PRIVATE Spillway::Schedule)
+
 add_halide_generator(generator SOURCES generator.cpp LINK_LIBRARIES Spillway::Schedule)
 add_halide_library(differences FROM generator FEATURES opencl)
 add_executable(aot aot.cpp)

@@ -27,6 +27,7 @@ fi
 "$cmake" -S "$scratch/consumer" -B "$scratch/build" "${options[@]}"
 "$cmake" --build "$scratch/build" --parallel 2
 "$scratch/build/jit"
+"$scratch/build/variants"
 "$scratch/build/aot"
 
 # The loader stops at the first file of a name, so empty ones hide the drivers.
