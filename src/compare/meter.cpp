@@ -27,7 +27,8 @@ void hold(const void *owner, size_t bytes) {
     counts.bytes += static_cast<int64_t>(bytes) - counts.held[owner];
     counts.held[owner] = static_cast<int64_t>(bytes);
     counts.peak_bytes = std::max(counts.peak_bytes, counts.bytes);
-    counts.allocations++;
+    // A buffer that lives only on a device still asks the host for 0 bytes.
+    counts.allocations += bytes > 0 ? 1 : 0;
 }
 
 void drop(const void *owner) {
