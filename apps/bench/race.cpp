@@ -117,7 +117,8 @@ std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs
     return best;
 }
 
-std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders) {
+std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders,
+                       std::vector<std::string> *problems) {
     const std::vector<const Contender *> finalists = finalists_of(contenders);
     std::vector<std::function<void()>> runs(finalists.size());
     std::transform(finalists.begin(), finalists.end(), runs.begin(), [](const Contender *each) { return each->run; });
@@ -125,7 +126,15 @@ std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Cont
     std::vector<Time> times;
     for (size_t i = 0; i < finalists.size(); i++) {
         const Contender &contender = *finalists[i];
-        check(problem, pass, contender);
+        try {
+            check(problem, pass, contender);
+        } catch (const std::runtime_error &error) {
+            if (problems == nullptr || i == 0) {
+                throw;
+            }
+            problems->emplace_back(error.what());
+            continue;
+        }
         const Time time{contender.name, contender.way, seconds[i] / contender.repeats, contender.packing_seconds};
         const auto rival =
             std::find_if(times.begin(), times.end(), [&](const Time &each) { return each.name == time.name; });

@@ -60,8 +60,10 @@ void check(const Problem &problem, Pass pass, const Contender &contender);
  * runs with its caches and threads warm. */
 std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs);
 
-/** Throws if a result is wrong. Returns a time for each name, in order. */
-std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders);
+/** Returns a time for each name, in order. Throws if a result is wrong, unless there are `problems` to note it in
+ * and it is not the first. */
+std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders,
+                       std::vector<std::string> *problems = nullptr);
 
 }  // namespace spillway::bench
 

@@ -33,9 +33,10 @@ std::vector<NamedPattern> generated_patterns(sparse::Block block = {});
 
 std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths);
 
-/** Prints a line of progress to stderr. `each_schedule` adds a contender for each that can be forced. */
+/** Prints a line of progress to stderr. `each_schedule` adds a contender for each that can be forced.
+ * `problems` is as for `race`. */
 Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers,
-               bool each_schedule = false);
+               bool each_schedule = false, std::vector<std::string> *problems = nullptr);
 
 double geometric_mean(const std::vector<double> &values);
 

@@ -1,6 +1,7 @@
 // Runs each of the bundle's cases in a process of its own, so that a crash or a hang costs only that case.
 
 #include <chrono>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -31,6 +32,22 @@ struct Settings {
     int seconds = 0;
 };
 
+/** A line with the geometric mean of the planner's speed over cuSPARSE's, if that ran. */
+std::string over_cusparse(const Json &results) {
+    double sum = 0;
+    int count = 0;
+    for (const Json &result : results) {
+        for (const Json &time : result.at("times")) {
+            if (time.at("name") == "cuSPARSE") {
+                sum +=
+                    std::log(time.at("seconds").get<double>() / result.at("times").at(0).at("seconds").get<double>());
+                count++;
+            }
+        }
+    }
+    return count == 0 ? "" : "  Over cuSPARSE: " + text::with_decimals(std::exp(sum / count), 2) + "\n";
+}
+
 class Session {
 public:
     explicit Session(Settings chosen)
@@ -55,12 +72,22 @@ public:
             throw std::runtime_error("there is no GPU to run on: " + no_device);
         }
         fs::create_directories(output / "logs");
+        if (!settings.sanitizer.empty()) {
+            // Some virtual machines have a GPU that it does not support.
+            const std::string refusal = spawn(under_sanitizer(layer_command({"probe"})), "sanitizer");
+            if (!refusal.empty()) {
+                std::cerr << "compute-sanitizer does not work here: " << refusal << '\n';
+                settings.sanitizer.clear();
+            }
+        }
         run_checks();
         if (!settings.checks_only) {
             time_layer();
             time_schedules();
         }
-        write_report();
+        std::cout << '\n'
+                  << write_report() << '\n'
+                  << failures << " failed. The report is in " << output.string() << ".\n";
         return failures == 0;
     }
 
@@ -88,15 +115,18 @@ private:
                              "time-" + name + (module == "-" ? "" : "-peers"));
             };
             const bool has_peers = settings.api == "cuda";
-            std::string problem = time(has_peers ? peers.string() : "-");
-            note_check(name + (has_peers ? ", beside cuSPARSE and cuBLAS" : ", timed"), problem);
-            if (has_peers && !problem.empty()) {
-                problem = time("-");
-                note_check(name + ", timed", problem);
+            const fs::path results = output / name / "sparse.json";
+            fs::remove(results);
+            note_check(name + (has_peers ? ", beside cuSPARSE and cuBLAS" : ", timed"),
+                       time(has_peers ? peers.string() : "-"));
+            if (has_peers && !fs::exists(results)) {
+                note_check(name + ", timed", time("-"));
             }
-            if (problem.empty()) {
-                layer_results[name] = Json::parse(std::ifstream(output / name / "sparse.json")).at("results");
-                layer_tables << '\n' << std::ifstream(output / name / "sparse.txt").rdbuf();
+            if (fs::exists(results)) {
+                layer_results[name] = Json::parse(std::ifstream(results)).at("results");
+                layer_tables << '\n'
+                             << std::ifstream(output / name / "sparse.txt").rdbuf()
+                             << over_cusparse(layer_results[name]);
             }
         }
     }
@@ -108,25 +138,26 @@ private:
                 const Measurement &row = schedules.rows.emplace_back(run_pipeline(index));
                 failures += row.problem.empty() || each.is_baseline ? 0 : 1;
                 std::cerr << row.pipeline << ", " << row.variant << (row.problem.empty() ? "\n" : ": did not run\n");
+                write_report();
             }
         }
     }
 
-    void write_report() const {
+    /** After every case, so that an interruption loses little. Returns the tables. */
+    std::string write_report() const {
         std::vector<text::Row> rows = {{"check", "result"}};
         for (const Json &check : checks) {
             const std::string problem = check.at("problem");
             rows.push_back({check.at("name"), problem.empty() ? "equals the CPU's" : problem});
         }
-        const std::string tables = "Small checks ran " + std::string(settings.sanitizer.empty() ? "without" : "under") +
-                                   " compute-sanitizer.\n\n" + text::aligned(rows, "ll") + layer_tables.str() +
-                                   (schedules.rows.empty() ? "" : "\n" + schedules.table());
+        std::string tables = std::to_string(sanitized_checks) + " checks ran under compute-sanitizer.\n\n" +
+                             text::aligned(rows, "ll") + layer_tables.str() +
+                             (schedules.rows.empty() ? "" : "\n" + schedules.table());
         const Json report = {{"device", settings.api},
-                             {"sanitized", !settings.sanitizer.empty()},
+                             {"sanitized_checks", sanitized_checks},
                              {"checks", checks},
                              {"layer", layer_results},
                              {"schedules", Json::parse(schedules.json()).at("rows")}};
-        std::cout << '\n' << tables << '\n' << failures << " failed. The report is in " << output.string() << ".\n";
         for (const auto &[name, contents] :
              {std::pair("report.txt", tables),
               {"schedules.svg", schedules.svg()},
@@ -135,6 +166,7 @@ private:
                 throw std::runtime_error("could not write " + (output / name).string());
             }
         }
+        return tables;
     }
 
     Measurement run_pipeline(size_t index) {
@@ -154,7 +186,7 @@ private:
 
     std::string spawn(const Command &command, const std::string &name) const {
         constexpr double most_for_one = 60;
-        const double left = settings.seconds - std::chrono::duration<double>(Clock::now() - start).count();
+        const double left = settings.seconds - seconds_spent();
         return left <= 0 ? "there was no time left; raise --seconds"
                          : run_process(command, output / "logs" / (name + ".txt"), std::min(left, most_for_one));
     }
@@ -164,18 +196,29 @@ private:
         return arguments;
     }
 
-    Command sanitized(Command command) const {
-        if (!settings.sanitizer.empty()) {
-            // Probing for a device or a pointer can fail by design, which is no fault of a kernel's.
-            command.insert(command.begin(), {settings.sanitizer, "--error-exitcode", "1", "--report-api-errors", "no"});
-        }
+    double seconds_spent() const {
+        return std::chrono::duration<double>(Clock::now() - start).count();
+    }
+
+    Command under_sanitizer(Command command) const {
+        // Probing for a device or a pointer can fail by design, which is no fault of a kernel's.
+        command.insert(command.begin(), {settings.sanitizer, "--error-exitcode", "1", "--report-api-errors", "no"});
         return command;
+    }
+
+    /** A slow sanitizer must leave time for the rest. */
+    Command sanitized(const Command &command) {
+        const bool is_wanted =
+            !settings.sanitizer.empty() && (settings.checks_only || seconds_spent() < settings.seconds / 3.0);
+        sanitized_checks += is_wanted ? 1 : 0;
+        return is_wanted ? under_sanitizer(command) : command;
     }
 
     void note_check(const std::string &name, const std::string &problem) {
         checks.push_back({{"name", name}, {"problem", problem}});
         failures += problem.empty() ? 0 : 1;
         std::cerr << name << (problem.empty() ? ": right\n" : ": FAILED\n");
+        write_report();
     }
 
     Settings settings;
@@ -187,6 +230,7 @@ private:
     std::ostringstream layer_tables;
     Comparison schedules;
     int failures = 0;
+    int sanitized_checks = 0;
 };
 
 }  // namespace

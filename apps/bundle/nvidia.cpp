@@ -107,7 +107,7 @@ void add_way(std::vector<Contender> &ways, Contender way, const std::shared_ptr<
         way.repeats = gpu_repeats;
         way.run = [holder, launch] {
             for (int i = 0; i < gpu_repeats; i++) {
-                launch();
+                require(launch() ? 0 : 1, "a peer's launch");
             }
             require(cudaDeviceSynchronize(), "a peer's kernel");
         };
@@ -206,7 +206,14 @@ std::vector<Contender> enter(const Problem &problem, Pass pass) {
             enter_spmm(problem, pass, layout, "SpMM ALG3", CUSPARSE_SPMM_CSR_ALG3, ways);
         }
     }
+    if (ways.empty()) {
+        throw std::runtime_error("cuSPARSE refused every algorithm for " + name_of(pass));
+    }
+    const size_t sparse_ways = ways.size();
     enter_dense(problem, pass, ways);
+    if (ways.size() == sparse_ways) {
+        throw std::runtime_error("cuBLAS refused " + name_of(pass));
+    }
     return ways;
 }
 

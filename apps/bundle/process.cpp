@@ -14,13 +14,26 @@
 namespace spillway::bundle {
 namespace {
 
+/** The program's own if it has one, and else compute-sanitizer's. */
 std::string last_line_of(const std::string &path) {
     std::ifstream file(path);
-    std::string last;
+    std::string own;
+    std::string sanitizers;
     for (std::string line; std::getline(file, line);) {
-        last = line.empty() ? last : line;
+        if (!line.empty()) {
+            (line.rfind("=========", 0) == 0 ? sanitizers : own) = line;
+        }
     }
-    return last;
+    return own.empty() ? sanitizers : own;
+}
+
+volatile sig_atomic_t running_group = 0;
+
+void stop_with_child(int signal) {
+    if (running_group > 0) {
+        kill(-running_group, SIGKILL);
+    }
+    _exit(128 + signal);
 }
 
 }  // namespace
@@ -46,16 +59,21 @@ std::string run_process(const std::vector<std::string> &command, const std::stri
         return "could not start " + command.front() + ": " + std::strerror(error);
     }
 
+    running_group = child;
+    std::signal(SIGINT, stop_with_child);
+    std::signal(SIGTERM, stop_with_child);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(most_seconds);
     int status = 0;
     while (waitpid(child, &status, WNOHANG) == 0) {
         if (std::chrono::steady_clock::now() > deadline) {
             kill(-child, SIGKILL);
             waitpid(child, &status, 0);
+            running_group = 0;
             return "ran out of time";
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
+    running_group = 0;
     if (WIFSIGNALED(status)) {
         return std::string(strsignal(WTERMSIG(status))) + ": " + last_line_of(log);
     }

@@ -11,7 +11,17 @@
 namespace spillway::bench {
 namespace {
 
-void check_every_schedule(sparse::Device device, Pass pass) {
+/** Goes on past a failure, and keeps its message. */
+template<typename Action>
+void attempt(std::vector<std::string> &problems, Action action) {
+    try {
+        action();
+    } catch (const std::runtime_error &error) {
+        problems.emplace_back(error.what());
+    }
+}
+
+void check_every_schedule(sparse::Device device, Pass pass, std::vector<std::string> &problems) {
     struct Shape {
         sparse::Type type;
         int block, batch;
@@ -26,28 +36,33 @@ void check_every_schedule(sparse::Device device, Pass pass) {
                               {device, type, {block, block}});
         for (const sparse::Schedule schedule : sparse::Layer(problem.w, problem.options).schedules(pass)) {
             for (const Layout layout : both_layouts) {
-                check(problem, pass, enter_layer(problem, pass, layout, schedule));
+                attempt(problems, [&] { check(problem, pass, enter_layer(problem, pass, layout, schedule)); });
             }
         }
     }
 }
 
-void time_every_schedule(sparse::Device device, Pass pass, const std::string &module, const std::string &folder) {
+void time_every_schedule(sparse::Device device, Pass pass, const std::string &module, const std::string &folder,
+                         std::vector<std::string> &problems) {
     std::vector<Peer> peers;
     if (module != "-") {
         std::cout << peers.emplace_back(load_peer(module)).describe() << '\n';
     }
     std::vector<Result> results;
-    for (const NamedPattern &named : generated_patterns()) {
-        // With no peer, this is a rehearsal, and PoCL is slow.
-        if (peers.empty() && named.pattern.nonzeros() > 50000) {
-            continue;
-        }
-        results.push_back(measure(Problem(named, 256, {device, sparse::Type::Float32, {}}), pass, Layout::FeatureMajor,
-                                  0, peers, true));
-    }
+    std::vector<NamedPattern> patterns = generated_patterns();
+    // On the smaller ones, a fast GPU may only show what a launch costs.
+    patterns.push_back({"generated_4096x4096_90", workloads::uneven_pattern(4096, 4096, 0.1, 1, {}, 0.5)});
     prepare_folder(folder);
-    write_report(folder, results);
+    for (const NamedPattern &named : patterns) {
+        // OpenCL is a rehearsal, and PoCL is slow.
+        if (device == sparse::Device::Cuda || named.pattern.nonzeros() < 50000) {
+            attempt(problems, [&] {
+                const Problem problem(named, 256, {device, sparse::Type::Float32, {}});
+                results.push_back(measure(problem, pass, Layout::FeatureMajor, 0, peers, true, &problems));
+                write_report(folder, results);
+            });
+        }
+    }
 }
 
 }  // namespace
@@ -62,12 +77,16 @@ int main(int argc, char **argv) try {
         return 0;
     }
     const sparse::Pass pass = bench::all_passes.at(std::stoul(arguments.at(2)));
+    std::vector<std::string> problems;
     if (arguments.at(1) == "check") {
-        bench::check_every_schedule(device, pass);
+        bench::check_every_schedule(device, pass, problems);
     } else {
-        bench::time_every_schedule(device, pass, arguments.at(3), arguments.at(4));
+        bench::time_every_schedule(device, pass, arguments.at(3), arguments.at(4), problems);
     }
-    return 0;
+    for (const std::string &problem : problems) {
+        std::cerr << problem << '\n';
+    }
+    return problems.empty() ? 0 : 1;
 } catch (const std::exception &error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -117,9 +117,13 @@ Buffer expected_of(const Case &chosen, const fs::path &data, const fs::path &cac
         read_into(reference.output, kept);
     } else {
         reference.run();
-        std::ofstream(kept, std::ios::binary)
-            .write(static_cast<char *>(reference.output.data()),
-                   static_cast<std::streamsize>(bytes_of(reference.output)));
+        const fs::path unfinished = cache / "unfinished";
+        if (std::ofstream(unfinished, std::ios::binary)
+                .write(static_cast<char *>(reference.output.data()),
+                       static_cast<std::streamsize>(bytes_of(reference.output)))
+                .flush()) {
+            fs::rename(unfinished, kept);
+        }
     }
     return reference.output;
 }

@@ -50,14 +50,11 @@ void bench_schedules(const Options &options) {
     Comparison all;
     for (const std::string &name : options.pipelines.empty() ? workloads::workload_names() : options.pipelines) {
         const workloads::Workload workload = workloads::make_workload(name);
-        CompareOptions settings;
+        CompareOptions settings{name};
         settings.progress = [&](const std::string &variant) { std::cerr << name << ", " << variant << '\n'; };
         const auto variants = workloads::variants_of(workload, target.has_gpu_feature(), units);
-        Comparison one = compare(workload.build({}), variants, workload.sizes, target, settings);
-        for (Measurement &row : one.rows) {
-            row.pipeline = name;
-            all.rows.push_back(row);
-        }
+        const Comparison one = compare(workload.build({}), variants, workload.sizes, target, settings);
+        all.rows.insert(all.rows.end(), one.rows.begin(), one.rows.end());
         // After each pipeline, so that stopping a long run loses little.
         all.write(options.report_folder + "/schedules");
     }

@@ -15,23 +15,27 @@ namespace spillway {
 
 struct ScheduleVariant {
     std::string name;
-    /** Defines and schedules a new copy of the algorithm, with its parameters set, and not enabled. */
-    std::function<Halide::Func()> build;
+    /** Defines and schedules a new copy of the algorithm, with its parameters set, and not enabled. It can
+     * return a Func. */
+    std::function<Halide::Pipeline()> build;
     /** For spillway::enable. With none, stock Halide compiles it. */
     std::optional<Options> options = Options();
 };
 
 struct CompareOptions {
-    /** Of a float, as a fraction of the largest finite one in the reference. Integers must be equal. */
+    /** For the rows. By default, that of the reference's first output. */
+    std::string name = {};
+    /** Of a float, as a fraction of its reference's magnitude plus the median one. Integers must be equal. */
     double tolerance = 1e-4;
     /** Called with each variant's name before it is compiled. */
     std::function<void(const std::string &)> progress = {};
 };
 
-/** Realizes each variant on `target`, at `sizes`, and checks it against `reference`, which stock Halide runs on the
- * CPU. The variants take turns to be timed. One that fails or is wrong gets a row that says why. Frees the cached
- * pools, and must not run beside other pipelines, which it would count. */
-Comparison compare(const Halide::Func &reference, const std::vector<ScheduleVariant> &variants,
+/** Realizes each variant on `target`, with every output at `sizes`, and checks it against `reference`, which stock
+ * Halide runs on the CPU. The variants take turns to be timed. One that fails or is wrong gets a row that says why,
+ * though on CUDA a bad address also fails every later run. Memoized Funcs are measured with their cache full. It
+ * frees the cached pools, and must not run beside other pipelines, which it would count. */
+Comparison compare(const Halide::Pipeline &reference, const std::vector<ScheduleVariant> &variants,
                    const std::vector<int> &sizes, const Halide::Target &target, const CompareOptions &options = {});
 
 }  // namespace spillway

@@ -43,20 +43,24 @@ void attempt(Measurement &row, const std::function<void()> &action) {
     }
 }
 
-Realization allocate(const std::vector<Halide::Type> &types, const std::vector<int> &sizes) {
+Realization allocate(const Halide::Pipeline &pipeline, const std::vector<int> &sizes) {
     std::vector<Buffer<>> buffers;
-    buffers.reserve(types.size());
-    for (const Halide::Type &type : types) {
-        buffers.emplace_back(type, sizes);
+    for (const Halide::Func &output : pipeline.outputs()) {
+        if (output.dimensions() != static_cast<int>(sizes.size()) ||
+            std::any_of(sizes.begin(), sizes.end(), [](int size) { return size < 1; })) {
+            lowering::refuse("compare needs a positive size for each dimension of Func " + output.name() + ".");
+        }
+        for (const Halide::Type &type : output.types()) {
+            buffers.emplace_back(type, sizes);
+        }
     }
     return Realization(std::move(buffers));
 }
 
 class Bench {
 public:
-    Bench(Halide::Func reference, const std::vector<int> &sizes, const Halide::Target &chosen, double allowed)
-        : target(chosen), tolerance(allowed), expected(allocate(reference.types(), sizes)),
-          output(allocate(reference.types(), sizes)) {
+    Bench(Halide::Pipeline reference, const std::vector<int> &sizes, const Halide::Target &chosen, double allowed)
+        : target(chosen), tolerance(allowed), expected(allocate(reference, sizes)), output(allocate(reference, sizes)) {
         reference.realize(expected, Halide::get_host_target());
         // The first compile for a target also builds its runtime, which no variant should pay for.
         Halide::Func first;
@@ -116,13 +120,14 @@ private:
 
 }  // namespace
 
-Comparison compare(const Halide::Func &reference, const std::vector<ScheduleVariant> &variants,
+Comparison compare(const Halide::Pipeline &reference, const std::vector<ScheduleVariant> &variants,
                    const std::vector<int> &sizes, const Halide::Target &target, const CompareOptions &options) {
-    if (!reference.defined() || reference.dimensions() != static_cast<int>(sizes.size()) ||
-        std::any_of(sizes.begin(), sizes.end(), [](int size) { return size < 1; })) {
-        lowering::refuse("compare needs Func " + reference.name() +
-                         " defined, and a positive size for each of its dimensions.");
+    if (!comparing::is_defined(reference) || options.tolerance < 0) {
+        lowering::refuse("compare needs a defined reference, and a tolerance of 0 or more.");
     }
+    // Halide numbers the Funcs that share a name.
+    const std::string output = reference.outputs().front().name();
+    const std::string name = options.name.empty() ? output.substr(0, output.rfind('$')) : options.name;
     Bench bench(reference, sizes, target, options.tolerance);
     Comparison comparison;
     std::vector<Halide::Pipeline> pipelines(variants.size());
@@ -130,8 +135,6 @@ Comparison compare(const Halide::Func &reference, const std::vector<ScheduleVari
         if (options.progress) {
             options.progress(variants[i].name);
         }
-        // Halide numbers the Funcs that share a name.
-        const std::string name = reference.name().substr(0, reference.name().rfind('$'));
         Measurement &row = comparison.rows.emplace_back(Measurement{name, variants[i].name, ""});
         attempt(row, [&] { pipelines[i] = bench.prepare(variants[i], row); });
     }

@@ -33,15 +33,25 @@ class AddProbes : public IRMutator {
 
 }  // namespace
 
+bool is_defined(const Halide::Pipeline &pipeline) {
+    const std::vector<Halide::Func> outputs = pipeline.defined() ? pipeline.outputs() : std::vector<Halide::Func>();
+    return !outputs.empty() && std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Halide::Func::defined));
+}
+
 Halide::Pipeline with_probes(const ScheduleVariant &variant) {
-    Halide::Pipeline pipeline(variant.build());
+    Halide::Pipeline pipeline = variant.build ? variant.build() : Halide::Pipeline();
+    if (!is_defined(pipeline)) {
+        throw std::invalid_argument("its build function gave no defined Func");
+    }
     if (variant.options) {
         enable(pipeline, *variant.options);
     }
     pipeline.add_custom_lowering_pass(new AddProbes);
-    pipeline.set_jit_externs({{"spillway_meter_launch", Halide::JITExtern(spillway_meter_launch)},
-                              {"spillway_meter_hold", Halide::JITExtern(spillway_meter_hold)},
-                              {"spillway_meter_drop", Halide::JITExtern(spillway_meter_drop)}});
+    std::map<std::string, Halide::JITExtern> externs = pipeline.get_jit_externs();
+    externs.insert({{"spillway_meter_launch", Halide::JITExtern(spillway_meter_launch)},
+                    {"spillway_meter_hold", Halide::JITExtern(spillway_meter_hold)},
+                    {"spillway_meter_drop", Halide::JITExtern(spillway_meter_drop)}});
+    pipeline.set_jit_externs(externs);
     return pipeline;
 }
 

@@ -5,6 +5,8 @@
 
 namespace spillway::comparing {
 
+bool is_defined(const Halide::Pipeline &pipeline);
+
 /** Builds and enables a variant, with a last pass that reports its launches and device allocations to the meter. */
 Halide::Pipeline with_probes(const ScheduleVariant &variant);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 namespace spillway::comparing {
 namespace {
@@ -28,18 +29,33 @@ double real_at(const halide_buffer_t &buffer, size_t index) {
     return (bits < 0x8000 ? 1 : -1) * (exponent < top ? finite : fraction == 0 ? INFINITY : NAN);
 }
 
+/** Of the finite values that are not 0. The largest would let one sentinel excuse every other value. */
+double median_magnitude(const halide_buffer_t &buffer) {
+    std::vector<double> magnitudes;
+    for (size_t i = 0; i < buffer.number_of_elements(); i++) {
+        const double magnitude = std::abs(real_at(buffer, i));
+        if (std::isfinite(magnitude) && magnitude > 0) {
+            magnitudes.push_back(magnitude);
+        }
+    }
+    if (magnitudes.empty()) {
+        return 0;
+    }
+    const auto middle = magnitudes.begin() + static_cast<ptrdiff_t>((magnitudes.size() - 1) / 2);
+    std::nth_element(magnitudes.begin(), middle, magnitudes.end());
+    return *middle;
+}
+
 }  // namespace
 
 std::string difference(const halide_buffer_t &found, const halide_buffer_t &expected, double tolerance) {
     const size_t count = expected.number_of_elements();
     const auto bytes = static_cast<size_t>(expected.type.bytes());
     const bool is_real = expected.type.code == halide_type_float || expected.type.code == halide_type_bfloat;
-    double largest = 0;
-    for (size_t i = 0; is_real && i < count; i++) {
-        largest = std::max(largest, std::isfinite(real_at(expected, i)) ? std::abs(real_at(expected, i)) : 0);
-    }
+    const double typical = is_real ? median_magnitude(expected) : 0;
     const auto is_close = [&](double a, double b) {
-        return std::abs(a - b) <= tolerance * largest || (std::isnan(a) && std::isnan(b));
+        return std::isfinite(b) ? std::abs(a - b) <= tolerance * (std::abs(b) + typical)
+                                : std::isnan(a) && std::isnan(b);
     };
     size_t wrong = 0;
     size_t first = 0;

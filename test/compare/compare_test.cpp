@@ -106,17 +106,29 @@ TEST(CompareOnCpu, SeesThatThePoolAllocatesNothingPerTask) {
     EXPECT_GT(comparison.rows.at(1).scratch_bytes, compared_reach * 4);
 }
 
+TEST(CompareOnCpu, ChecksEveryOutputOfAPipeline) {
+    const auto pair = [](int offset) {
+        return [offset] { return Pipeline({unscheduled_taps(), unscheduled_taps(offset)}); };
+    };
+    const Comparison comparison =
+        compare(pair(0)(), {{"same", pair(0)}, {"other", pair(1)}, {"none", {}}}, {9}, cpu(), {"a pair"});
+    EXPECT_EQ(comparison.rows.at(0).pipeline, "a pair");
+    EXPECT_EQ(comparison.rows.at(0).problem, "");
+    EXPECT_THAT(comparison.rows.at(1).problem, HasSubstr("9 of 9 values are wrong"));
+    EXPECT_THAT(comparison.rows.at(2).problem, HasSubstr("no defined Func"));
+}
+
 TEST(CompareValues, AllowsRoundingButNotInfOrNaN) {
     const auto differs = [](auto zero, float found, float expected) {
         using T = decltype(zero);
-        std::array<T, 3> ours = {T(100.0F), T(INFINITY), T(found)};
-        std::array<T, 3> theirs = {T(100.0F), T(INFINITY), T(expected)};
+        std::array<T, 3> ours = {T(60000.0F), T(INFINITY), T(found)};
+        std::array<T, 3> theirs = {T(60000.0F), T(INFINITY), T(expected)};
         return !comparing::difference(*Buffer<T>(ours.data(), 3).raw_buffer(),
                                       *Buffer<T>(theirs.data(), 3).raw_buffer(), 0.01)
                     .empty();
     };
     const auto check = [&](auto zero) {
-        EXPECT_FALSE(differs(zero, -2.5F, -2));
+        EXPECT_FALSE(differs(zero, -2.03F, -2));
         EXPECT_FALSE(differs(zero, -NAN, NAN));
         EXPECT_TRUE(differs(zero, -2, 2));
         EXPECT_TRUE(differs(zero, 3.5F, 2));
