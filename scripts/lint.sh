@@ -45,10 +45,13 @@ else
     echo "clang-tidy skips the GPU peers, since there is no CUDA Toolkit."
 fi
 if [ -d build-peers/venv ]; then
-    programs+=(apps/bench/peers/{eigen,mkl,openblas,torch}.cpp)
+    programs+=(apps/bench/peers/{eigen,mkl,openblas}.cpp)
     for headers in build-peers/venv/{include,lib/python3*/site-packages/{scipy_openblas32,torch}/include} /usr/include/eigen3; do
         peers+=(-isystem "$headers")
     done
+    # PyTorch's headers need C++20, and declare a Tensor of their own.
+    clang-tidy --quiet --checks=-bugprone-forward-declaration-namespace apps/bench/peers/torch.cpp -- -std=c++20 \
+        -Iinclude -Iapps "${peers[@]}"
 else
     echo "clang-tidy skips the four CPU peers until scripts/bench.sh has installed their headers."
 fi

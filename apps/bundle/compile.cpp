@@ -64,7 +64,7 @@ public:
     void add_workload(const std::string &name, const workloads::Workload &workload,
                       const std::vector<ScheduleVariant> &variants, Role role) {
         const Func plain = workload.build({});
-        const Call reference = compile({"", [&] { return plain; }, std::nullopt}, portable_target());
+        const Call reference = compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, portable_target());
         for (const ScheduleVariant &variant : variants) {
             Case added{name, variant.name, role != Role::Timed, role == Role::SmallCheck,
                        !variant.options || variant.name == workloads::shared_variant};

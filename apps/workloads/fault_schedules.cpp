@@ -1,6 +1,7 @@
 #include "workloads/fault_schedules.h"
 
 #include "workloads/buffers.h"
+#include "workloads/pipelines.h"
 
 namespace spillway::workloads {
 namespace {
@@ -8,7 +9,6 @@ namespace {
 using namespace Halide;
 using Memory = Halide::MemoryType;
 
-constexpr TailStrategy guard = TailStrategy::GuardWithIf;
 const Var x("x"), y("y"), xo("xo"), yo("yo"), xi("xi"), yi("yi"), xt("xt"), bin("bin");
 
 Scheduled odd_slice_read_by_vectors(Memory memory) {

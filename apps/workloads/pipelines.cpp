@@ -6,7 +6,6 @@ namespace {
 using namespace Halide;
 
 constexpr int block_side = 16;
-constexpr TailStrategy guard = TailStrategy::GuardWithIf;
 
 /** The variables of an image pipeline, and the schedules that these pipelines have in common. */
 struct Image {

@@ -10,6 +10,8 @@
 
 namespace spillway::workloads {
 
+inline constexpr Halide::TailStrategy guard = Halide::TailStrategy::GuardWithIf;
+
 struct Schedule {
     enum Kind {
         Reference,  // stage by stage, on the CPU, in the plainest way

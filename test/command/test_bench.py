@@ -1,8 +1,8 @@
 """The benchmarks' reports. No test here judges a time."""
 
 import json
-import xml.etree.ElementTree as ElementTree
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest

@@ -65,10 +65,12 @@ protected:
     }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define SPILLWAY_ON_EACH_DEVICE(suite)                                                                                 \
     class suite : public OnEachDevice {};                                                                              \
     INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Cpu, Device::OpenCL),                                    \
                              [](const auto &tested) { return tested.param == Device::Cpu ? "Cpu" : "OpenCL"; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace spillway::sparse::test
 
