@@ -111,10 +111,10 @@ TEST(CompareOnCpu, ChecksEveryOutputOfAPipeline) {
         return [offset] { return Pipeline({unscheduled_taps(), unscheduled_taps(offset)}); };
     };
     const Comparison comparison =
-        compare(pair(0)(), {{"same", pair(0)}, {"other", pair(1)}, {"none", {}}}, {9}, cpu(), {"a pair"});
+        compare(pair(0)(), {{"same", pair(0)}, {"other", pair(1)}, {"none", {}}}, {compared_width}, cpu(), {"a pair"});
     EXPECT_EQ(comparison.rows.at(0).pipeline, "a pair");
     EXPECT_EQ(comparison.rows.at(0).problem, "");
-    EXPECT_THAT(comparison.rows.at(1).problem, HasSubstr("9 of 9 values are wrong"));
+    EXPECT_THAT(comparison.rows.at(1).problem, HasSubstr("256 of 256 values are wrong"));
     EXPECT_THAT(comparison.rows.at(2).problem, HasSubstr("no defined Func"));
 }
 
