@@ -29,32 +29,32 @@ spillway_add_library(Schedule STATIC
                      explain/picture.cpp
                      explain/print.cpp
                      explain/text.cpp
-                     lowering/atomics.cpp
-                     lowering/cancel.cpp
-                     lowering/carrier.cpp
-                     lowering/context.cpp
-                     lowering/empty_buffers.cpp
+                     lowering/capture/atomics.cpp
+                     lowering/capture/kernel.cpp
+                     lowering/emit/empty_buffers.cpp
+                     lowering/emit/grid.cpp
+                     lowering/emit/measure.cpp
+                     lowering/emit/query.cpp
+                     lowering/emit/rebase.cpp
+                     lowering/emit/runtime_calls.cpp
                      lowering/enable.cpp
-                     lowering/estimates.cpp
                      lowering/expand_kernels.cpp
                      lowering/expand_tasks.cpp
-                     lowering/grid.cpp
-                     lowering/ir.cpp
-                     lowering/kernel.cpp
-                     lowering/layout.cpp
-                     lowering/loop_nest.cpp
-                     lowering/maximum.cpp
-                     lowering/measure.cpp
-                     lowering/packing.cpp
+                     lowering/ir/context.cpp
+                     lowering/ir/ir.cpp
                      lowering/pass.cpp
-                     lowering/plan.cpp
-                     lowering/prepare.cpp
-                     lowering/query.cpp
-                     lowering/ranking.cpp
-                     lowering/rebase.cpp
-                     lowering/runtime_calls.cpp
-                     lowering/sizes.cpp
-                     lowering/trial.cpp)
+                     lowering/plan/layout.cpp
+                     lowering/plan/packing.cpp
+                     lowering/plan/plan.cpp
+                     lowering/plan/ranking.cpp
+                     lowering/prepare/carrier.cpp
+                     lowering/prepare/loop_nest.cpp
+                     lowering/prepare/prepare.cpp
+                     lowering/prepare/trial.cpp
+                     lowering/size/cancel.cpp
+                     lowering/size/estimates.cpp
+                     lowering/size/maximum.cpp
+                     lowering/size/sizes.cpp)
 target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
 spillway_speed_up_build(spillway_schedule)
 

@@ -7,7 +7,7 @@
 #include "compare/meter.h"
 #include "compare/probes.h"
 #include "compare/values.h"
-#include "lowering/ir.h"
+#include "lowering/ir/ir.h"
 
 namespace spillway {
 namespace {

@@ -1,4 +1,4 @@
-#include "lowering/ir.h"
+#include "lowering/ir/ir.h"
 #include "runtime/driver.h"
 
 namespace spillway {

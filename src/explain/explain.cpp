@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lowering/pass.h"
-#include "lowering/sizes.h"
+#include "lowering/size/sizes.h"
 #include "runtime/slots.h"
 
 namespace spillway {

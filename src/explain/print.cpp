@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "explain/text.h"
-#include "lowering/ir.h"
+#include "lowering/ir/ir.h"
 
 namespace spillway {
 namespace {

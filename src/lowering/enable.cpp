@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 
 #include "lowering/pass.h"
-#include "lowering/prepare.h"
+#include "lowering/prepare/prepare.h"
 #include "runtime/abi.h"
 
 namespace spillway {

@@ -2,10 +2,10 @@
 
 #include <sstream>
 
-#include "lowering/empty_buffers.h"
-#include "lowering/grid.h"
-#include "lowering/measure.h"
-#include "lowering/sizes.h"
+#include "lowering/emit/empty_buffers.h"
+#include "lowering/emit/grid.h"
+#include "lowering/emit/measure.h"
+#include "lowering/size/sizes.h"
 
 namespace spillway::lowering {
 namespace {

@@ -1,7 +1,7 @@
 #include "lowering/expand_tasks.h"
 
-#include "lowering/measure.h"
-#include "lowering/sizes.h"
+#include "lowering/emit/measure.h"
+#include "lowering/size/sizes.h"
 #include "runtime/abi.h"
 
 namespace spillway::lowering {

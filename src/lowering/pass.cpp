@@ -1,9 +1,9 @@
 #include "lowering/pass.h"
 
-#include "lowering/empty_buffers.h"
+#include "lowering/emit/empty_buffers.h"
+#include "lowering/emit/query.h"
 #include "lowering/expand_kernels.h"
 #include "lowering/expand_tasks.h"
-#include "lowering/query.h"
 
 namespace spillway::lowering {
 

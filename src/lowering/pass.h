@@ -1,7 +1,7 @@
 #ifndef SPILLWAY_LOWERING_PASS_H
 #define SPILLWAY_LOWERING_PASS_H
 
-#include "lowering/launch_record.h"
+#include "lowering/plan/launch_record.h"
 
 namespace spillway::lowering {
 

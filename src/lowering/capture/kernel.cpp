@@ -1,0 +1,270 @@
+#include "lowering/capture/kernel.h"
+
+#include <algorithm>
+
+#include "lowering/capture/atomics.h"
+
+namespace spillway::lowering {
+namespace {
+
+/** A thread's unmarked array stays private up to this size ... */
+constexpr int64_t small_private_bytes = 128;
+/** ... or up to this one, the 255 registers of a CUDA thread, if all of its indices are constant. */
+constexpr int64_t register_file_bytes = 1020;
+
+Expr element_count(const Allocate *op) {
+    Expr count = 1;
+    for (const Expr &extent : op->extents) {
+        if (!extent.type().is_int()) {
+            return {};  // Halide found no bound
+        }
+        count = count * extent;
+    }
+    return simplify(count);
+}
+
+bool fits_in_registers(const Allocate *op, const Expr &count) {
+    const int64_t elements = count.defined() ? as_const_int(count).value_or(0) : 0;
+    if (elements <= 0) {
+        return false;
+    }
+    const auto indexed_at_run_time = [&](const auto *access) {
+        return access->name == op->name && !is_const(access->index);
+    };
+    const int64_t bytes = elements * op->type.bytes();
+    return bytes <= small_private_bytes ||
+           (bytes <= register_file_bytes && !contains<Load>(op->body, indexed_at_run_time) &&
+            !contains<Store>(op->body, indexed_at_run_time));
+}
+
+/** Finds lifetimes from the order of accesses, barriers and serial loops. */
+class Timeline {
+public:
+    void next_statement() {
+        now++;
+    }
+
+    void barrier() {
+        barriers.push_back(now++);
+    }
+
+    void access(size_t allocation) {
+        accesses.push_back({allocation, now});
+    }
+
+    size_t begin_loop() const {
+        return accesses.size();
+    }
+
+    void end_loop(size_t begin) {
+        if (begin < accesses.size()) {
+            loops.push_back({accesses[begin].time, accesses.back().time});
+        }
+    }
+
+    Lifetime lifetime(size_t allocation, const Allocation &about) const {
+        std::vector<int> times;
+        for (const Event &event : accesses) {
+            if (event.allocation == allocation) {
+                times.push_back(event.time);
+            }
+        }
+        if (times.empty()) {
+            return {};
+        }
+        // Values that enter or leave a loop, or slide along it, are live over its back edge.
+        Lifetime life{times.front(), times.back()};
+        for (const Lifetime &loop : loops) {
+            const auto inside = [&](int time) { return loop.overlaps({time, time}); };
+            if (std::any_of(times.begin(), times.end(), inside) &&
+                (about.mark.slides || !inside(times.front()) || !inside(times.back()))) {
+                life = {std::min(life.first, loop.first), std::max(life.last, loop.last)};
+            }
+        }
+        return about.level == Level::Thread ? life : Lifetime{barriers_before(life.first), barriers_before(life.last)};
+    }
+
+private:
+    struct Event {
+        size_t allocation;
+        int time;
+    };
+
+    int barriers_before(int time) const {
+        return static_cast<int>(std::lower_bound(barriers.begin(), barriers.end(), time) - barriers.begin());
+    }
+
+    int now = 0;
+    std::vector<Event> accesses;
+    std::vector<int> barriers;
+    std::vector<Lifetime> loops;
+};
+
+class CaptureKernel : public ContextMutator {
+public:
+    CaptureKernel(Kernel &result, const Marks &all) : ContextMutator(result.scratch), kernel(result), marks(all) {}
+
+    Timeline timeline;
+
+private:
+    using ContextMutator::visit;
+
+    Stmt visit(const For *op) override {
+        if (is_gpu(op->for_type)) {
+            const bool is_block = op->for_type == ForType::GPUBlock;
+            (is_block ? kernel.blocks : kernel.threads).push_back({op->name, op->extent, op->for_type});
+            const ScopedValue<Level> scoped(level, is_block ? Level::Block : Level::Thread);
+            return ContextMutator::visit(op).as<For>()->body;
+        }
+        timeline.next_statement();
+        const size_t begin = timeline.begin_loop();
+        Stmt loop = ContextMutator::visit(op);
+        timeline.end_loop(begin);
+        return loop;
+    }
+
+    Stmt visit(const Allocate *op) override {
+        if (op->memory_type == Halide::MemoryType::GPUShared) {
+            kernel.stock_shared =
+                Allocate::make(op->name, op->type, op->memory_type, op->extents, op->condition, Evaluate::make(0));
+            return mutate(op->body);
+        }
+        const Marks::value_type *mark = find_mark(marks, op);
+        if (mark == nullptr) {
+            return ContextMutator::visit(op);
+        }
+        const Expr count = element_count(op);
+        if (level == Level::Thread && mark->second.requested == Halide::MemoryType::Auto &&
+            fits_in_registers(op, count)) {
+            int64_t &bytes = kernel.registers[mark->first];
+            bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());
+            return Allocate::make(op->name, op->type, op->memory_type, {count}, op->condition, mutate(op->body), Expr(),
+                                  "", op->padding);
+        }
+        Allocation allocation;
+        allocation.name = fresh_name("allocation");
+        allocation.func = mark->first;
+        allocation.mark = mark->second;
+        allocation.type = op->type;
+        allocation.level = level;
+        allocation.declared = {count, context};
+        allocation.padding = op->padding;
+        kernel.allocations.push_back(allocation);
+        const ScopedBinding<size_t> binding(captured, op->name, kernel.allocations.size() - 1);
+        return mutate(op->body);
+    }
+
+    Stmt visit(const Free *op) override {
+        const Allocate *shared = kernel.stock_shared.as<Allocate>();
+        return captured.contains(op->name) || (shared != nullptr && shared->name == op->name) ? Evaluate::make(0) : op;
+    }
+
+    Expr visit(const Load *op) override {
+        const size_t *id = captured.find(op->name);
+        if (id == nullptr) {
+            return ContextMutator::visit(op);
+        }
+        return Load::make(op->type, record(*id, op->index, op->alignment, false), mutate(op->index), op->image,
+                          op->param, mutate(op->predicate), op->alignment);
+    }
+
+    Stmt visit(const Store *op) override {
+        timeline.next_statement();
+        const size_t *id = captured.find(op->name);
+        if (id == nullptr) {
+            return ContextMutator::visit(op);
+        }
+        if (in_atomic) {
+            kernel.allocations[*id].is_atomic = true;
+            kernel.allocations[*id].needs_compare_and_swap |= !is_integer_add(op, captured);
+        }
+        return Store::make(record(*id, op->index, op->alignment, true), mutate(op->value), mutate(op->index), op->param,
+                           mutate(op->predicate), op->alignment);
+    }
+
+    Stmt visit(const LetStmt *op) override {
+        timeline.next_statement();
+        return ContextMutator::visit(op);
+    }
+
+    Stmt visit(const IfThenElse *op) override {
+        timeline.next_statement();
+        return ContextMutator::visit(op);
+    }
+
+    Stmt visit(const Atomic *op) override {
+        const ScopedValue<bool> scoped(in_atomic, true);
+        return ContextMutator::visit(op);
+    }
+
+    Expr visit(const Call *op) override {
+        if (op->is_intrinsic(Call::gpu_thread_barrier)) {
+            timeline.barrier();
+        }
+        if (op->is_intrinsic(Call::prefetch) && expr_uses_vars(op, captured)) {
+            return make_zero(op->type);  // only a hint, and its address is about to change
+        }
+        return ContextMutator::visit(op);
+    }
+
+    std::string record(size_t id, const Expr &index, ModulusRemainder alignment, bool is_store) {
+        Allocation &allocation = kernel.allocations[id];
+        allocation.accesses.push_back({{index, context}, is_store});
+        timeline.access(id);
+        if (strided_ramp_base(index).defined()) {
+            const int lanes = index.type().lanes();
+            allocation.widest_lanes = std::max(allocation.widest_lanes, lanes);
+            if (is_power_of_two(lanes) && is_aligned(alignment, lanes)) {
+                allocation.aligned_lanes = std::max(allocation.aligned_lanes, lanes);
+            }
+        }
+        return allocation.name;
+    }
+
+    Kernel &kernel;
+    const Marks &marks;
+    Scope<size_t> captured;
+    Level level = Level::Block;
+    bool in_atomic = false;
+};
+
+}  // namespace
+
+Expr Kernel::block_count() const {
+    Expr count = int64(1);
+    for (const GridLoop &loop : blocks) {
+        count = count * int64(loop.extent);
+    }
+    return simplify(count);
+}
+
+Expr Kernel::thread_count() const {
+    Expr count = 1;
+    for (const GridLoop &loop : threads) {
+        count = count * loop.extent;
+    }
+    return simplify(count);
+}
+
+Expr Kernel::thread_index() const {
+    Expr index = 0;
+    for (const GridLoop &loop : threads) {
+        index = index * loop.extent + Variable::make(Int(32), loop.name);
+    }
+    return simplify(index);
+}
+
+Kernel capture_kernel(const For *outermost, const Marks &marks) {
+    Kernel kernel;
+    kernel.name = stage_of(outermost);
+    kernel.api = outermost->device_api;
+    kernel.scratch = scratch_of(outermost);
+    CaptureKernel capture(kernel, marks);
+    kernel.body = capture.mutate(expose_atomic_adds(outermost));
+    for (size_t id = 0; id < kernel.allocations.size(); id++) {
+        kernel.allocations[id].lifetime = capture.timeline.lifetime(id, kernel.allocations[id]);
+    }
+    return kernel;
+}
+
+}  // namespace spillway::lowering

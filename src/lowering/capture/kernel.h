@@ -1,0 +1,43 @@
+#ifndef SPILLWAY_LOWERING_CAPTURE_KERNEL_H
+#define SPILLWAY_LOWERING_CAPTURE_KERNEL_H
+
+/** \file
+ * A GPU kernel taken apart into its grid, its body and the allocations that we place.
+ */
+
+#include "lowering/capture/allocation.h"
+
+namespace spillway::lowering {
+
+struct GridLoop {
+    std::string name;
+    Expr extent;
+    ForType type;
+};
+
+struct Kernel {
+    std::string name;  // of the stage that launches it
+    DeviceAPI api = DeviceAPI::None;
+    std::vector<GridLoop> blocks;   // outermost first
+    std::vector<GridLoop> threads;  // outermost first
+    /** What one thread runs. It accesses `allocations` by name, but no longer makes them. */
+    Stmt body;
+    std::vector<Allocation> allocations;
+    /** The bytes of each Func that we chose to leave private. */
+    std::map<std::string, int64_t> registers;
+    /** Shared memory that Halide placed itself, as an Allocate around nothing. May be undefined. */
+    Stmt stock_shared;
+    Scratch scratch;
+
+    Expr block_count() const;  // 64-bit
+    Expr thread_count() const;
+    Expr thread_index() const;
+};
+
+/** Takes apart the kernel that starts at `outermost`, and finds its allocations' lifetimes. A block's
+ * are counted in barriers, and a thread's in statements. */
+Kernel capture_kernel(const For *outermost, const Marks &marks);
+
+}  // namespace spillway::lowering
+
+#endif

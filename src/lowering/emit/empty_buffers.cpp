@@ -1,0 +1,80 @@
+#include "lowering/emit/empty_buffers.h"
+
+#include "lowering/emit/runtime_calls.h"
+
+namespace spillway::lowering {
+namespace {
+
+class SkipEmptyBuffers : public IRMutator {
+    using IRMutator::visit;
+
+    static Expr has_elements(const Expr &buffer) {
+        return call_extern(Int(32), "spillway_buffer_is_empty", {buffer}) == 0;
+    }
+
+    Expr visit(const Call *op) override {
+        if (op->name == "halide_copy_to_device" || op->name == "halide_device_malloc" ||
+            op->name == "halide_device_and_host_malloc") {
+            return Call::make(op->type, Call::if_then_else, {has_elements(op->args[0]), op, 0}, Call::PureIntrinsic);
+        }
+        if (op->name == Call::buffer_set_device_dirty) {
+            return Call::make(op->type, op->name, {op->args[0], op->args[1] && has_elements(op->args[0])},
+                              op->call_type);
+        }
+        return IRMutator::visit(op);
+    }
+
+    Stmt visit(const For *op) override {
+        return is_gpu(op->for_type) ? op : IRMutator::visit(op);
+    }
+};
+
+/** The buffers that the kernel takes from the host. */
+std::set<std::string> arguments_of(const Kernel &kernel) {
+    std::set<std::string> buffers;
+    for_each_node<Load>(kernel.body, [&](const Load *op) { buffers.insert(op->name); });
+    for_each_node<Store>(kernel.body, [&](const Store *op) { buffers.insert(op->name); });
+    for_each_node<Allocate>(kernel.body, [&](const Allocate *op) { buffers.erase(op->name); });
+    for (const Allocation &allocation : kernel.allocations) {
+        buffers.erase(allocation.name);
+    }
+    if (const Allocate *shared = kernel.stock_shared.as<Allocate>()) {
+        buffers.erase(shared->name);
+    }
+    return buffers;
+}
+
+/** CUDA passes a missing allocation as a null pointer by itself; OpenCL's runtime would crash. */
+Stmt with_stand_ins(const Kernel &kernel, Stmt launch) {
+    const std::string stand_in = fresh_name("stand_in");
+    const auto buffer_variable = [](const std::string &name) {
+        return Variable::make(type_of<halide_buffer_t *>(), name + ".buffer");
+    };
+    Expr needed = const_false();
+    for (const std::string &name : arguments_of(kernel)) {
+        const Expr on_device = call_extern(UInt(64), Call::buffer_get_device, {buffer_variable(name)}) != 0;
+        needed = needed || !on_device;
+        launch = LetStmt::make(name + ".buffer", select(on_device, buffer_variable(name), buffer_variable(stand_in)),
+                               launch);
+    }
+    return with_device_memory(kernel.api, {stand_in}, make_zero(UInt(64)), launch, needed);
+}
+
+}  // namespace
+
+Stmt skip_empty_buffers(const Stmt &pipeline) {
+    return SkipEmptyBuffers().mutate(pipeline);
+}
+
+Stmt unless_grid_is_empty(const Kernel &kernel, const Stmt &launch) {
+    Expr has_threads = const_true();
+    for (const std::vector<GridLoop> *loops : {&kernel.blocks, &kernel.threads}) {
+        for (const GridLoop &loop : *loops) {
+            has_threads = has_threads && loop.extent > 0;
+        }
+    }
+    return IfThenElse::make(simplify(has_threads),
+                            kernel.api == DeviceAPI::OpenCL ? with_stand_ins(kernel, launch) : launch);
+}
+
+}  // namespace spillway::lowering

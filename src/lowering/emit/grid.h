@@ -1,0 +1,36 @@
+#ifndef SPILLWAY_LOWERING_EMIT_GRID_H
+#define SPILLWAY_LOWERING_EMIT_GRID_H
+
+/** \file
+ * Puts a kernel's loops back around its body.
+ */
+
+#include "lowering/emit/rebase.h"
+
+namespace spillway::lowering {
+
+/** The name of a loop over the blocks of a one-dimensional grid, in the form that Halide requires. */
+std::string block_loop_name(const std::string &hint);
+
+/** Runs `body` for every `workers`-th block of the kernel's grid, from block number `worker`.
+ * Every worker is known to have at least `least_rounds` blocks. */
+Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, int least_rounds,
+                        const Stmt &body);
+
+/** The kernel on the grid that it was scheduled with. */
+Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes);
+
+/** The kernel on `slots` physical blocks, each of which loops over virtual ones, with the
+ * driver's `memory` as its pool.
+ *
+ *     gpu_block (by) gpu_block (bx)         gpu_block (slot)
+ *       gpu_thread (tx)               ->      gpu_thread (tx)
+ *         body                                  for (block = slot; block < blocks; block += slots)
+ *                                                 let bx, by = ... ; body; barrier
+ */
+Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
+                       const Expr &slots, const Expr &memory);
+
+}  // namespace spillway::lowering
+
+#endif

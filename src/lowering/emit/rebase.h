@@ -1,0 +1,30 @@
+#ifndef SPILLWAY_LOWERING_EMIT_REBASE_H
+#define SPILLWAY_LOWERING_EMIT_REBASE_H
+
+#include "lowering/plan/layout.h"
+
+namespace spillway::lowering {
+
+/** A kernel's body, pointed at shared memory and the pool. */
+struct Rebased {
+    Stmt body;
+    Bindings arguments;                  // for the host, once it knows the slot count
+    Bindings origins;                    // for each thread, once it knows its slot
+    std::string shared_buffer;           // empty if nothing of ours is in shared memory
+    std::set<std::string> pool_buffers;  // the names under which the kernel takes the pool
+    /** Those of them that a block's threads exchange values through, each with a type that it holds. */
+    std::map<std::string, Type> buffers_shared_by_threads;
+    /** The fences that make a block's stores visible to its threads; 0 if they share nothing. */
+    int fence = 0;
+};
+
+/** Rewrites each access to the kernel's allocations, and adds the fences they need to its barriers.
+ *
+ *     contiguous:   f[i]  ->  pool[origin + i]
+ *     interleaved:  f[i]  ->  pool[origin + (i / chunk) * owners * chunk + i % chunk]
+ */
+Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot, const Expr &slots);
+
+}  // namespace spillway::lowering
+
+#endif

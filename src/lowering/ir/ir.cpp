@@ -1,0 +1,79 @@
+#include "lowering/ir/ir.h"
+
+namespace spillway::lowering {
+
+void refuse(const std::string &message) {
+    throw_error(CompileError("Error: Spillway: " + message + "\n"));
+}
+
+std::string list_names(const std::set<std::string> &names) {
+    std::string text;
+    size_t left = names.size();
+    for (const std::string &name : names) {
+        left--;
+        text += name + (left > 1 ? ", " : left == 1 ? " and " : "");
+    }
+    return text;
+}
+
+std::string fresh_name(const std::string &hint) {
+    return "spillway." + hint + "." + unique_name('n');
+}
+
+std::string stage_of(const For *loop) {
+    return loop->name.substr(0, loop->name.find('.', loop->name.find('.') + 1));
+}
+
+Stmt make_loop(const std::string &name, const Expr &extent, ForType type, DeviceAPI api, const Stmt &body) {
+    return For::make(name, 0, extent, type, Partition::Never, api, body);
+}
+
+Stmt make_serial_loop(const std::string &name, const Expr &extent, const Stmt &body) {
+    return make_loop(name, extent, ForType::Serial, DeviceAPI::None, body);
+}
+
+Stmt with_body(const For *loop, const Stmt &body) {
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api,
+                     body);
+}
+
+Stmt sequence(const std::vector<Stmt> &statements) {
+    std::vector<Stmt> kept;
+    std::copy_if(statements.begin(), statements.end(), std::back_inserter(kept),
+                 [](const Stmt &statement) { return !is_no_op(statement); });
+    return kept.empty() ? Evaluate::make(0) : Block::make(kept);
+}
+
+Expr load_scalar(Type type, const std::string &buffer, const Expr &index) {
+    return Load::make(type, buffer, index, Buffer<>(), Parameter(), const_true(), ModulusRemainder());
+}
+
+Stmt store_scalar(const std::string &buffer, const Expr &value, const Expr &index) {
+    return Store::make(buffer, value, index, Parameter(), const_true(), ModulusRemainder());
+}
+
+Expr Bindings::bind(const std::string &hint, const Expr &value) {
+    Expr simplified = simplify(value);
+    if (is_const(simplified) || simplified.as<Variable>() != nullptr) {
+        return simplified;
+    }
+    Expr &variable = variables[simplified];
+    if (!variable.defined()) {
+        define(fresh_name(hint), simplified);
+        variable = Variable::make(simplified.type(), ordered.back().first);
+    }
+    return variable;
+}
+
+void Bindings::define(const std::string &name, const Expr &value) {
+    ordered.emplace_back(name, value);
+}
+
+Stmt Bindings::wrap(Stmt body) const {
+    for (const auto &[name, value] : reverse_view(ordered)) {
+        body = LetStmt::make(name, value, body);
+    }
+    return body;
+}
+
+}  // namespace spillway::lowering

@@ -1,0 +1,221 @@
+#include "lowering/plan/plan.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "lowering/plan/layout.h"
+#include "lowering/plan/ranking.h"
+#include "runtime/slots.h"
+
+namespace spillway::lowering {
+namespace {
+
+/** Each version is another kernel for Halide and for the driver to compile. */
+constexpr size_t max_versions = 5;
+
+/** OpenCL's embedded profile promises no more local memory than this. */
+constexpr int64_t least_opencl_shared = 1024;
+
+/** The limits of common OpenCL devices, which the versions that we keep should suit. */
+constexpr std::array<int64_t, max_versions - 2> common_limits = {48 << 10, 32 << 10, 16 << 10};
+
+/** For a block whose size is known only at run time. */
+constexpr int64_t typical_threads = 256;
+constexpr int64_t most_threads = 4096;
+
+Rule rule_for(const Allocation &allocation, const Kernel &kernel, const Options &options) {
+    const Halide::MemoryType requested = allocation.mark.requested;
+    if (is_global(requested)) {
+        return Rule::AskedForPool;
+    }
+    const bool cannot_be_shared = allocation.needs_compare_and_swap && kernel.api == DeviceAPI::OpenCL;
+    if (requested == Halide::MemoryType::GPUShared) {
+        if (cannot_be_shared) {
+            refuse("Func " + allocation.func + " is stored in GPUShared, but Halide's OpenCL back end can do no " +
+                   "atomic update there but a plain integer add. Store it in spillway::MemoryType::Global, or remove "
+                   "its store_in.");
+        }
+        return Rule::AskedForShared;
+    }
+    if (allocation.level == Level::Thread && (!is_const_one(kernel.thread_count()) || kernel.stock_shared.defined())) {
+        return Rule::ThreadScratch;
+    }
+    return cannot_be_shared ? Rule::Atomic : options.automatic_spill ? Rule::WhileItFits : Rule::SpillIsOff;
+}
+
+bool is_interleaved(const Allocation &allocation, const Kernel &kernel) {
+    if (allocation.level == Level::Block) {
+        return allocation.mark.requested == MemoryType::GlobalInterleaved;
+    }
+    return allocation.mark.requested != MemoryType::GlobalContiguous && !is_const_one(kernel.thread_count());
+}
+
+int alignment_of(const Allocation &allocation, const Arena &arena) {
+    if (arena.chunk > 0) {
+        return arena.chunk * allocation.type.bytes();
+    }
+    if (arena.space == Space::Pool && arena.level == Level::Block) {
+        return runtime::slice_alignment;
+    }
+    const auto widest = static_cast<int>(next_power_of_two(allocation.widest_lanes)) * allocation.type.bytes();
+    return std::min(widest, runtime::slice_alignment);
+}
+
+class Planner {
+public:
+    Planner(const Kernel &to_plan, const Options &options, Estimator &estimator) : kernel(to_plan) {
+        const bool is_cuda = kernel.api == DeviceAPI::CUDA;
+        const int64_t asked = options.shared_limit > 0 ? options.shared_limit : INT64_MAX;
+        lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
+        highest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : INT64_MAX);
+
+        std::vector<const Allocation *> movable;
+        for (const Allocation &allocation : kernel.allocations) {
+            plan.rules.push_back(rule_for(allocation, kernel, options));
+            if (plan.rules.back() == Rule::WhileItFits) {
+                movable.push_back(&allocation);
+            }
+            estimates.push_back(int64(estimator.elements(allocation.size)));
+            const Expr &bound = allocation.size.bound;
+            const Expr most = bound.defined() ? find_constant_bound(bound, Direction::Upper) : Expr();
+            const Expr least = simplify(allocation.size.probes.empty() ? bound : allocation.size.at_least);
+            upper_bounds.push_back(most.defined() ? min(most, INT32_MAX) : int64(INT32_MAX));
+            lower_bounds.push_back(is_const(least) ? least : int64(0));
+        }
+        plan.spill_order = rank_for_spilling(movable, highest_limit, estimator);
+    }
+
+    Plan finish() {
+        std::vector<int64_t> estimated_bytes;
+        bool sizes_are_constant = true;
+        for (size_t spilled = 0; spilled <= plan.spill_order.size(); spilled++) {
+            const Version version = make_version(
+                {plan.spill_order.begin(), plan.spill_order.begin() + static_cast<std::ptrdiff_t>(spilled)});
+            const int64_t least = shared_bytes(version, lower_bounds, 1);
+            const int64_t estimate = shared_bytes(version, estimates, typical_threads);
+            const int64_t most = shared_bytes(version, upper_bounds, most_threads);
+            const bool is_last = spilled == plan.spill_order.size() || most <= lowest_limit;
+            const bool saves_space = estimated_bytes.empty() || estimate < estimated_bytes.back();
+            if (is_last || (least <= highest_limit && saves_space)) {
+                plan.versions.push_back(version);
+                estimated_bytes.push_back(estimate);
+                sizes_are_constant = sizes_are_constant && least == most;
+            }
+            if (is_last) {
+                break;
+            }
+        }
+        if (plan.versions.size() > max_versions) {
+            thin_out(estimated_bytes, sizes_are_constant);
+        }
+        for (Version &version : plan.versions) {
+            // The last resort must need the least shared memory at any size, not just at the estimates.
+            if (&version != &plan.versions.back() || version.spilled.size() < plan.spill_order.size()) {
+                take_back_what_is_free(version);
+            }
+        }
+        return plan;
+    }
+
+private:
+    Space space_of(size_t id, const std::set<std::string> &spilled) const {
+        const Rule rule = plan.rules[id];
+        if (rule != Rule::WhileItFits) {
+            return rule == Rule::AskedForShared || rule == Rule::SpillIsOff ? Space::Shared : Space::Pool;
+        }
+        return spilled.count(kernel.allocations[id].func) != 0 ? Space::Pool : Space::Shared;
+    }
+
+    Version make_version(const std::set<std::string> &spilled) const {
+        using Key = std::tuple<Space, Level, int, std::string, Type>;
+        std::map<Key, std::pair<Arena, std::vector<PackingItem>>> groups;
+        for (size_t id = 0; id < kernel.allocations.size(); id++) {
+            const Allocation &allocation = kernel.allocations[id];
+            Arena arena;
+            arena.space = space_of(id, spilled);
+            arena.level = allocation.level;
+            arena.chunk = is_interleaved(allocation, kernel) ? allocation.aligned_lanes : 0;
+            arena.atomic_allocation = allocation.is_atomic && arena.space == Space::Pool ? allocation.name : "";
+            // Types can share space only where a barrier parts them: compilers assume they don't alias.
+            const Type type = arena.level == Level::Block && arena.chunk == 0 ? UInt(8) : allocation.type;
+            auto &group = groups[{arena.space, arena.level, arena.chunk, arena.atomic_allocation, type}];
+            group.first = arena;
+            group.second.push_back({id, allocation.lifetime, *as_const_int(estimates[id]) * allocation.type.bytes(),
+                                    alignment_of(allocation, arena)});
+        }
+        Version version{spilled, {}};
+        for (auto &[key, group] : groups) {
+            group.first.members = pack(group.second);
+            version.arenas.push_back(group.first);
+        }
+        return version;
+    }
+
+    int64_t shared_bytes(Version version, const std::vector<Expr> &counts, int64_t threads_if_unknown) const {
+        const auto in_pool = [](const Arena &arena) { return arena.space == Space::Pool; };
+        version.arenas.erase(std::remove_if(version.arenas.begin(), version.arenas.end(), in_pool),
+                             version.arenas.end());
+        const int64_t threads = as_const_int(kernel.thread_count()).value_or(threads_if_unknown);
+        Bindings constants;
+        return *as_const_int(lay_out(version, kernel.allocations, counts, int64(threads), constants).shared_bytes);
+    }
+
+    /** A colder Func may not be live when shared memory is fullest, and then spilling it gains nothing. */
+    void take_back_what_is_free(Version &version) const {
+        const int64_t estimate = shared_bytes(version, estimates, typical_threads);
+        const int64_t most = shared_bytes(version, upper_bounds, most_threads);
+        for (const std::string &func : reverse_view(plan.spill_order)) {
+            std::set<std::string> fewer = version.spilled;
+            if (fewer.erase(func) != 0) {
+                const Version candidate = make_version(fewer);
+                if (shared_bytes(candidate, estimates, typical_threads) <= estimate &&
+                    (most > lowest_limit || shared_bytes(candidate, upper_bounds, most_threads) <= lowest_limit)) {
+                    version = candidate;
+                }
+            }
+        }
+    }
+
+    /** Keeps the first version, the last, and a spread of those between. */
+    void thin_out(const std::vector<int64_t> &estimated_bytes, bool sizes_are_constant) {
+        const size_t last = plan.versions.size() - 1;
+        std::set<size_t> kept = {0, last};
+        for (size_t i = 0; i < common_limits.size(); i++) {
+            const auto fits = [&](int64_t bytes) { return bytes <= common_limits.at(i); };
+            const auto first_to_fit = std::find_if(estimated_bytes.begin(), estimated_bytes.end() - 1, fits);
+            kept.insert(sizes_are_constant ? static_cast<size_t>(first_to_fit - estimated_bytes.begin())
+                                           : last * (i + 1) / (max_versions - 1));
+        }
+        std::vector<Version> versions;
+        versions.reserve(kept.size());
+        for (const size_t index : kept) {
+            versions.push_back(plan.versions[index]);
+        }
+        plan.versions = versions;
+    }
+
+    const Kernel &kernel;
+    Plan plan;
+    int64_t lowest_limit, highest_limit;                      // that a launch may meet
+    std::vector<Expr> lower_bounds, estimates, upper_bounds;  // constant element counts
+};
+
+}  // namespace
+
+Plan plan_kernel(const Kernel &kernel, const Options &options, Estimator &estimator) {
+    return Planner(kernel, options, estimator).finish();
+}
+
+std::set<std::string> funcs_in(Space space, const Version &version, const std::vector<Allocation> &allocations) {
+    std::set<std::string> funcs;
+    for (const Arena &arena : version.arenas) {
+        for (const Packed &member : arena.members) {
+            if (arena.space == space) {
+                funcs.insert(allocations[member.id].func);
+            }
+        }
+    }
+    return funcs;
+}
+
+}  // namespace spillway::lowering

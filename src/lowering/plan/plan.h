@@ -1,0 +1,56 @@
+#ifndef SPILLWAY_LOWERING_PLAN_PLAN_H
+#define SPILLWAY_LOWERING_PLAN_PLAN_H
+
+/** \file
+ * Where each of a kernel's allocations lives, in each version of the kernel.
+ */
+
+#include "lowering/capture/kernel.h"
+#include "lowering/size/estimates.h"
+
+namespace spillway::lowering {
+
+enum class Space { Shared, Pool };
+
+/** What decides an allocation's Space. */
+enum class Rule {
+    AskedForPool,
+    AskedForShared,
+    SpillIsOff,     // shared
+    ThreadScratch,  // pool: too large for registers, or of run-time size
+    Atomic,         // pool: Halide's OpenCL compare-and-swap can't address shared memory
+    WhileItFits,    // shared, until a version spills it
+};
+
+/** Allocations with the same owners and the same layout. Only these can share space, since only
+ * then does each owner keep the same bytes. */
+struct Arena {
+    Space space = Space::Pool;
+    Level level = Level::Task;
+    /** How many adjacent elements each owner has before the next owner's; 0 if contiguous. */
+    int chunk = 0;
+    /** Tells an atomic Func's arena apart. It needs a kernel argument of its own type. */
+    std::string atomic_allocation;
+    std::vector<Packed> members;
+};
+
+struct Version {
+    std::set<std::string> spilled;  // the Funcs of Rule::WhileItFits that are in the pool
+    std::vector<Arena> arenas;
+};
+
+struct Plan {
+    std::vector<Rule> rules;               // for each allocation
+    std::vector<std::string> spill_order;  // Funcs, with the fewest accesses per byte first
+    /** In order of falling use of shared memory. The host launches the first that fits. */
+    std::vector<Version> versions;
+};
+
+Plan plan_kernel(const Kernel &kernel, const Options &options, Estimator &estimator);
+
+/** The Funcs that a version keeps in a Space. */
+std::set<std::string> funcs_in(Space space, const Version &version, const std::vector<Allocation> &allocations);
+
+}  // namespace spillway::lowering
+
+#endif

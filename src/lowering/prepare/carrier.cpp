@@ -1,0 +1,124 @@
+#include "lowering/prepare/carrier.h"
+
+#include <algorithm>
+
+namespace spillway::lowering {
+namespace {
+
+// Users see this name in Halide's error if they compile an enabled Func without its pass.
+const char *const opaque_one = "spillway_enable_must_be_called_on_the_final_pipeline";
+const char *const carrier_tag = "spillway";
+
+class RevealSizes : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Call *op) override {
+        if (op->name == opaque_one) {
+            return 1;
+        }
+        Expr result = IRMutator::visit(op);
+        const Call *call = Call::as_intrinsic(result, {Call::return_second});
+        return call != nullptr && is_const(call->args[0]) ? call->args[1] : result;
+    }
+
+    Expr visit(const Variable *op) override {
+        const Expr *value = inlined.find(op->name);
+        return value != nullptr ? *value : op;
+    }
+
+    /** Halide hoists parts of a size into lets. Put them back, so that a constant size is seen as one. */
+    Stmt visit(const LetStmt *op) override {
+        const Expr value = mutate(op->value);
+        if (value.same_as(op->value) || !is_pure(value) || contains<Load>(value)) {
+            return LetStmt::make(op->name, value, mutate(op->body));
+        }
+        const ScopedBinding<Expr> binding(inlined, op->name, simplify(value));
+        return mutate(op->body);
+    }
+
+    Scope<Expr> inlined;
+};
+
+class DetachCarriers : public IRMutator {
+public:
+    explicit DetachCarriers(const Marks &all) : marks(all) {}
+
+private:
+    using IRMutator::visit;
+
+    Stmt visit(const For *op) override {
+        return is_gpu(op->for_type) ? op : IRMutator::visit(op);
+    }
+
+    Stmt visit(const Allocate *op) override {
+        if (find_mark(marks, op) == nullptr) {
+            return IRMutator::visit(op);
+        }
+        std::vector<Expr> extents;
+        for (const Expr &extent : op->extents) {
+            extents.push_back(simplify(extent));
+        }
+        return Allocate::make(op->name, op->type, Halide::MemoryType::Auto, extents, op->condition, mutate(op->body),
+                              op->new_expr, op->free_function, op->padding);
+    }
+
+    const Marks &marks;
+};
+
+/** Halide rounds a small Stack allocation up to a constant bound, however loose. Aligning its
+ * outermost dimension to a 1 that Halide can't see through keeps the exact size, and no stride changes. */
+void hide_size(Function &func) {
+    std::vector<StorageDim> &dims = func.schedule().storage_dims();
+    if (!dims.empty()) {
+        const Expr one = Call::make(Int(32), opaque_one, {}, Call::PureExtern);
+        Expr &alignment = dims.back().alignment;
+        alignment = alignment.defined() ? alignment * one : one;
+    } else if (!func.has_extern_definition()) {
+        // A scalar has no size to hide, but it too must fail to build without our pass.
+        Expr &value = func.definition().values().front();
+        const Expr call = Call::make(Int(32), opaque_one, {}, Call::Extern);
+        value = Call::make(value.type(), Call::return_second, {call, value}, Call::PureIntrinsic);
+    }
+}
+
+}  // namespace
+
+bool is_global(Halide::MemoryType type) {
+    return type == MemoryType::Global || type == MemoryType::GlobalContiguous || type == MemoryType::GlobalInterleaved;
+}
+
+void attach_carrier(Function &func, Level level) {
+    // Halide's fusion of GPU threads merges every kind of allocation but Stack and Register.
+    func.schedule().memory_type() = level == Level::Task ? Halide::MemoryType::Heap : Halide::MemoryType::Stack;
+    func.add_trace_tag(carrier_tag);
+    if (level == Level::Block) {
+        hide_size(func);
+    }
+}
+
+bool has_carrier(const Function &func) {
+    const std::vector<std::string> &tags = func.get_trace_tags();
+    return std::find(tags.begin(), tags.end(), carrier_tag) != tags.end();
+}
+
+bool stores_func(const std::string &buffer) {
+    // A Func's name has no dot. Halide appends numbers for Tuple elements and for each allocation in
+    // a kernel, and words for its own bookkeeping.
+    return buffer.find_first_not_of(".0123456789", buffer.find('.')) == std::string::npos;
+}
+
+const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocation) {
+    const bool has_own_memory = allocation->new_expr.defined() || is_const_zero(allocation->condition);
+    const auto mark = marks.find(allocation->name.substr(0, allocation->name.find('.')));
+    return stores_func(allocation->name) && !has_own_memory && mark != marks.end() ? &*mark : nullptr;
+}
+
+Stmt reveal_sizes(const Stmt &pipeline) {
+    return RevealSizes().mutate(pipeline);
+}
+
+Stmt detach_carriers(const Stmt &pipeline, const Marks &marks) {
+    return DetachCarriers(marks).mutate(pipeline);
+}
+
+}  // namespace spillway::lowering

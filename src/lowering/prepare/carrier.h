@@ -1,0 +1,46 @@
+#ifndef SPILLWAY_LOWERING_PREPARE_CARRIER_H
+#define SPILLWAY_LOWERING_PREPARE_CARRIER_H
+
+/** \file
+ * How a Func's storage gets through Halide's lowering to our pass unmerged and at its exact size.
+ * This is the part that depends most on Halide's version.
+ */
+
+#include "lowering/ir/ir.h"
+
+namespace spillway::lowering {
+
+/** What the schedule said of a Func whose storage we place. */
+struct Mark {
+    Halide::MemoryType requested;
+    /** Stored outside the loop that it is computed in, so its values outlive an iteration. */
+    bool slides;
+};
+
+using Marks = std::map<std::string, Mark>;
+
+bool is_global(Halide::MemoryType type);
+
+enum class Level { Task, Block, Thread };
+
+/** Changes the Func's schedule so that its allocations reach our pass. */
+void attach_carrier(Function &func, Level level);
+
+/** Whether this Func is part of a pipeline that has been enabled. */
+bool has_carrier(const Function &func);
+
+/** Whether a buffer holds a Func's values, and not Halide's bookkeeping about them. */
+bool stores_func(const std::string &buffer);
+
+/** The mark of the Func that an allocation stores, or null if it is not ours to place. */
+const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocation);
+
+/** Removes what attach_carrier did to the sizes. */
+Stmt reveal_sizes(const Stmt &pipeline);
+
+/** Gives back to Halide the carried allocations that turned out to be in no kernel or parallel loop. */
+Stmt detach_carriers(const Stmt &pipeline, const Marks &marks);
+
+}  // namespace spillway::lowering
+
+#endif
