@@ -6,18 +6,26 @@ function(spillway_add_workload target)
 endfunction()
 
 spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_schedules.cpp workloads/fill.cpp
-                      workloads/pipelines.cpp workloads/sparse_pipelines.cpp workloads/suite.cpp)
-target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule PRIVATE Spillway::SparseFuncs spillway_patterns)
+                      workloads/pipelines.cpp)
+target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule)
 spillway_speed_up_build(spillway_pipelines)
-
-spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/reference.cpp)
-target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
 
 spillway_add_workload(spillway_opencl_spy workloads/opencl_spy.cpp)
 target_link_libraries(spillway_opencl_spy PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(spillway_opencl_spy INTERFACE "LINKER:--export-dynamic-symbol=cl*")
 
+if (NOT SPILLWAY_SPARSE)
+    return()
+endif ()
+
+spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/reference.cpp)
+target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
+
 if (SPILLWAY_BUILD_APPS)
+    spillway_add_workload(spillway_suite workloads/sparse_pipelines.cpp workloads/suite.cpp)
+    target_link_libraries(spillway_suite PUBLIC spillway_pipelines PRIVATE Spillway::SparseFuncs spillway_patterns)
+    spillway_speed_up_build(spillway_suite)
+
     find_package(CLI11 2 REQUIRED)
     find_package(nlohmann_json 3 REQUIRED)
     spillway_add_workload(spillway_bench bench/problem.cpp bench/race.cpp bench/report.cpp bench/sweep.cpp
@@ -31,7 +39,7 @@ if (SPILLWAY_BUILD_APPS)
 
     add_executable(spillway command/bench.cpp command/demo.cpp command/info.cpp command/main.cpp command/passes.cpp)
     target_compile_definitions(spillway PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
-    target_link_libraries(spillway PRIVATE spillway_bench spillway_pipelines spillway_opencl_spy CLI11::CLI11)
+    target_link_libraries(spillway PRIVATE spillway_bench spillway_suite spillway_opencl_spy CLI11::CLI11)
     set_target_properties(spillway PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
     spillway_set_warnings(spillway)
     spillway_speed_up_build(spillway)

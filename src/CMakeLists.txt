@@ -1,23 +1,27 @@
-# Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
-spillway_add_library(Runtime SHARED
-                     runtime/call.cpp
-                     runtime/cuda_driver.cpp
-                     runtime/helpers.cpp
-                     runtime/host_driver.cpp
-                     runtime/lease.cpp
-                     runtime/opencl_driver.cpp
-                     runtime/pool_cache.cpp
-                     runtime/slots.cpp)
-set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_libraries(spillway_runtime PRIVATE Halide::Runtime Threads::Threads)
-
+add_library(spillway_runtime_objects OBJECT
+            runtime/call.cpp
+            runtime/cuda_driver.cpp
+            runtime/helpers.cpp
+            runtime/host_driver.cpp
+            runtime/lease.cpp
+            runtime/opencl_driver.cpp
+            runtime/pool_cache.cpp
+            runtime/slots.cpp)
 add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
 add_library(spillway_meter OBJECT compare/meter.cpp compare/values.cpp)
-foreach (target IN ITEMS spillway_report spillway_meter)
+foreach (target IN ITEMS spillway_runtime_objects spillway_report spillway_meter)
     target_include_directories(${target} PRIVATE . ../include)
     target_link_libraries(${target} PRIVATE Halide::Runtime)
     spillway_set_warnings(${target})
 endforeach ()
+
+# Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
+spillway_add_library(Runtime SHARED $<TARGET_OBJECTS:spillway_runtime_objects>)
+set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(spillway_runtime PRIVATE Threads::Threads)
+
+spillway_add_library(RuntimeStatic STATIC $<TARGET_OBJECTS:spillway_runtime_objects>)
+target_link_options(spillway_runtimestatic INTERFACE -pthread)
 
 spillway_add_library(Schedule STATIC
                      $<TARGET_OBJECTS:spillway_meter>
@@ -58,4 +62,6 @@ spillway_add_library(Schedule STATIC
 target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
 spillway_speed_up_build(spillway_schedule)
 
-add_subdirectory(sparse)
+if (SPILLWAY_SPARSE)
+    add_subdirectory(sparse)
+endif ()

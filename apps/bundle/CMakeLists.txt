@@ -1,6 +1,6 @@
 # The GPU bundle's programs. scripts/gpu-bundle.sh builds them, and compiles the pipelines that run_pipeline finds.
 add_executable(bundle_compile EXCLUDE_FROM_ALL compile.cpp)
-target_link_libraries(bundle_compile PRIVATE spillway_pipelines)
+target_link_libraries(bundle_compile PRIVATE spillway_suite)
 spillway_speed_up_build(bundle_compile)
 
 add_executable(run_all EXCLUDE_FROM_ALL main.cpp process.cpp $<TARGET_OBJECTS:spillway_report>)

@@ -27,7 +27,7 @@ target_link_libraries(opencl_aot_tests PRIVATE blur window_opencl Spillway::Runt
 gtest_discover_tests(opencl_aot_tests DISCOVERY_MODE PRE_TEST)
 
 # These programs compile the runtime's sources themselves, so that the sanitizers see inside it.
-get_target_property(runtime_sources spillway_runtime SOURCES)
+get_target_property(runtime_sources spillway_runtime_objects SOURCES)
 list(TRANSFORM runtime_sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
 foreach (sanitizers IN ITEMS address,undefined thread)
     string(REPLACE "," "_" name "runtime_${sanitizers}")
