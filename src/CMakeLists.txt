@@ -35,6 +35,10 @@ spillway_add_library(Schedule STATIC
                      explain/text.cpp
                      lowering/capture/atomics.cpp
                      lowering/capture/kernel.cpp
+                     lowering/capture/launches.cpp
+                     lowering/capture/tasks.cpp
+                     lowering/emit/emit_kernel.cpp
+                     lowering/emit/emit_tasks.cpp
                      lowering/emit/empty_buffers.cpp
                      lowering/emit/grid.cpp
                      lowering/emit/measure.cpp
@@ -42,15 +46,15 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/rebase.cpp
                      lowering/emit/runtime_calls.cpp
                      lowering/enable.cpp
-                     lowering/expand_kernels.cpp
-                     lowering/expand_tasks.cpp
                      lowering/ir/context.cpp
                      lowering/ir/ir.cpp
                      lowering/pass.cpp
                      lowering/plan/layout.cpp
                      lowering/plan/packing.cpp
-                     lowering/plan/plan.cpp
+                     lowering/plan/plan_kernel.cpp
+                     lowering/plan/plan_tasks.cpp
                      lowering/plan/ranking.cpp
+                     lowering/plan/versions.cpp
                      lowering/prepare/carrier.cpp
                      lowering/prepare/loop_nest.cpp
                      lowering/prepare/prepare.cpp

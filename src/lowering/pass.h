@@ -1,6 +1,7 @@
 #ifndef SPILLWAY_LOWERING_PASS_H
 #define SPILLWAY_LOWERING_PASS_H
 
+#include "lowering/capture/launches.h"
 #include "lowering/plan/launch_record.h"
 
 namespace spillway::lowering {
@@ -19,6 +20,10 @@ public:
     const Options options;
 
 private:
+    Stmt expand_kernel(const For *loop, const Context &host) const;
+    Stmt expand_tasks(const For *loop, const Context &host, Share share) const;
+    void report(const LaunchRecord &record) const;
+
     LaunchRecords records;
 };
 

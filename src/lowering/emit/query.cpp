@@ -1,7 +1,7 @@
 #include "lowering/emit/query.h"
 
+#include "lowering/capture/launches.h"
 #include "lowering/emit/runtime_calls.h"
-#include "lowering/expand_tasks.h"
 
 namespace spillway::lowering {
 namespace {
@@ -14,9 +14,7 @@ private:
     using IRMutator::visit;
 
     bool takes_pool(const For *loop) const {
-        const auto is_pooled = [&](const Allocate *op) { return is_pooled_on_host(marks, op); };
-        return is_gpu(loop->for_type) ||
-               (loop->for_type == ForType::Parallel && contains<Allocate>(loop->body, is_pooled));
+        return is_gpu(loop->for_type) || is_pooled_loop(marks, loop);
     }
 
     /** Skipping one side of a semaphore would leave the other waiting. */

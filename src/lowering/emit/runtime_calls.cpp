@@ -71,10 +71,6 @@ Stmt fetch_context(DeviceAPI api, const std::string &context, const std::string 
 
 }  // namespace
 
-Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args) {
-    return Call::make(type, name, args, Call::Extern);
-}
-
 Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr> &message) {
     const Expr text = message.size() == 1
                           ? message.front()

@@ -5,11 +5,9 @@
  * Host code that calls our runtime (runtime/abi.h) and Halide's.
  */
 
-#include "lowering/ir/ir.h"
+#include "lowering/plan/launch_record.h"
 
 namespace spillway::lowering {
-
-Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args);
 
 /** Returns `code` from the pipeline, after passing the message's parts to Halide's error handler. */
 Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr> &message);
@@ -19,23 +17,6 @@ Stmt within_call(const Stmt &pipeline);
 
 /** Whether the pipeline is running under query_workspace. */
 Expr is_query();
-
-/** runtime::Request, as expressions. */
-struct LeaseRequest {
-    std::string launch;
-    std::string funcs;
-    Expr blocks;
-    Expr threads;
-    Expr shared_bytes = 0;
-    Expr slot_bytes = 0;
-    int64_t index_limit = INT64_MAX;
-    int max_slots = 0;
-    int64_t budget = 0;
-    int share = 0;
-    Expr shares = 1;
-    int version = 0;
-    bool runs_in_query = false;
-};
 
 class Lease {
 public:

@@ -44,6 +44,10 @@ Stmt sequence(const std::vector<Stmt> &statements) {
     return kept.empty() ? Evaluate::make(0) : Block::make(kept);
 }
 
+Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args) {
+    return Call::make(type, name, args, Call::Extern);
+}
+
 Expr load_scalar(Type type, const std::string &buffer, const Expr &index) {
     return Load::make(type, buffer, index, Buffer<>(), Parameter(), const_true(), ModulusRemainder());
 }

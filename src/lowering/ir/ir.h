@@ -31,7 +31,7 @@ std::string fresh_name(const std::string &hint);
 /** The stage that a loop belongs to, such as "blur.s0". */
 std::string stage_of(const For *loop);
 
-/** A loop over [0, extent). All of our loops are made here, since Halide 22 changes For::make. */
+/** A loop over [0, extent). */
 Stmt make_loop(const std::string &name, const Expr &extent, ForType type, DeviceAPI api, const Stmt &body);
 Stmt make_serial_loop(const std::string &name, const Expr &extent, const Stmt &body);
 Stmt with_body(const For *loop, const Stmt &body);
@@ -39,6 +39,7 @@ Stmt with_body(const For *loop, const Stmt &body);
 /** A Block of those statements that are defined and do something. */
 Stmt sequence(const std::vector<Stmt> &statements);
 
+Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args);
 Expr load_scalar(Type type, const std::string &buffer, const Expr &index);
 Stmt store_scalar(const std::string &buffer, const Expr &value, const Expr &index);
 

@@ -1,10 +1,26 @@
 #ifndef SPILLWAY_LOWERING_PLAN_LAUNCH_RECORD_H
 #define SPILLWAY_LOWERING_PLAN_LAUNCH_RECORD_H
 
-#include "lowering/emit/runtime_calls.h"
 #include "lowering/plan/layout.h"
 
 namespace spillway::lowering {
+
+/** runtime::Request, as expressions. */
+struct LeaseRequest {
+    std::string launch;
+    std::string funcs;
+    Expr blocks;
+    Expr threads;
+    Expr shared_bytes = 0;
+    Expr slot_bytes = 0;
+    int64_t index_limit = INT64_MAX;
+    int max_slots = 0;
+    int64_t budget = 0;
+    int share = 0;
+    Expr shares = 1;
+    int version = 0;
+    bool runs_in_query = false;
+};
 
 /** Everything that the pass decided about one kernel or outermost parallel loop. The generated code
  * evaluates these expressions at run time, and `explain` evaluates the same ones with estimates. */

@@ -11,7 +11,7 @@
  * Shared memory is laid out as a pool of one slot.
  */
 
-#include "lowering/plan/plan.h"
+#include "lowering/plan/versions.h"
 
 namespace spillway::lowering {
 

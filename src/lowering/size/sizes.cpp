@@ -155,12 +155,6 @@ bool needs_measuring(const Demand &demand, Type type) {
     return !is_negligible(demand.bound, type) && !can_prove(is_close(demand.bound, demand.at_least));
 }
 
-}  // namespace
-
-Expr is_close(const Expr &bound, const Expr &reached) {
-    return bound - reached <= reached / 4;
-}
-
 Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator) {
     std::optional<Demand> demand = declared_demand(allocation, scratch);
     if (was_hoisted(allocation)) {
@@ -184,6 +178,21 @@ Size size_of(const Allocation &allocation, const Scratch &scratch, const Context
         size.count = size.bound;
     }
     return size;
+}
+
+}  // namespace
+
+Expr is_close(const Expr &bound, const Expr &reached) {
+    return bound - reached <= reached / 4;
+}
+
+void find_sizes(std::vector<Allocation> &allocations, const Scratch &scratch, const Context &host) {
+    Estimator estimator(host);
+    for (Allocation &allocation : allocations) {
+        if (!allocation.func.empty()) {
+            allocation.size = size_of(allocation, scratch, host, estimator);
+        }
+    }
 }
 
 }  // namespace spillway::lowering

@@ -5,8 +5,8 @@
 
 namespace spillway::lowering {
 
-/** Works out an allocation's Size, in closed form where there is one. `host` encloses the launch. */
-Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator);
+/** Works out the Size of each Func's allocation, in closed form where there is one. `host` encloses the launch. */
+void find_sizes(std::vector<Allocation> &allocations, const Scratch &scratch, const Context &host);
 
 /** Whether a bound is near enough to a value that is reached to be used in place of the maximum. */
 Expr is_close(const Expr &bound, const Expr &reached);

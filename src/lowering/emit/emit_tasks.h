@@ -1,11 +1,12 @@
-#ifndef SPILLWAY_LOWERING_EXPAND_TASKS_H
-#define SPILLWAY_LOWERING_EXPAND_TASKS_H
+#ifndef SPILLWAY_LOWERING_EMIT_EMIT_TASKS_H
+#define SPILLWAY_LOWERING_EMIT_EMIT_TASKS_H
 
+#include "lowering/capture/tasks.h"
 #include "lowering/plan/launch_record.h"
 
 namespace spillway::lowering {
 
-/** Moves the Global allocations of CPU parallel loops into a pool.
+/** Moves the Global allocations of a CPU parallel loop into a pool.
  *
  *     parallel (i, n)            parallel (slot, slots)
  *       allocate f         ->      while ((i = next task) < n)
@@ -14,10 +15,7 @@ namespace spillway::lowering {
  *
  * A slice belongs to a task and not to a thread, since a thread that waits for a nested loop runs
  * other tasks meanwhile. A nested loop's slots lie within the slot of the loop around it. */
-Stmt expand_tasks(const Stmt &pipeline, const Marks &marks, const Options &options, LaunchRecords records);
-
-/** Whether expand_tasks will take this allocation, if it is in a parallel loop. */
-bool is_pooled_on_host(const Marks &marks, const Allocate *allocation);
+Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record);
 
 }  // namespace spillway::lowering
 

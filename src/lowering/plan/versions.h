@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_LOWERING_PLAN_PLAN_H
-#define SPILLWAY_LOWERING_PLAN_PLAN_H
+#ifndef SPILLWAY_LOWERING_PLAN_VERSIONS_H
+#define SPILLWAY_LOWERING_PLAN_VERSIONS_H
 
 /** \file
  * Where each of a kernel's allocations lives, in each version of the kernel.
@@ -46,7 +46,7 @@ struct Plan {
     std::vector<Version> versions;
 };
 
-Plan plan_kernel(const Kernel &kernel, const Options &options, Estimator &estimator);
+Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator);
 
 /** The Funcs that a version keeps in a Space. */
 std::set<std::string> funcs_in(Space space, const Version &version, const std::vector<Allocation> &allocations);

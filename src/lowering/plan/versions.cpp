@@ -1,4 +1,4 @@
-#include "lowering/plan/plan.h"
+#include "lowering/plan/versions.h"
 
 #include <algorithm>
 #include <tuple>
@@ -202,7 +202,7 @@ private:
 
 }  // namespace
 
-Plan plan_kernel(const Kernel &kernel, const Options &options, Estimator &estimator) {
+Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator) {
     return Planner(kernel, options, estimator).finish();
 }
 
