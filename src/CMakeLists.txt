@@ -5,8 +5,10 @@ add_library(spillway_runtime_objects OBJECT
             runtime/host_driver.cpp
             runtime/lease.cpp
             runtime/opencl_driver.cpp
+            runtime/opencl_kernels.cpp
             runtime/pool_cache.cpp
-            runtime/slots.cpp)
+            runtime/slots.cpp
+            runtime/threads.cpp)
 add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
 add_library(spillway_meter OBJECT compare/meter.cpp compare/values.cpp)
 foreach (target IN ITEMS spillway_runtime_objects spillway_report spillway_meter)

@@ -5,6 +5,7 @@
  * Control over the pools that compiled pipelines use. Needs no libHalide: link Spillway::Runtime.
  */
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 
@@ -13,6 +14,19 @@ namespace spillway {
 /** Frees every cached pool that no call is using, and returns their bytes. Call it before
  * halide_device_release. */
 int64_t release_pools();
+
+/** Where the pools of `parallel` loops come from. They outlive the call that made them, so they can't
+ * come from a call's custom_malloc. */
+struct HostAllocator {
+    /** Returns null on failure. Any alignment will do. Neither function may throw or run a pipeline. */
+    std::function<void *(size_t bytes)> allocate;
+    std::function<void(void *)> free;
+};
+
+/** Takes the process's later host pools from `allocator`, or from malloc if it is empty. Pools of the
+ * allocator before it are freed by that one: idle ones now, and the others as their calls end. Returns
+ * false, and changes nothing, if only one of the two functions is set. */
+bool set_host_allocator(HostAllocator allocator);
 
 /** Memory that the caller provides in place of the cached pools. Where a pointer is null, that side
  * keeps using the cache. A workspace smaller than a call asks for gives it fewer slots. */

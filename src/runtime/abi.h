@@ -29,6 +29,22 @@ constexpr std::array<const char *, 9> cuda_symbols = {
     "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2",    "cuCtxGetDevice",      "cuDeviceGetAttribute", "cuMemAlloc_v2",
     "cuMemFree_v2",        "cuPointerGetAttribute", "cuStreamSynchronize", "cuMemcpyDtoH_v2"};
 
+/** Those that spillway_lease_ask_kernels takes. */
+constexpr std::array<const char *, 7> opencl_program_symbols = {
+    "clCreateProgramWithSource", "clBuildProgram",  "clCreateKernelsInProgram", "clGetKernelInfo",
+    "clGetKernelWorkGroupInfo",  "clReleaseKernel", "clReleaseProgram"};
+
+/** The extents of a block's threads, with x first. */
+using Threads = std::array<int64_t, 3>;
+
+/** What a kernel's schedule wants of a block. Generated code fills it in this order. */
+struct ThreadRequest {
+    Threads asked = {1, 1, 1};
+    int64_t max_threads = 0;  // 0: ask the device
+    int64_t has_lanes = 0;    // x is a loop over a warp's lanes
+    int64_t identity = 0;     // tells this kernel's code from any other's
+};
+
 /** What one launch of a kernel or a parallel loop wants. Generated code fills it in this order. */
 struct Request {
     int64_t blocks = 0;         // or tasks
@@ -57,6 +73,12 @@ int spillway_call_is_query(const void *call);
  * that can fail return a halide_error_code_t and set spillway_error_message. */
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
 int64_t spillway_lease_shared_limit(const void *lease);
+/** Chooses a block's threads. Returns 1 if the choice should not stand until spillway_lease_ask_kernels has run. */
+int spillway_lease_fit_threads(void *lease, const int64_t *request);
+/** Chooses them again, given what the driver allows the launch's kernels in this OpenCL `source`. */
+int spillway_lease_ask_kernels(void *lease, const int64_t *request, const char *launch, const halide_buffer_t *source,
+                               const char *build_options, void *const *symbols);
+int spillway_lease_threads(const void *lease, int32_t dimension);
 int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request);
 /** 0 if the launch must be skipped. */
 int spillway_lease_slots(const void *lease);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "runtime/driver.h"
 
@@ -6,7 +7,12 @@ namespace spillway::runtime {
 namespace {
 
 // The few constants that we need from cuda.h, so that building takes no CUDA Toolkit.
+constexpr int cu_max_threads_per_block = 1;
+constexpr int cu_max_block_dim_x = 2;
+constexpr int cu_max_block_dim_y = 3;
+constexpr int cu_max_block_dim_z = 4;
 constexpr int cu_max_shared_memory_per_block = 8;
+constexpr int cu_max_registers_per_block = 12;
 constexpr int cu_multiprocessor_count = 16;
 constexpr int cu_l2_cache_size = 38;
 constexpr int cu_max_threads_per_multiprocessor = 39;
@@ -38,6 +44,18 @@ bool in_context(const Device &device, CuSymbol function, Args... args) {
     return result == 0;
 }
 
+/** The threads whose registers fit, if each takes all that Halide's runtime lets the driver give it.
+ * Registers are handed out eight at a time, and evenly to a multiprocessor's four schedulers. */
+int64_t threads_that_fit(int64_t registers) {
+    constexpr int64_t halides_cap = 64;
+    constexpr int64_t hardware_cap = 256;
+    constexpr int64_t four_warps = 128;
+    const char *setting = std::getenv("HL_CUDA_JIT_MAX_REGISTERS");
+    const int64_t cap = setting != nullptr ? std::strtol(setting, nullptr, 10) : halides_cap;
+    const int64_t each = cap > 0 && cap < hardware_cap ? (cap + 7) / 8 * 8 : hardware_cap;
+    return std::max<int64_t>(registers / each / four_warps, 1) * four_warps;
+}
+
 std::optional<Limits> cuda_limits(const Device &device) {
     int ordinal = 0;
     bool ok = in_context(device, CtxGetDevice, &ordinal);
@@ -52,6 +70,10 @@ std::optional<Limits> cuda_limits(const Device &device) {
     limits.shared_per_unit = attribute(cu_max_shared_memory_per_multiprocessor);
     limits.shared_per_block = std::min(attribute(cu_max_shared_memory_per_block), cuda_shared_limit);
     limits.cache_bytes = attribute(cu_l2_cache_size);
+    limits.max_threads =
+        std::min(attribute(cu_max_threads_per_block), threads_that_fit(attribute(cu_max_registers_per_block)));
+    limits.max_thread_extents = {attribute(cu_max_block_dim_x), attribute(cu_max_block_dim_y),
+                                 attribute(cu_max_block_dim_z)};
     return ok ? std::optional(limits) : std::nullopt;
 }
 

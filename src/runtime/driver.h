@@ -3,7 +3,10 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
+
+#include <spillway/runtime.h>
 
 #include "runtime/abi.h"
 #include "runtime/slots.h"
@@ -29,15 +32,17 @@ struct Device {
 };
 
 struct Memory {
-    uint64_t handle = 0;    // a pointer, a cl_mem or a CUdeviceptr
-    uint64_t identity = 0;  // tells this allocation from a later one at the same address
+    uint64_t handle = 0;  // a pointer, a cl_mem or a CUdeviceptr
+    /** On CUDA, what tells it from a later allocation at the same address. On the host, its address before aligning. */
+    uint64_t identity = 0;
+    std::shared_ptr<const HostAllocator> allocator = nullptr;  // null for malloc, and on a device
 };
 
 /** The operations of one device API. */
 struct Driver {
     std::optional<Limits> (*limits)(const Device &);
     std::optional<Memory> (*allocate)(const Device &, int64_t bytes);
-    /** False once the memory has gone with its context. */
+    /** False once the memory has gone with its context, or its allocator has been replaced. */
     bool (*is_alive)(const Device &, const Memory &);
     void (*free)(const Device &, const Memory &);
     /** Waits for the queue, then copies to the host. */
@@ -45,6 +50,9 @@ struct Driver {
 };
 
 extern const Driver host_driver, opencl_driver, cuda_driver;
+
+/** The caller holds the pool cache's lock, as for every other use of the host's memory. */
+void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator);
 
 inline const Driver &driver_of(const Device &device) {
     return device.api == Api::Host ? host_driver : device.api == Api::OpenCL ? opencl_driver : cuda_driver;

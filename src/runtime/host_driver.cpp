@@ -10,20 +10,30 @@ std::optional<Limits> host_default_limits(const Device & /*device*/) {
     return host_limits(0);
 }
 
-std::optional<Memory> host_allocate(const Device & /*device*/, int64_t bytes) {
-    void *memory = std::aligned_alloc(slice_alignment, static_cast<size_t>(bytes));
-    if (memory == nullptr) {
-        return std::nullopt;
-    }
-    return Memory{reinterpret_cast<uintptr_t>(memory)};
+/** Never destroyed, since pipelines may run during exit. */
+std::shared_ptr<const HostAllocator> &current_allocator() {
+    static auto *allocator = new std::shared_ptr<const HostAllocator>;
+    return *allocator;
 }
 
-bool host_is_alive(const Device & /*device*/, const Memory & /*memory*/) {
-    return true;
+std::optional<Memory> host_allocate(const Device & /*device*/, int64_t bytes) {
+    const std::shared_ptr<const HostAllocator> &allocator = current_allocator();
+    const auto size = static_cast<size_t>(bytes);
+    constexpr size_t slack = slice_alignment - 1;
+    const auto address = reinterpret_cast<uintptr_t>(allocator ? allocator->allocate(size + slack)
+                                                               : std::aligned_alloc(slice_alignment, size));
+    if (address == 0) {
+        return std::nullopt;
+    }
+    return Memory{(address + slack) & ~slack, address, allocator};
+}
+
+bool host_is_alive(const Device & /*device*/, const Memory &memory) {
+    return memory.allocator == current_allocator();
 }
 
 void host_free(const Device & /*device*/, const Memory &memory) {
-    std::free(as_pointer(memory.handle));
+    memory.allocator ? memory.allocator->free(as_pointer(memory.identity)) : std::free(as_pointer(memory.identity));
 }
 
 bool host_read(const Device & /*device*/, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
@@ -32,6 +42,10 @@ bool host_read(const Device & /*device*/, uint64_t handle, int64_t offset, int64
 }
 
 }  // namespace
+
+void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator) {
+    current_allocator() = std::move(allocator);
+}
 
 const Driver host_driver = {host_default_limits, host_allocate, host_is_alive, host_free, host_read};
 

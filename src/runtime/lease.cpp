@@ -9,7 +9,9 @@
 
 #include "runtime/abi.h"
 #include "runtime/call.h"
+#include "runtime/opencl_kernels.h"
 #include "runtime/pool_cache.h"
+#include "runtime/threads.h"
 
 namespace spillway::runtime {
 namespace {
@@ -45,6 +47,24 @@ public:
         }
         limits = *found;
         return 0;
+    }
+
+    /** False if the kernel's registers may allow it fewer, and nothing is known of them yet. */
+    bool choose_threads(const ThreadRequest &request) {
+        threads = fit_threads(limits, request);
+        if (device.api != Api::OpenCL || count_of(threads) <= threads_whatever_the_registers(limits)) {
+            return true;
+        }
+        const std::optional<int64_t> allowed = known_kernel_threads(device, request.identity);
+        if (allowed) {
+            choose_threads_within(*allowed, request);
+        }
+        return allowed.has_value();
+    }
+
+    void choose_threads_by_asking(const ThreadRequest &request, const char *launch, const Program &program) {
+        choose_threads_within(
+            ask_kernels(device, request.identity, launch, program, threads_whatever_the_registers(limits)), request);
     }
 
     int acquire(const char *launch, const char *funcs, const Request &request) {
@@ -97,11 +117,17 @@ public:
     }
 
     Limits limits;
+    Threads threads = {1, 1, 1};
     int64_t slots = 0;
     uint64_t memory = 0;
 
 private:
     static constexpr int64_t value_bytes = sizeof(int64_t);
+
+    void choose_threads_within(int64_t allowed, const ThreadRequest &request) {
+        limits.max_threads = std::min(limits.max_threads, allowed);
+        threads = fit_threads(limits, request);
+    }
 
     int reserve(const char *launch, const char *funcs, const Request &request, bool runs) {
         const auto refuse = [&](halide_error_code_t code, const std::string &problem) {
@@ -198,6 +224,13 @@ private:
     bool holds_device_mutex = false;
 };
 
+template<typename Fields>
+Fields unpack(const int64_t *values) {
+    Fields fields;
+    std::memcpy(static_cast<void *>(&fields), values, sizeof(fields));
+    return fields;
+}
+
 static_assert(sizeof(Lease) <= opaque_bytes && std::is_trivially_destructible_v<Lease>);
 
 }  // namespace
@@ -218,10 +251,24 @@ int64_t spillway_lease_shared_limit(const void *lease) {
     return static_cast<const Lease *>(lease)->limits.shared_per_block;
 }
 
+int spillway_lease_fit_threads(void *lease, const int64_t *request) {
+    return static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request)) ? 0 : 1;
+}
+
+int spillway_lease_ask_kernels(void *lease, const int64_t *request, const char *launch, const halide_buffer_t *source,
+                               const char *build_options, void *const *symbols) {
+    const std::string_view text(reinterpret_cast<const char *>(source->host), source->size_in_bytes());
+    static_cast<Lease *>(lease)->choose_threads_by_asking(unpack<ThreadRequest>(request), launch,
+                                                          {text, build_options, symbols});
+    return 0;
+}
+
+int spillway_lease_threads(const void *lease, int32_t dimension) {
+    return static_cast<int>(static_cast<const Lease *>(lease)->threads[static_cast<size_t>(dimension)]);
+}
+
 int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request) {
-    Request fields;
-    std::memcpy(static_cast<void *>(&fields), request, sizeof(fields));
-    return static_cast<Lease *>(lease)->acquire(launch, funcs, fields);
+    return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<Request>(request));
 }
 
 int spillway_lease_slots(const void *lease) {

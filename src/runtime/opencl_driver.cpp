@@ -1,14 +1,15 @@
 #include <algorithm>
 
-#include "runtime/driver.h"
+#include "runtime/opencl.h"
 
 namespace spillway::runtime {
 namespace {
 
 // The few constants that we need from CL/cl.h, so that building takes no OpenCL SDK.
-constexpr uint32_t cl_queue_device = 0x1091;
 constexpr uint32_t cl_device_type = 0x1000;
 constexpr uint32_t cl_device_max_compute_units = 0x1002;
+constexpr uint32_t cl_device_max_work_group_size = 0x1004;
+constexpr uint32_t cl_device_max_work_item_sizes = 0x1005;
 constexpr uint32_t cl_device_max_mem_alloc_size = 0x1010;
 constexpr uint32_t cl_device_global_mem_cache_size = 0x101E;
 constexpr uint32_t cl_device_local_mem_size = 0x1023;
@@ -18,21 +19,15 @@ constexpr uint64_t cl_mem_read_write = 1U << 0U;
 // OpenCL has no query for this. It is the figure of recent GPUs.
 constexpr int64_t assumed_threads_per_unit = 2048;
 
-/** Positions in opencl_symbols. */
-enum ClSymbol : size_t { GetCommandQueueInfo, GetDeviceInfo, CreateBuffer, ReleaseMemObject, EnqueueReadBuffer };
-
-template<typename T>
-bool get_info(const Device &device, ClSymbol getter, void *object, uint32_t name, T &value) {
-    using Getter = int32_t(void *, uint32_t, size_t, void *, size_t *);
-    return device.symbol<Getter>(getter)(object, name, sizeof(T), &value, nullptr) == 0;
-}
-
 std::optional<Limits> opencl_limits(const Device &device) {
-    void *id = nullptr;
+    void *id = device_id(device);
+    size_t threads = 0;
+    std::array<size_t, 16> extents{};  // a device may have more than three dimensions
     uint64_t type = 0;
     uint32_t units = 0;
     Limits limits;
-    if (!get_info(device, GetCommandQueueInfo, device.queue, cl_queue_device, id) ||
+    if (id == nullptr || !get_info(device, GetDeviceInfo, id, cl_device_max_work_group_size, threads) ||
+        !get_info(device, GetDeviceInfo, id, cl_device_max_work_item_sizes, extents) ||
         !get_info(device, GetDeviceInfo, id, cl_device_type, type) ||
         !get_info(device, GetDeviceInfo, id, cl_device_max_compute_units, units) ||
         !get_info(device, GetDeviceInfo, id, cl_device_local_mem_size, limits.shared_per_block) ||
@@ -43,6 +38,8 @@ std::optional<Limits> opencl_limits(const Device &device) {
     limits.compute_units = std::max<int64_t>(units, 1);
     limits.threads_per_unit = (type & cl_device_type_cpu) != 0 ? 0 : assumed_threads_per_unit;
     limits.shared_per_unit = limits.shared_per_block;
+    limits.max_threads = static_cast<int64_t>(threads);
+    std::copy_n(extents.begin(), limits.max_thread_extents.size(), limits.max_thread_extents.begin());
     return limits;
 }
 

@@ -33,6 +33,12 @@ int64_t free_idle_pools(Predicate chosen) {
     return freed;
 }
 
+void free_pools_of_replaced_allocators() {
+    free_idle_pools([](const Pool &pool) {
+        return pool.device.api == Api::Host && !host_driver.is_alive(pool.device, pool.memory);
+    });
+}
+
 Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     Pool *best = nullptr;
     for (Pool &pool : cache().pools) {
@@ -73,6 +79,7 @@ Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
 void return_pool(Pool *pool) {
     const std::lock_guard lock(cache().mutex);
     pool->in_use = false;
+    free_pools_of_replaced_allocators();
 }
 
 }  // namespace spillway::runtime
@@ -80,4 +87,15 @@ void return_pool(Pool *pool) {
 int64_t spillway::release_pools() {
     const std::lock_guard lock(runtime::cache().mutex);
     return runtime::free_idle_pools([](const runtime::Pool &) { return true; });
+}
+
+bool spillway::set_host_allocator(HostAllocator allocator) {
+    if (!allocator.allocate != !allocator.free) {
+        return false;
+    }
+    const std::lock_guard lock(runtime::cache().mutex);
+    runtime::replace_host_allocator(allocator.allocate ? std::make_shared<const HostAllocator>(std::move(allocator))
+                                                       : nullptr);
+    runtime::free_pools_of_replaced_allocators();
+    return true;
 }

@@ -7,7 +7,7 @@
 
 namespace spillway::runtime {
 
-/** The properties of a device that size a pool. */
+/** The properties of a device that size a pool and a block. */
 struct Limits {
     int64_t compute_units = 1;
     int64_t threads_per_unit = 0;  // 0 on a CPU, where a unit runs one block at a time
@@ -15,6 +15,8 @@ struct Limits {
     int64_t shared_per_block = 0;
     int64_t cache_bytes = 0;
     int64_t max_allocation = INT64_MAX;
+    int64_t max_threads = 1;  // of a block
+    Threads max_thread_extents = {1, 1, 1};
 };
 
 /** Halide's CUDA runtime never opts in to more shared memory than this. */

@@ -43,6 +43,35 @@ TEST_F(Host, ASlotForEachThreadIsCached) {
     EXPECT_EQ(release_pools(), 0);
 }
 
+TEST_F(Host, PoolsComeFromTheUsersAllocatorAndGoBackToIt) {
+    std::vector<size_t> sizes;
+    int live = 0;
+    const auto allocate = [&](size_t bytes) -> void * {
+        sizes.push_back(bytes);
+        live++;
+        return new char[bytes + 1] + 1;  // misaligned
+    };
+    const auto release = [&](void *memory) {
+        live--;
+        delete[](static_cast<char *>(memory) - 1);
+    };
+    ASSERT_EQ(window.run(window_cpu), 0);
+    EXPECT_FALSE(set_host_allocator({allocate, nullptr}));
+    ASSERT_TRUE(set_host_allocator({allocate, release}));
+    for (int call = 0; call < 2; call++) {
+        EXPECT_EQ(window.run(window_cpu), 0);
+        EXPECT_TRUE(window.is_right());
+    }
+    EXPECT_THAT(sizes, testing::ElementsAre(3 * 1024 + 127));
+    EXPECT_EQ(live, 1);
+
+    EXPECT_TRUE(set_host_allocator({[](size_t) { return nullptr; }, [](void *) {}}));
+    EXPECT_EQ(live, 0);
+    EXPECT_EQ(window.run(window_cpu), halide_error_code_out_of_memory);
+    EXPECT_TRUE(set_host_allocator({}));
+    EXPECT_EQ(window.run(window_cpu), 0);
+}
+
 TEST_F(Host, TheBudgetCutsTheSlots) {
     ASSERT_EQ(window.run(window_cpu_budget, 2048 / 4 - 32), 0);
     EXPECT_TRUE(window.is_right());
