@@ -36,17 +36,23 @@ spillway_add_library(Schedule STATIC
                      explain/print.cpp
                      explain/text.cpp
                      lowering/capture/atomics.cpp
+                     lowering/capture/crosstalk.cpp
                      lowering/capture/kernel.cpp
                      lowering/capture/launches.cpp
                      lowering/capture/tasks.cpp
+                     lowering/emit/barriers.cpp
                      lowering/emit/emit_kernel.cpp
+                     lowering/emit/emit_stock.cpp
                      lowering/emit/emit_tasks.cpp
                      lowering/emit/empty_buffers.cpp
                      lowering/emit/grid.cpp
                      lowering/emit/measure.cpp
+                     lowering/emit/profiler.cpp
                      lowering/emit/query.cpp
                      lowering/emit/rebase.cpp
                      lowering/emit/runtime_calls.cpp
+                     lowering/emit/stride_threads.cpp
+                     lowering/emit/vectors.cpp
                      lowering/enable.cpp
                      lowering/ir/context.cpp
                      lowering/ir/ir.cpp
@@ -56,10 +62,13 @@ spillway_add_library(Schedule STATIC
                      lowering/plan/plan_kernel.cpp
                      lowering/plan/plan_tasks.cpp
                      lowering/plan/ranking.cpp
+                     lowering/plan/threads.cpp
                      lowering/plan/versions.cpp
+                     lowering/prepare/adjustments.cpp
                      lowering/prepare/carrier.cpp
                      lowering/prepare/loop_nest.cpp
                      lowering/prepare/prepare.cpp
+                     lowering/prepare/serializable.cpp
                      lowering/prepare/trial.cpp
                      lowering/size/cancel.cpp
                      lowering/size/estimates.cpp

@@ -69,6 +69,16 @@ bool has_opencl_device() {
            get_devices(platform, cl_device_type_all, 0, nullptr, &devices) == 0 && devices > 0;
 }
 
+std::string opencl_driver_name() {
+    constexpr uint32_t cl_platform_version = 0x0901;
+    void *platform = nullptr;
+    std::array<char, 1024> version{};
+    real<int32_t(uint32_t, void **, uint32_t *)>("clGetPlatformIDs")(1, &platform, nullptr);
+    real<int32_t(void *, uint32_t, size_t, void *, size_t *)>("clGetPlatformInfo")(
+        platform, cl_platform_version, version.size(), version.data(), nullptr);
+    return version.data();
+}
+
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
@@ -123,6 +133,19 @@ int32_t clEnqueueReadBuffer(void *queue, void *buffer, uint32_t blocking, size_t
     count_copy();
     return real<decltype(clEnqueueReadBuffer)>("clEnqueueReadBuffer")(queue, buffer, blocking, offset, size, to, waits,
                                                                       wait_list, event);
+}
+
+int32_t clGetKernelWorkGroupInfo(void *kernel, void *device, uint32_t name, size_t size, void *value, size_t *written) {
+    constexpr uint32_t cl_kernel_work_group_size = 0x11B0;
+    const int32_t result = real<decltype(clGetKernelWorkGroupInfo)>("clGetKernelWorkGroupInfo")(kernel, device, name,
+                                                                                                size, value, written);
+    const std::lock_guard lock(spy().mutex);
+    if (name == cl_kernel_work_group_size && value != nullptr) {
+        size_t &threads = *static_cast<size_t *>(value);
+        threads = std::min(threads, static_cast<size_t>(spy().faults.kernel_threads));
+        spy().log.kernel_queries++;
+    }
+    return result;
 }
 
 int32_t clSetKernelArg(void *kernel, uint32_t index, size_t size, const void *value) {

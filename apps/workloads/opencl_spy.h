@@ -7,6 +7,7 @@
  */
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace spillway::workloads {
@@ -23,6 +24,7 @@ struct OpenClLog {
     int64_t peak_bytes = 0;
     int64_t copies = 0;  // between the host and the device
     std::vector<OpenClLaunch> launches;
+    int64_t kernel_queries = 0;
 };
 
 struct OpenClFaults {
@@ -31,6 +33,8 @@ struct OpenClFaults {
     /** Creating a larger buffer fails. */
     int64_t largest_buffer = INT64_MAX;
     bool launches_fail = false;
+    /** The most threads that any kernel is said to be allowed, as if by its registers. */
+    int64_t kernel_threads = INT64_MAX;
 };
 
 /** Starts a new log. */
@@ -40,6 +44,9 @@ OpenClLog opencl_log();
 
 /** Whether there is an OpenCL device to run on. */
 bool has_opencl_device();
+
+/** The first platform's version string, which names the driver. */
+std::string opencl_driver_name();
 
 }  // namespace spillway::workloads
 

@@ -5,6 +5,7 @@
  * Where each Func will live and why, before the pipeline runs. Link Spillway::Schedule.
  */
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -24,6 +25,9 @@ struct Device {
     int64_t max_allocation = INT64_MAX;
     /** The threads that run CPU parallel loops; 0 means as many as on this machine. */
     int host_threads = 0;
+    /** The most threads that a block may have: in all, and along x, y and z. */
+    int max_threads = 1024;
+    std::array<int, 3> max_thread_extents = {1024, 1024, 64};
 
     /** The device that JIT code for this target would run on. */
     static Device query(const Halide::Target &target);
@@ -51,6 +55,12 @@ struct FuncPlan {
     std::vector<std::string> shares_with;
 };
 
+/** A Func of a kernel that Spillway does not place, though its schedule did not ask for Heap. */
+struct LeftToHalide {
+    std::string func;
+    std::string reason;
+};
+
 /** One GPU kernel, or one outermost parallel loop that has a pool. */
 struct LaunchPlan {
     std::string name;
@@ -72,6 +82,9 @@ struct LaunchPlan {
     /** Why the launch would fail; empty if it would not. */
     std::string problem;
     std::vector<FuncPlan> funcs;
+    /** What the schedule asks of a block. Where `threads` is less, they stride. */
+    int64_t threads_asked = 0;
+    std::vector<LeftToHalide> left_to_halide;
 };
 
 struct MemoryPlan {

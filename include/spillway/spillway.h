@@ -46,6 +46,8 @@ struct Options {
     bool automatic_spill = true;
     /** Whether Halide::MemoryType::Heap means Global, in kernels and parallel loops. */
     bool adopt_heap = false;
+    /** The most threads that a block may have. They stride over a stage that has more points. 0 asks the device. */
+    int max_threads = 0;
 };
 
 /** Adds Spillway's lowering pass. Call it once, after scheduling. It rebinds its argument to a copy
@@ -55,6 +57,10 @@ struct Options {
 void enable(Halide::Func &output, const Options &options = {});
 void enable(Halide::Pipeline &pipeline, const Options &options = {});
 // @}
+
+/** A copy of a pipeline that is not yet enabled, which Halide::serialize_pipeline can write even if
+ * some Funcs are Global. Enable it after Halide::deserialize_pipeline, and they are Global again. */
+Halide::Pipeline serializable(const Halide::Pipeline &pipeline);
 
 }  // namespace spillway
 

@@ -78,6 +78,8 @@ Device Device::query(const Halide::Target &target) {
     device.shared_per_block = limits->shared_per_block;
     device.cache_bytes = limits->cache_bytes;
     device.max_allocation = limits->max_allocation;
+    device.max_threads = static_cast<int>(limits->max_threads);
+    std::copy(limits->max_thread_extents.begin(), limits->max_thread_extents.end(), device.max_thread_extents.begin());
     return device;
 }
 

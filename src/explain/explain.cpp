@@ -4,14 +4,14 @@
 
 #include "lowering/pass.h"
 #include "lowering/size/sizes.h"
-#include "runtime/slots.h"
+#include "runtime/threads.h"
 
 namespace spillway {
 namespace {
 
 using namespace lowering;
 
-std::string reason_for(Rule rule, Space space) {
+std::string reason_for(Rule rule, Space space, const Mark &mark) {
     switch (rule) {
     case Rule::AskedForPool:
         return "scheduled in Global";
@@ -23,10 +23,14 @@ std::string reason_for(Rule rule, Space space) {
         return "too large for registers, or of run-time size";
     case Rule::Atomic:
         return "OpenCL can't do this atomic in shared memory";
+    case Rule::StockShared:
+    case Rule::StockHeap:
+        return "where Halide puts it: there is no pool for this API";
     case Rule::WhileItFits:
         break;
     }
-    return space == Space::Shared ? "fits" : "spilled: few accesses per byte";
+    return std::string(is_private(mark.requested) ? "not private, since threads may share it; " : "") +
+           (space == Space::Shared ? "fits" : "spilled: few accesses per byte");
 }
 
 void note_shared_space(std::vector<FuncPlan> &funcs) {
@@ -58,14 +62,18 @@ public:
     }
 
     LaunchPlan explain() {
-        plan.name = record.requests.front().launch;
+        const LeaseRequest &any = (record.whole.empty() ? record.strided : record.whole).front().request;
+        plan.name = any.launch;
         plan.api = record.api;
-        plan.blocks = number(record.requests.front().blocks);
+        plan.blocks = number(any.blocks);
+        const std::vector<Variant> &variants = choose_threads();
         define_sizes();
-        choose_version();
-        const auto version = static_cast<size_t>(plan.version);
-        count_slots(record.requests[version]);
-        describe_funcs(record.plan.versions[version], record.layouts[version]);
+        const Variant &variant = choose_version(variants);
+        count_slots(variant.request);
+        describe_funcs(record.plan.versions[static_cast<size_t>(plan.version)], variant.layout);
+        for (const auto &[func, reason] : record.left_to_halide) {
+            plan.left_to_halide.push_back({func, reason});
+        }
         plan.heap_bytes = is_host() ? plan.slot_bytes * std::min(plan.blocks, limits().compute_units)
                                     : heap_block_bytes() * plan.blocks;
         if (!numbers.guesses().empty()) {
@@ -90,8 +98,36 @@ private:
         if (is_host()) {
             return runtime::host_limits(device.host_threads);
         }
-        return {device.compute_units,    device.threads_per_unit, device.shared_per_unit,
-                device.shared_per_block, device.cache_bytes,      device.max_allocation};
+        const std::array<int, 3> &extents = device.max_thread_extents;
+        return {device.compute_units,   device.threads_per_unit,
+                device.shared_per_unit, device.shared_per_block,
+                device.cache_bytes,     device.max_allocation,
+                device.max_threads,     {extents[0], extents[1], extents[2]}};
+    }
+
+    /** Returns the variants that run on them. */
+    const std::vector<Variant> &choose_threads() {
+        const ThreadPlan &threads = record.threads;
+        runtime::ThreadRequest request;
+        std::transform(threads.asked.begin(), threads.asked.end(), request.asked.begin(),
+                       [&](const Expr &e) { return number(e); });
+        request.max_threads = has_driver(record.api) ? options.max_threads : 0;
+        request.has_lanes = threads.has_lanes ? 1 : 0;
+        plan.threads_asked = runtime::count_of(request.asked);
+        const runtime::Threads used =
+            is_host() || plan.threads_asked <= 0 ? request.asked : runtime::fit_threads(limits(), request);
+        for (size_t d = 0; d < used.size(); d++) {
+            if (threads.may_stride(d)) {
+                numbers.define(threads.used.at(d).as<Variable>()->name, static_cast<int>(used.at(d)));
+            }
+        }
+        const bool fits = used == request.asked;
+        if (!fits && record.strided.empty()) {
+            plan.problem = has_driver(record.api)
+                               ? "the device allows so few threads that Options::max_threads has to say so"
+                               : "a block has more threads than the device allows";
+        }
+        return record.strided.empty() || (fits && !record.whole.empty()) ? record.whole : record.strided;
     }
 
     void define_sizes() {
@@ -112,21 +148,21 @@ private:
         }
     }
 
-    void choose_version() {
-        plan.versions = static_cast<int>(record.layouts.size());
+    const Variant &choose_version(const std::vector<Variant> &variants) {
+        plan.versions = static_cast<int>(record.plan.versions.size());
         plan.shared_limit = limits().shared_per_block;
-        if (options.shared_limit > 0) {
+        if (options.shared_limit > 0 && !record.has_stock_shared && has_driver(record.api)) {
             plan.shared_limit = std::min<int64_t>(plan.shared_limit, options.shared_limit);
         }
-        for (plan.version = 0;; plan.version++) {
-            plan.shared_bytes = number(record.layouts[static_cast<size_t>(plan.version)].shared_bytes);
-            if (plan.shared_bytes <= plan.shared_limit || plan.version + 1 == plan.versions) {
-                break;
-            }
-        }
+        const Variant &chosen = *std::find_if(variants.begin(), variants.end() - 1, [&](const Variant &variant) {
+            return number(variant.request.shared_bytes) <= plan.shared_limit;
+        });
+        plan.version = chosen.request.version;
+        plan.shared_bytes = number(chosen.request.shared_bytes);
         if (plan.shared_bytes > plan.shared_limit) {
             plan.problem = "what must stay in shared memory does not fit";
         }
+        return chosen;
     }
 
     void count_slots(const LeaseRequest &wanted) {
@@ -157,7 +193,7 @@ private:
                 FuncPlan func;
                 func.func = allocation.func.empty() ? "(a nested loop's slots)" : allocation.func;
                 func.space = arena.space == Space::Shared ? FuncPlan::Space::Shared : FuncPlan::Space::Pool;
-                func.reason = reason_for(record.plan.rules[id], arena.space);
+                func.reason = reason_for(record.plan.rules[id], arena.space, allocation.mark);
                 func.owner = is_host()                     ? FuncPlan::Owner::Task
                              : arena.level == Level::Block ? FuncPlan::Owner::Block
                                                            : FuncPlan::Owner::Thread;
@@ -192,7 +228,7 @@ private:
         int64_t of_threads = 0;
         for (const FuncPlan &func : plan.funcs) {
             if (func.owner == FuncPlan::Owner::Thread && func.space != FuncPlan::Space::Registers) {
-                of_threads += func.bytes * plan.threads;
+                of_threads += func.bytes * plan.threads_asked;
             }
             int64_t live = 0;
             for (const FuncPlan &other : plan.funcs) {
@@ -201,7 +237,7 @@ private:
             }
             most = std::max(most, live);
         }
-        return most + of_threads;
+        return most + of_threads + (record.has_stock_shared ? plan.shared_bytes : 0);
     }
 
     const LaunchRecord &record;
@@ -214,8 +250,9 @@ private:
 /** `fresh` has the Funcs that `pass` was made for, and no pass of its own. */
 MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &target, const Device &device) {
     if (device.compute_units < 1 || device.threads_per_unit < 0 || device.shared_per_block < 0 ||
-        device.host_threads < 0) {
-        refuse("a spillway::Device needs at least one compute unit, and no negative limit.");
+        device.host_threads < 0 || device.max_threads < 1 ||
+        *std::min_element(device.max_thread_extents.begin(), device.max_thread_extents.end()) < 1) {
+        refuse("a spillway::Device needs at least one compute unit and one thread, and no negative limit.");
     }
     std::vector<LaunchRecord> records;
     Pass recording(pass.marks, pass.options, &records);

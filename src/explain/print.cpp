@@ -62,6 +62,12 @@ std::string json_of(const LaunchPlan &launch) {
     for (const FuncPlan &func : launch.funcs) {
         funcs.push_back("\n      " + json_of(func));
     }
+    std::vector<std::string> left;
+    left.reserve(launch.left_to_halide.size());
+    for (const LeftToHalide &each : launch.left_to_halide) {
+        left.push_back("{" + field("func", json_string(each.func)) + ", " + field("reason", json_string(each.reason)) +
+                       "}");
+    }
     return "  {\n    " +
            join({field("name", json_string(launch.name)), field("api", json_string(name_of(launch.api))),
                  field("blocks", launch.blocks), field("threads", launch.threads), field("version", launch.version),
@@ -69,7 +75,8 @@ std::string json_of(const LaunchPlan &launch) {
                  field("shared_limit", launch.shared_limit), field("slots", launch.slots),
                  field("slot_bytes", launch.slot_bytes), field("pool_bytes", launch.pool_bytes),
                  field("heap_bytes", launch.heap_bytes), field("is_measured", launch.is_measured ? "true" : "false"),
-                 field("problem", json_string(launch.problem)), field("funcs", "[" + join(funcs, ",") + "\n    ]")},
+                 field("problem", json_string(launch.problem)), field("funcs", "[" + join(funcs, ",") + "\n    ]"),
+                 field("threads_asked", launch.threads_asked), field("left_to_halide", "[" + join(left, ", ") + "]")},
                 ",\n    ") +
            "\n  }";
 }
@@ -91,6 +98,9 @@ std::string MemoryPlan::table() const {
             {"Func", "Lives in", "Per", "Bytes", "Offset", "Live", "Layout", "Why", "Shares space with"}};
         std::transform(launch.funcs.begin(), launch.funcs.end(), std::back_inserter(rows), row_of);
         out << (launch.funcs.empty() ? "" : aligned(rows, "lllrrllll"));
+        for (const LeftToHalide &each : launch.left_to_halide) {
+            out << "  Halide places " << printable(each.func) << ": " << each.reason << ".\n";
+        }
     }
     return launches.empty() ? "No kernel, and no parallel loop with a pool.\n" : out.str();
 }

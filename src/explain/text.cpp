@@ -1,5 +1,7 @@
 #include "explain/text.h"
 
+#include "lowering/ir/ir.h"
+
 namespace spillway::text {
 
 const char *name_of(FuncPlan::Space space) {
@@ -10,13 +12,16 @@ const char *name_of(FuncPlan::Owner owner) {
     return owner == FuncPlan::Owner::Block ? "block" : owner == FuncPlan::Owner::Thread ? "thread" : "task";
 }
 
-const char *name_of(Halide::DeviceAPI api) {
-    return api == Halide::DeviceAPI::OpenCL ? "OpenCL" : api == Halide::DeviceAPI::CUDA ? "CUDA" : "CPU";
+std::string name_of(Halide::DeviceAPI api) {
+    return api == Halide::DeviceAPI::Host ? "CPU" : lowering::name_of(api);
 }
 
 std::string summary_of(const LaunchPlan &launch) {
-    const std::string grid =
-        launch.api == Halide::DeviceAPI::Host ? " tasks" : " blocks of " + with_commas(launch.threads) + " threads";
+    const std::string striding =
+        launch.threads_asked > launch.threads ? ", which stride over " + with_commas(launch.threads_asked) : "";
+    const std::string grid = launch.api == Halide::DeviceAPI::Host
+                                 ? " tasks"
+                                 : " blocks of " + with_commas(launch.threads) + " threads" + striding;
     const std::string pool = launch.slots == 0
                                  ? "no pool"
                                  : "pool " + with_commas(launch.pool_bytes) + " bytes (" + with_commas(launch.slots) +

@@ -16,7 +16,7 @@ namespace spillway::text {
 
 const char *name_of(FuncPlan::Space space);
 const char *name_of(FuncPlan::Owner owner);
-const char *name_of(Halide::DeviceAPI api);
+std::string name_of(Halide::DeviceAPI api);
 
 /** One line on a launch's grid and memory. */
 std::string summary_of(const LaunchPlan &launch);

@@ -2,6 +2,7 @@
 
 #include "lowering/pass.h"
 #include "lowering/prepare/prepare.h"
+#include "lowering/prepare/serializable.h"
 #include "runtime/abi.h"
 
 namespace spillway {
@@ -21,21 +22,62 @@ void check(const std::string &name, const std::vector<Halide::CustomLoweringPass
     if (lowering::find_pass(passes) != nullptr) {
         refuse("Func " + name + " is already enabled. Call spillway::enable once, after scheduling.");
     }
-    if (options.max_slots < 0 || options.max_pool_bytes < 0 || options.shared_limit < 0) {
+    if (options.max_slots < 0 || options.max_pool_bytes < 0 || options.shared_limit < 0 || options.max_threads < 0) {
         refuse("the Options for Func " + name + " have a negative limit. Use 0 to ask the device.");
     }
 }
 
-/** Gives `copy` our pass, then the passes and handlers of `original`. Works on Funcs and on Pipelines. */
+void check(Halide::Pipeline pipeline, const Options &options) {
+    if (!pipeline.defined() || pipeline.outputs().empty()) {
+        refuse("the Pipeline has no outputs. Construct it from its Funcs before spillway::enable.");
+    }
+    check(pipeline.outputs().front().name(), pipeline.custom_lowering_passes(), options);
+}
+
+/** Works on Funcs and on Pipelines. */
 template<typename Handle>
-void finish(Handle &copy, Handle &original, const lowering::Marks &marks, const Options &options) {
-    copy.add_custom_lowering_pass(new lowering::Pass(marks, options));
+void copy_passes_and_handlers(Handle &copy, Handle &original) {
     for (const Halide::CustomLoweringPass &pass : original.custom_lowering_passes()) {
         // The original owns its passes, so it has to live as long as we use them.
         copy.add_custom_lowering_pass(pass.pass, [original] { (void)original; });
     }
     copy.jit_handlers() = original.jit_handlers();
+}
+
+/** `change` rewrites the copies of the outputs, and returns a pass to run before the others, or null. */
+template<typename Change>
+Halide::Pipeline changed_copy(Halide::Pipeline original, Change change) {
+    const std::vector<lowering::Function> outputs = lowering::copy_funcs(original.outputs());
+    Halide::Pipeline copy(std::vector<Halide::Func>(outputs.begin(), outputs.end()), original.requirements());
+    if (lowering::Pass *pass = change(outputs)) {
+        copy.add_custom_lowering_pass(pass);
+    }
+    copy.set_jit_externs(original.get_jit_externs());
+    copy_passes_and_handlers(copy, original);
+    return copy;
+}
+
+lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const Options &options,
+                          const std::optional<Halide::Target> &target = std::nullopt) {
     expose_runtime_to_jit();
+    return new lowering::Pass(lowering::prepare(outputs, options, target), options);
+}
+
+/** Null if the generator has Spillway turned off. */
+lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const Halide::Target &target,
+                          const internal::GeneratorSettings &settings) {
+    if (settings.is_on) {
+        return make_pass(outputs, settings.options, target);
+    }
+    lowering::prepare_for_stock_halide(outputs);
+    return nullptr;
+}
+
+void write_plan(const Halide::Pipeline &pipeline, const Halide::Target &target,
+                const internal::GeneratorSettings &settings) {
+    if (!settings.explain_path.empty()) {
+        (settings.is_on ? explain(pipeline, target, settings.device) : MemoryPlan()).write(settings.explain_path);
+    }
 }
 
 }  // namespace
@@ -45,22 +87,64 @@ void enable(Halide::Func &output, const Options &options) {
         refuse("Func " + output.name() + " has no definition. Define and schedule it before spillway::enable.");
     }
     check(output.name(), output.custom_lowering_passes(), options);
-    const lowering::Prepared prepared = lowering::prepare({output}, options);
-    Halide::Func copy = prepared.outputs.front();
-    finish(copy, output, prepared.marks, options);
+    const std::vector<lowering::Function> outputs = lowering::copy_funcs({output});
+    Halide::Func copy(outputs.front());
+    copy.add_custom_lowering_pass(make_pass(outputs, options));
+    copy_passes_and_handlers(copy, output);
     output = copy;
 }
 
 void enable(Halide::Pipeline &pipeline, const Options &options) {
+    check(pipeline, options);
+    pipeline = changed_copy(pipeline, [&](const auto &outputs) { return make_pass(outputs, options); });
+}
+
+Halide::Pipeline serializable(const Halide::Pipeline &pipeline) {
     if (!pipeline.defined() || pipeline.outputs().empty()) {
-        refuse("the Pipeline has no outputs. Construct it from its Funcs before spillway::enable.");
+        refuse("the Pipeline has no outputs. Construct it from its Funcs before spillway::serializable.");
     }
-    check(pipeline.outputs().front().name(), pipeline.custom_lowering_passes(), options);
-    const lowering::Prepared prepared = lowering::prepare(pipeline.outputs(), options);
-    Halide::Pipeline copy(prepared.outputs, pipeline.requirements());
-    copy.set_jit_externs(pipeline.get_jit_externs());
-    finish(copy, pipeline, prepared.marks, options);
-    pipeline = copy;
+    const bool has_pass = lowering::find_pass(Halide::Pipeline(pipeline).custom_lowering_passes()) != nullptr;
+    return changed_copy(pipeline, [&](const auto &outputs) -> lowering::Pass * {
+        for (auto &[name, func] : Halide::Internal::build_environment(outputs)) {
+            if (has_pass || lowering::has_carrier(func)) {
+                refuse("Func " + name + " belongs to a pipeline that is already enabled, which can't be serialized. " +
+                       "Serialize the original Funcs, and call spillway::enable after reading them back.");
+            }
+            lowering::hide_global(func);
+        }
+        return nullptr;
+    });
+}
+
+Halide::Pipeline internal::enabled_copy(const Halide::Pipeline &built, const Halide::Target &target,
+                                        const GeneratorSettings &settings) {
+    check(built, settings.options);
+    Halide::Pipeline copy =
+        changed_copy(built, [&](const auto &outputs) { return make_pass(outputs, target, settings); });
+    write_plan(copy, target, settings);
+    return copy;
+}
+
+Halide::AutoschedulerParams internal::then_enable(const Halide::AutoschedulerParams &autoscheduler,
+                                                  const GeneratorSettings &settings) {
+    // Halide goes on to compile the pipeline that it hands over, so this one is enabled in place.
+    const auto schedule_and_enable = [autoscheduler, settings](Halide::Pipeline pipeline, const Halide::Target &target,
+                                                               const Halide::AutoschedulerParams &,
+                                                               Halide::AutoSchedulerResults *results) {
+        check(pipeline, settings.options);
+        *results = pipeline.apply_autoscheduler(target, autoscheduler);
+        std::vector<lowering::Function> outputs;
+        for (const Halide::Func &output : pipeline.outputs()) {
+            outputs.push_back(output.function());
+        }
+        if (lowering::Pass *pass = make_pass(outputs, target, settings)) {
+            pipeline.add_custom_lowering_pass(pass);
+        }
+        write_plan(pipeline, target, settings);
+    };
+    const std::string name = lowering::fresh_name(autoscheduler.name);
+    Halide::Pipeline::add_autoscheduler(name, schedule_and_enable);
+    return {name, autoscheduler.extra};
 }
 
 }  // namespace spillway

@@ -1,11 +1,11 @@
 #include "lowering/pass.h"
 
-#include <sstream>
-
 #include "lowering/capture/launches.h"
 #include "lowering/emit/emit_kernel.h"
+#include "lowering/emit/emit_stock.h"
 #include "lowering/emit/emit_tasks.h"
 #include "lowering/emit/empty_buffers.h"
+#include "lowering/emit/profiler.h"
 #include "lowering/emit/query.h"
 #include "lowering/emit/runtime_calls.h"
 #include "lowering/plan/plan_kernel.h"
@@ -15,38 +15,37 @@
 namespace spillway::lowering {
 namespace {
 
-void check_has_no_allocations(const Kernel &kernel) {
-    if (!kernel.allocations.empty()) {
-        std::ostringstream api;
-        api << kernel.api;
-        refuse("Func " + kernel.allocations.front().func + " is computed in a " + api.str() + " kernel, but " +
-               "Spillway supports only OpenCL and CUDA. Don't call spillway::enable for this target.");
-    }
+/** A pipeline whose kernels are all for other APIs may be for a platform that has no runtime of ours. */
+bool uses_our_runtime(const Stmt &pipeline, const Marks &marks) {
+    const auto is_kernel = [](const For *loop) { return loop->for_type == ForType::GPUBlock; };
+    return !contains<For>(pipeline, is_kernel) || contains<For>(pipeline, [&](const For *loop) {
+        return (is_kernel(loop) && has_driver(loop->device_api)) || is_pooled_loop(marks, loop);
+    });
 }
 
 }  // namespace
 
 Stmt Pass::mutate(const Stmt &pipeline) {
+    const bool uses_runtime = uses_our_runtime(pipeline, marks);
     Stmt s = reveal_sizes(pipeline);
-    s = skip_empty_buffers(s);
-    s = skip_work_in_queries(s, marks);
+    if (uses_runtime) {
+        s = unprofile_pooled_funcs(s, marks);
+        s = skip_empty_buffers(s);
+        s = skip_work_in_queries(s, marks);
+    }
     s = rewrite_kernels(s, [&](const For *loop, const Context &host) { return expand_kernel(loop, host); });
     s = rewrite_pooled_loops(
         s, marks, [&](const For *loop, const Context &host, Share share) { return expand_tasks(loop, host, share); });
     s = detach_carriers(s, marks);
-    return within_call(s);
+    return uses_runtime ? within_call(s) : s;
 }
 
 Stmt Pass::expand_kernel(const For *loop, const Context &host) const {
     Kernel kernel = capture_kernel(loop, marks);
-    if (kernel.api != DeviceAPI::OpenCL && kernel.api != DeviceAPI::CUDA) {
-        check_has_no_allocations(kernel);
-        return loop;
-    }
     find_sizes(kernel.allocations, kernel.scratch, host);
     const LaunchRecord record = plan_kernel(kernel, host, options);
     report(record);
-    return emit_kernel(kernel, record, options);
+    return has_driver(kernel.api) ? emit_kernel(kernel, record, options) : emit_as_stock_halide(kernel, record);
 }
 
 Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share) const {

@@ -93,6 +93,25 @@ TEST_F(Explain, AsksForTheEstimatesThatItLacks) {
                 AllOf(HasSubstr("unset"), HasSubstr("set_estimate")));
 }
 
+TEST_F(Explain, CountsTheSharedMemoryThatHalidePlacesBesideLanes) {
+    Func tall("tall");
+    tall(x, y) = x + y;
+    out(x, y) = tall(x, y) + tall(x, y + reach);
+    out.bound(x, 0, 32).gpu_blocks(y).gpu_lanes(x).set_estimates({{0, 32}, {0, 64}});
+    tall.compute_at(out, y).gpu_lanes(x);
+    LaunchPlan launch = explain(out, cuda(), Device()).launches.at(0);
+    EXPECT_EQ(launch.shared_bytes, 96 * 32 * 4);
+    EXPECT_EQ(launch.problem, "");
+
+    reach.set(1023);
+    const MemoryPlan plan = explain(out, cuda(), Device());
+    launch = plan.launches.at(0);
+    EXPECT_EQ(launch.shared_bytes, 128 << 10);
+    EXPECT_THAT(launch.problem, HasSubstr("does not fit"));
+    EXPECT_THAT(plan.table(), testing::ContainsRegex("Halide places tall.*gpu_lanes"));
+    EXPECT_EQ(nlohmann::json::parse(plan.json())["launches"][0]["left_to_halide"][0]["func"], tall.name());
+}
+
 TEST_F(Explain, KeepsNamesAsText) {
     const std::string name = "<b>&\"caf\u00e9\"\\\n";
     define(name + "\xFF");

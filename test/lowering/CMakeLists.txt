@@ -3,19 +3,25 @@ find_program(SPILLWAY_PTXAS ptxas PATHS /usr/local/cuda/bin)
 
 spillway_add_test_program(lowering_tests
                           ../support/halide_test.cpp
-                          ../support/random_pipeline.cpp
                           ../compare/compare_test.cpp
                           ../explain/explain_test.cpp
+                          ../property/property_test.cpp
+                          ../property/random_algorithm.cpp
+                          ../property/random_pipeline.cpp
                           bounded_pool_test.cpp
                           cuda_test.cpp
                           enable_test.cpp
+                          generator_test.cpp
                           heap_faults_test.cpp
                           language_test.cpp
-                          property_test.cpp
+                          other_apis_test.cpp
                           sizes_test.cpp
                           spill_test.cpp
-                          tasks_test.cpp)
-target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}")
+                          stock_schedules_test.cpp
+                          tasks_test.cpp
+                          threads_test.cpp)
+target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}"
+                           SPILLWAY_AUTOSCHEDULER="$<TARGET_FILE:Halide::Mullapudi2016>")
 target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lowering_tests PRIVATE spillway_pipelines spillway_opencl_spy nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
@@ -27,5 +33,7 @@ spillway_add_oclgrind_test(heap_faults 49152 lowering_tests "HeapFault.*-*FloatA
 spillway_add_oclgrind_test(slots 49152 lowering_tests "AnySlotCount.*:Grids.*")
 spillway_add_oclgrind_test(language 49152 lowering_tests "Language.*:Sizes.*-*TargetFeatures")
 spillway_add_oclgrind_test(spill 49152 lowering_tests "Spill.*:TooLargeForSharedMemory.*")
+spillway_add_oclgrind_test(stock_schedules 49152 lowering_tests "StockSchedule.*:OtherApis.GiveTheRightValues")
+spillway_add_oclgrind_test(threads 49152 lowering_tests "Threads.*")
 spillway_add_oclgrind_test(property 49152 lowering_tests "Property.*")
 set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT "SPILLWAY_FIRST_SEED=1000;SPILLWAY_SEEDS=60")

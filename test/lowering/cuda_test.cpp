@@ -64,6 +64,13 @@ TEST_F(Ptx, OfHeapsFaultsAssembles) {
     }
 }
 
+TEST_F(Ptx, OfGuardedVectorsOf64BitsAssembles) {
+    Func out("out");
+    out(x) = cast<uint64_t>(x) * 3;
+    out.vectorize(x, 4, guard).gpu_tile(x, xo, xi, 8, guard);
+    EXPECT_TRUE(assembles(ptx_of(out)));
+}
+
 TEST_F(Ptx, KeepsAThreadsWideAccessesWide) {
     const RDom step(0, 16);
     Func f("f");
@@ -115,6 +122,19 @@ TEST_F(PtxWithLanes, KeepsWarpStorageWhenOnlyThreadsPool) {
     const std::string ptx = ptx_of(out);
     EXPECT_TRUE(assembles(ptx));
     EXPECT_THAT(ptx, testing::Not(HasSubstr(".shared")));
+}
+
+TEST_F(Ptx, OfThreadsAndLanesThatStrideAssembles) {
+    Func f("f");
+    Func out("out");
+    f(x, y) = x + y;
+    out(x, y) = f(x, y) + f(x, y + 90);
+    out.tile(x, y, xo, yo, xi, yi, 16, 8).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi);
+    f.compute_at(out, xo).gpu_threads(y).gpu_lanes(x);
+    for (const Halide::MemoryType memory : {Halide::MemoryType::Auto, global}) {
+        f.store_in(memory);
+        EXPECT_TRUE(assembles(ptx_of(out)));
+    }
 }
 
 TEST_F(PtxWithLanes, RunsLanesAsThreadsWhenTheBlockPools) {

@@ -1,5 +1,6 @@
 // What spillway::enable keeps, leaves alone and refuses.
 
+#include "lowering/pass.h"
 #include "support/halide_test.h"
 
 namespace spillway::test {
@@ -121,7 +122,7 @@ TEST_F(Enable, RefusesBadArguments) {
     EXPECT_THAT(error_of([&] { enable(empty); }), HasSubstr("no outputs"));
 }
 
-TEST_F(Enable, RefusesOtherGpuApis) {
+TEST_F(Enable, RefusesGlobalOnOtherGpuApis) {
     schedule_on_gpu();
     EXPECT_THAT(error_of([&] { lowered(g, cpu().with_feature(Target::Metal)); }),
                 AllOf(HasSubstr("producer"), HasSubstr("only OpenCL and CUDA")));
@@ -132,6 +133,37 @@ TEST_F(Enable, AKernelWithoutThePassFailsToCompile) {
     EXPECT_THAT(error_of([&] { g.compile_jit(opencl()); }), HasSubstr("producer"));
     enable(g);
     EXPECT_THAT(error_of([&] { Pipeline(g).compile_jit(opencl()); }), HasSubstr("producer"));
+}
+
+/** docs/directive.md quotes these. */
+TEST_F(Enable, HalidesErrorsWithoutThePassAreThoseDocumented) {
+    schedule_on_gpu();
+    EXPECT_THAT(error_of([&] { g.compile_jit(opencl()); }), HasSubstr("must live in shared or heap memory"));
+    enable(g);
+    for (const Target &target : {opencl(), cuda()}) {
+        EXPECT_THAT(error_of([&] { Pipeline(g).compile_to_module({}, "dropped", target); }),
+                    HasSubstr("has a dynamic size"));
+    }
+}
+
+TEST_F(Enable, AfterSerializing) {
+    schedule_on_gpu();
+    for (const Halide::MemoryType memory : {global, MemoryType::GlobalContiguous, MemoryType::GlobalInterleaved}) {
+        f.store_in(memory);
+        std::vector<uint8_t> bytes;
+        serialize_pipeline(serializable(Pipeline(g)), bytes);
+        EXPECT_EQ(f.function().schedule().memory_type(), memory);
+
+        Func read = deserialize_pipeline(bytes, {}).outputs().front();
+        EXPECT_THAT(error_of([&] { read.compile_jit(opencl()); }), HasSubstr("must live in shared or heap memory"));
+        enable(read, with_slots(3));
+        EXPECT_EQ(lowering::find_pass(read.custom_lowering_passes())->marks.at(f.name()).requested, memory);
+        EXPECT_TRUE(computes(read, expected, opencl()));
+        EXPECT_GT(release_pools(), 0);
+    }
+    enable(g);
+    EXPECT_THAT(error_of([&] { serializable(Pipeline(g)); }), HasSubstr("after reading them back"));
+    EXPECT_THAT(error_of([&] { serializable(Pipeline()); }), HasSubstr("no outputs"));
 }
 
 TEST_F(Enable, GlobalOutsideAnyParallelLoopIsOrdinaryStorage) {

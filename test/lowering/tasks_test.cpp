@@ -241,5 +241,20 @@ TEST_F(Tasks, TheProfiler) {
     EXPECT_THAT(report, HasSubstr(f.name() + ":"));
 }
 
+TEST_F(Tasks, TheProfilerCountsOnlyWhatHalideAllocates) {
+    static std::string report;
+    two_stages();
+    out.jit_handlers().custom_print = [](JITUserContext *, const char *text) { report += text; };
+    const auto profile = [&](Halide::MemoryType memory) {
+        f.compute_at(out, yo).store_in(memory);  // of run-time size
+        g.compute_at(out, xi).store_in(memory);  // of fixed size
+        report.clear();
+        EXPECT_TRUE(pooled_computes(out, expected, cpu().with_feature(Target::Profile)));
+        return report;
+    };
+    EXPECT_THAT(profile(Halide::MemoryType::Auto), AllOf(HasSubstr("heap allocations: 11 "), HasSubstr("stack:")));
+    EXPECT_THAT(profile(global), AllOf(HasSubstr("heap allocations: 0 "), testing::Not(HasSubstr("stack:"))));
+}
+
 }  // namespace
 }  // namespace spillway::test

@@ -11,6 +11,7 @@ spillway_add_window(window_cpu_budget PARAMS budget=5000)
 add_halide_library(window_c FROM test_generators GENERATOR window C_BACKEND PARAMS budget=5000)
 spillway_add_window(window_cuda FEATURES cuda)
 spillway_add_window(window_cuda_budget FEATURES cuda PARAMS budget=5000)
+spillway_add_window(window_cuda_wide FEATURES cuda PARAMS width=1024)
 spillway_add_window(window_opencl FEATURES opencl PARAMS slots=8)
 
 add_halide_library(blur FROM test_generators TARGETS cmake-opencl USE_RUNTIME test_halide_runtime
@@ -31,9 +32,11 @@ get_target_property(runtime_sources spillway_runtime_objects SOURCES)
 list(TRANSFORM runtime_sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
 foreach (sanitizers IN ITEMS address,undefined thread)
     string(REPLACE "," "_" name "runtime_${sanitizers}")
-    spillway_add_test_program(${name}_tests cuda_host_test.cpp cuda_stand_in.cpp host_test.cpp ${runtime_sources})
+    spillway_add_test_program(${name}_tests cuda_host_test.cpp cuda_stand_in.cpp host_test.cpp threads_test.cpp
+                              ${runtime_sources})
     target_include_directories(${name}_tests PRIVATE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
-    target_link_libraries(${name}_tests PRIVATE window_c window_cpu window_cpu_budget window_cuda window_cuda_budget)
+    target_link_libraries(${name}_tests PRIVATE window_c window_cpu window_cpu_budget window_cuda window_cuda_budget
+                          window_cuda_wide)
     target_compile_options(${name}_tests PRIVATE -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
     target_link_options(${name}_tests PRIVATE -fsanitize=${sanitizers})
     spillway_add_test(${name} ${name}_tests)

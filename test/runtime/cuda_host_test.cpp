@@ -11,6 +11,7 @@
 #include "runtime/window.h"
 #include "window_cuda.h"
 #include "window_cuda_budget.h"
+#include "window_cuda_wide.h"
 
 namespace spillway::test {
 namespace {
@@ -52,6 +53,15 @@ TEST_F(CudaHost, LaunchesTheResidentBlocksAndAllocatesOnce) {
     ASSERT_EQ(window.run(window_cuda, 1), 0);
     EXPECT_EQ(driver.allocated.size(), 1U);
     EXPECT_EQ(driver.launches.size(), 3U);
+}
+
+TEST_F(CudaHost, ABlockHasTheThreadsThatItsRegistersAllow) {
+    for (const auto &[registers, threads] : {std::pair("64", 1024), {"65", 896}, {"128", 512}, {"255", 256}}) {
+        setenv("HL_CUDA_JIT_MAX_REGISTERS", registers, 1);
+        EXPECT_EQ(window.run(window_cuda_wide), 0);
+        EXPECT_EQ(driver.launches.back().threads, threads);
+    }
+    unsetenv("HL_CUDA_JIT_MAX_REGISTERS");
 }
 
 TEST_F(CudaHost, LargeSlotsTradeOccupancyForTheCache) {

@@ -36,8 +36,16 @@ int get_api_version(void * /*context*/, unsigned *version) {
 }
 
 int get_attribute(int *value, int attribute, int /*device*/) {
-    const std::map<int, int> h100 = {
-        {8, 48 << 10}, {16, CudaStandIn::multiprocessors}, {38, CudaStandIn::l2_bytes}, {39, 2048}, {81, 228 << 10}};
+    const std::map<int, int> h100 = {{1, 1024},
+                                     {2, 1024},
+                                     {3, 1024},
+                                     {4, 64},
+                                     {12, 64 << 10},
+                                     {8, 48 << 10},
+                                     {16, CudaStandIn::multiprocessors},
+                                     {38, CudaStandIn::l2_bytes},
+                                     {39, 2048},
+                                     {81, 228 << 10}};
     *value = h100.count(attribute) != 0 ? h100.at(attribute) : 1;
     return 0;
 }

@@ -4,11 +4,12 @@ namespace {
 
 using namespace Halide;
 
-/** The sum of two squares `reach` apart. A block's slot is a row of 32 + reach ints. */
+/** The sum of two squares `reach` apart. A block's slot is a row of width + reach ints. */
 class Window : public spillway::Generator<Window> {
 public:
     GeneratorParam<int64_t> budget{"budget", 0};
     GeneratorParam<int> slots{"slots", 0};
+    GeneratorParam<int> width{"width", 32};
 
     Input<Buffer<int32_t, 1>> input{"input"};
     Input<int> reach{"reach", 0, 0, 1 << 28};
@@ -23,7 +24,7 @@ public:
         squares(x) = padded(x) * padded(x);
         output(x) = squares(x) + squares(x + reach);
 
-        output.split(x, block, thread, 32);
+        output.split(x, block, thread, width);
         squares.compute_at(output, block).store_in(spillway::MemoryType::Global);
         if (get_target().has_gpu_feature()) {
             output.gpu_blocks(block).gpu_threads(thread);

@@ -92,4 +92,14 @@ Internal::Stmt lowered(Func output, const Target &target, const Options &options
     return output.compile_to_module(output.infer_arguments(), "pipeline", target).get_conceptual_stmt();
 }
 
+std::vector<const Internal::For *> kernels_of(const Internal::Stmt &root) {
+    std::vector<const Internal::For *> kernels;
+    lowering::for_each_node<Internal::For>(root, [&](const Internal::For *op) {
+        if (Internal::ends_with(op->name, Internal::gpu_block_name(0))) {
+            kernels.push_back(op);
+        }
+    });
+    return kernels;
+}
+
 }  // namespace spillway::test

@@ -10,6 +10,7 @@
 
 #include <spillway/spillway.h>
 
+#include "lowering/ir/ir.h"
 #include "support/opencl_test.h"
 #include "workloads/buffers.h"
 
@@ -48,6 +49,16 @@ std::string error_of(const std::function<void()> &action);
 
 /** The IR once our pass has run. */
 Internal::Stmt lowered(Func output, const Target &target, const Options &options = {});
+
+template<typename Node, typename Predicate>
+int count_nodes(const Internal::Stmt &root, Predicate predicate) {
+    int count = 0;
+    lowering::for_each_node<Node>(root, [&](const Node *op) { count += predicate(op) ? 1 : 0; });
+    return count;
+}
+
+/** Each kernel's innermost loop over blocks. They live as long as `root`. */
+std::vector<const Internal::For *> kernels_of(const Internal::Stmt &root);
 
 /** The variables that schedules use, and a fixture that starts with no cached pool. */
 struct Vars {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "lowering/capture/atomics.h"
+#include "lowering/capture/crosstalk.h"
+#include "lowering/capture/timeline.h"
 
 namespace spillway::lowering {
 namespace {
@@ -15,8 +17,8 @@ constexpr int64_t register_file_bytes = 1020;
 Expr element_count(const Allocate *op) {
     Expr count = 1;
     for (const Expr &extent : op->extents) {
-        if (!extent.type().is_int()) {
-            return {};  // Halide found no bound
+        if (is_forgotten(extent)) {
+            return {};
         }
         count = count * extent;
     }
@@ -36,69 +38,6 @@ bool fits_in_registers(const Allocate *op, const Expr &count) {
            (bytes <= register_file_bytes && !contains<Load>(op->body, indexed_at_run_time) &&
             !contains<Store>(op->body, indexed_at_run_time));
 }
-
-/** Finds lifetimes from the order of accesses, barriers and serial loops. */
-class Timeline {
-public:
-    void next_statement() {
-        now++;
-    }
-
-    void barrier() {
-        barriers.push_back(now++);
-    }
-
-    void access(size_t allocation) {
-        accesses.push_back({allocation, now});
-    }
-
-    size_t begin_loop() const {
-        return accesses.size();
-    }
-
-    void end_loop(size_t begin) {
-        if (begin < accesses.size()) {
-            loops.push_back({accesses[begin].time, accesses.back().time});
-        }
-    }
-
-    Lifetime lifetime(size_t allocation, const Allocation &about) const {
-        std::vector<int> times;
-        for (const Event &event : accesses) {
-            if (event.allocation == allocation) {
-                times.push_back(event.time);
-            }
-        }
-        if (times.empty()) {
-            return {};
-        }
-        // Values that enter or leave a loop, or slide along it, are live over its back edge.
-        Lifetime life{times.front(), times.back()};
-        for (const Lifetime &loop : loops) {
-            const auto inside = [&](int time) { return loop.overlaps({time, time}); };
-            if (std::any_of(times.begin(), times.end(), inside) &&
-                (about.mark.slides || !inside(times.front()) || !inside(times.back()))) {
-                life = {std::min(life.first, loop.first), std::max(life.last, loop.last)};
-            }
-        }
-        return about.level == Level::Thread ? life : Lifetime{barriers_before(life.first), barriers_before(life.last)};
-    }
-
-private:
-    struct Event {
-        size_t allocation;
-        int time;
-    };
-
-    int barriers_before(int time) const {
-        return static_cast<int>(std::lower_bound(barriers.begin(), barriers.end(), time) - barriers.begin());
-    }
-
-    int now = 0;
-    std::vector<Event> accesses;
-    std::vector<int> barriers;
-    std::vector<Lifetime> loops;
-};
 
 class CaptureKernel : public ContextMutator {
 public:
@@ -125,8 +64,9 @@ private:
 
     Stmt visit(const Allocate *op) override {
         if (op->memory_type == Halide::MemoryType::GPUShared) {
-            kernel.stock_shared =
-                Allocate::make(op->name, op->type, op->memory_type, op->extents, op->condition, Evaluate::make(0));
+            kernel.stock_shared.push_back(Allocate::make(op->name, op->type, op->memory_type,
+                                                         {with_lets(op->extents.front(), context)}, op->condition,
+                                                         Evaluate::make(0)));
             return mutate(op->body);
         }
         const Marks::value_type *mark = find_mark(marks, op);
@@ -134,8 +74,7 @@ private:
             return ContextMutator::visit(op);
         }
         const Expr count = element_count(op);
-        if (level == Level::Thread && mark->second.requested == Halide::MemoryType::Auto &&
-            fits_in_registers(op, count)) {
+        if (level == Level::Thread && stays_private(op, count, mark->second)) {
             int64_t &bytes = kernel.registers[mark->first];
             bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());
             return Allocate::make(op->name, op->type, op->memory_type, {count}, op->condition, mutate(op->body), Expr(),
@@ -154,9 +93,24 @@ private:
         return mutate(op->body);
     }
 
+    bool stays_private(const Allocate *op, const Expr &count, const Mark &mark) const {
+        if (mark.requested == Halide::MemoryType::Auto && has_driver(kernel.api)) {
+            return fits_in_registers(op, count);
+        }
+        // As stock Halide has it.
+        return (mark.requested == Halide::MemoryType::Auto || is_private(mark.requested)) && count.defined() &&
+               is_positive_const(count);
+    }
+
     Stmt visit(const Free *op) override {
-        const Allocate *shared = kernel.stock_shared.as<Allocate>();
-        return captured.contains(op->name) || (shared != nullptr && shared->name == op->name) ? Evaluate::make(0) : op;
+        return captured.contains(op->name) || kernel.is_stock_shared(op->name) ? Evaluate::make(0) : op;
+    }
+
+    Stmt visit(const ProducerConsumer *op) override {
+        if (const auto mark = marks.find(op->name); mark != marks.end() && !mark->second.reason_to_leave.empty()) {
+            kernel.left_to_halide.emplace(op->name, mark->second.reason_to_leave);
+        }
+        return ContextMutator::visit(op);
     }
 
     Expr visit(const Load *op) override {
@@ -228,6 +182,24 @@ private:
     bool in_atomic = false;
 };
 
+/** Gives each thread its own copy of a block's Register or Stack Func, as Halide does, where that is safe. */
+void keep_private_what_is_not_shared(Kernel &kernel) {
+    std::vector<Allocation> placed;
+    for (const Allocation &allocation : kernel.allocations) {
+        const Expr &count = allocation.declared.value;
+        if (!is_private(allocation.mark.requested) || !count.defined() || !is_positive_const(count) ||
+            may_have_crosstalk(allocation, kernel)) {
+            placed.push_back(allocation);
+            continue;
+        }
+        kernel.body =
+            Allocate::make(allocation.name, allocation.type, allocation.mark.requested, {count}, const_true(),
+                           Block::make(kernel.body, Free::make(allocation.name)), Expr(), "", allocation.padding);
+        kernel.left_to_halide.emplace(allocation.func, "scheduled as private, and no thread touches another's part");
+    }
+    kernel.allocations = placed;
+}
+
 }  // namespace
 
 Expr Kernel::block_count() const {
@@ -254,6 +226,19 @@ Expr Kernel::thread_index() const {
     return simplify(index);
 }
 
+Expr Kernel::stock_shared_bytes() const {
+    Expr bytes = int64(0);
+    for (const Stmt &each : stock_shared) {
+        bytes += int64(each.as<Allocate>()->extents.front()) * each.as<Allocate>()->type.bytes();
+    }
+    return simplify(bytes);
+}
+
+bool Kernel::is_stock_shared(const std::string &buffer) const {
+    return std::any_of(stock_shared.begin(), stock_shared.end(),
+                       [&](const Stmt &each) { return each.as<Allocate>()->name == buffer; });
+}
+
 Kernel capture_kernel(const For *outermost, const Marks &marks) {
     Kernel kernel;
     kernel.name = stage_of(outermost);
@@ -264,6 +249,7 @@ Kernel capture_kernel(const For *outermost, const Marks &marks) {
     for (size_t id = 0; id < kernel.allocations.size(); id++) {
         kernel.allocations[id].lifetime = capture.timeline.lifetime(id, kernel.allocations[id]);
     }
+    keep_private_what_is_not_shared(kernel);
     return kernel;
 }
 

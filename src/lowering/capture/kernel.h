@@ -20,18 +20,23 @@ struct Kernel {
     DeviceAPI api = DeviceAPI::None;
     std::vector<GridLoop> blocks;   // outermost first
     std::vector<GridLoop> threads;  // outermost first
+    bool strides = false;           // each thread runs several of those that were scheduled
     /** What one thread runs. It accesses `allocations` by name, but no longer makes them. */
     Stmt body;
     std::vector<Allocation> allocations;
     /** The bytes of each Func that we chose to leave private. */
     std::map<std::string, int64_t> registers;
-    /** Shared memory that Halide placed itself, as an Allocate around nothing. May be undefined. */
-    Stmt stock_shared;
+    /** Why each Func that has no store_in(Heap) is Halide's to place, if it is. */
+    std::map<std::string, std::string> left_to_halide;
+    /** Shared memory that Halide placed itself, as Allocates around nothing, with sizes that the host can evaluate. */
+    std::vector<Stmt> stock_shared;
     Scratch scratch;
 
     Expr block_count() const;  // 64-bit
     Expr thread_count() const;
     Expr thread_index() const;
+    Expr stock_shared_bytes() const;  // 64-bit
+    bool is_stock_shared(const std::string &buffer) const;
 };
 
 /** Takes apart the kernel that starts at `outermost`, and finds its allocations' lifetimes. A block's

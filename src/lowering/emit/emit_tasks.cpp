@@ -90,7 +90,7 @@ Stmt check_indices_fit(const std::vector<Allocation> &allocations) {
 Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record) {
     const Lease lease(DeviceAPI::Host);
     const std::string pool = fresh_name("pool");
-    LeaseRequest request = record.requests.front();
+    LeaseRequest request = record.whole.front().request;
     request.runs_in_query = acquires_pool(tasks.body);
 
     Stmt loop = UseSlots(tasks, Variable::make(Handle(), pool), lease.slots()).mutate(tasks.body);

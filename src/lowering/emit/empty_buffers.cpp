@@ -38,8 +38,8 @@ std::set<std::string> arguments_of(const Kernel &kernel) {
     for (const Allocation &allocation : kernel.allocations) {
         buffers.erase(allocation.name);
     }
-    if (const Allocate *shared = kernel.stock_shared.as<Allocate>()) {
-        buffers.erase(shared->name);
+    for (const Stmt &shared : kernel.stock_shared) {
+        buffers.erase(shared.as<Allocate>()->name);
     }
     return buffers;
 }

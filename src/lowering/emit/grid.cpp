@@ -1,28 +1,19 @@
 #include "lowering/emit/grid.h"
 
+#include "lowering/emit/barriers.h"
 #include "lowering/emit/runtime_calls.h"
 
 namespace spillway::lowering {
 namespace {
 
-Stmt wrap_loops(const std::vector<GridLoop> &loops, DeviceAPI api, Stmt body) {
-    for (const GridLoop &loop : reverse_view(loops)) {
-        body = make_loop(loop.name, loop.extent, loop.type, api, body);
-    }
-    return body;
-}
-
 /** A kernel can have only one shared allocation, and Halide looks for it outside all others. */
 Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const Stmt &thread) {
-    Stmt block = wrap_loops(kernel.threads, kernel.api, rebased.origins.wrap(thread));
-    const Allocate *stock = kernel.stock_shared.as<Allocate>();
-    if (stock != nullptr && !rebased.shared_buffer.empty()) {
-        refuse("kernel " + kernel.name + " mixes shared memory that Halide placed (" + stock->name + ") with " +
+    if (!kernel.stock_shared.empty() && !rebased.shared_buffer.empty()) {
+        refuse("kernel " + kernel.name + " mixes shared memory that Halide placed (" +
+               kernel.stock_shared.front().as<Allocate>()->name + ") with " +
                "Spillway's. Store the Funcs computed in it in spillway::MemoryType::Global.");
     }
-    if (stock != nullptr) {
-        return Allocate::make(stock->name, stock->type, stock->memory_type, stock->extents, stock->condition, block);
-    }
+    Stmt block = on_threads(kernel, rebased.origins.wrap(thread));
     if (!rebased.shared_buffer.empty()) {
         return Allocate::make(rebased.shared_buffer, UInt(8), Halide::MemoryType::GPUShared,
                               {simplify(int32(shared_bytes))}, const_true(), block);
@@ -32,12 +23,28 @@ Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_b
 
 }  // namespace
 
+Stmt wrap_loops(const std::vector<GridLoop> &loops, DeviceAPI api, Stmt body) {
+    for (const GridLoop &loop : reverse_view(loops)) {
+        body = make_loop(loop.name, loop.extent, loop.type, api, body);
+    }
+    return body;
+}
+
+Stmt on_threads(const Kernel &kernel, const Stmt &body) {
+    Stmt block = wrap_loops(kernel.threads, kernel.api, body);
+    for (const Stmt &each : reverse_view(kernel.stock_shared)) {
+        const Allocate *stock = each.as<Allocate>();
+        block = Allocate::make(stock->name, stock->type, stock->memory_type, stock->extents, stock->condition,
+                               Block::make(block, Free::make(stock->name)));
+    }
+    return block;
+}
+
 std::string block_loop_name(const std::string &hint) {
     return hint + "." + unique_name('n') + gpu_block_name(0);
 }
 
-Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, int least_rounds,
-                        const Stmt &body) {
+Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, const Stmt &body) {
     // Unsigned division is a single instruction, where Halide's signed one must round down.
     const auto unsign = [](const Expr &e) { return cast(UInt(32), e); };
     const std::string round = fresh_name("round");
@@ -56,11 +63,13 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
         blocks = blocks * loop.extent;
     }
     const Expr rounds = (unsign(blocks) + unsign(workers - 1 - worker)) / unsign(max(workers, 1));
-    return make_serial_loop(round, max(int32(rounds), least_rounds), coordinates.wrap(body));
+    return make_serial_loop(round, int32(rounds), coordinates.wrap(body));
 }
 
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes) {
-    return wrap_loops(kernel.blocks, kernel.api, as_block(kernel, rebased, shared_bytes, rebased.body));
+    const bool is_untouched = kernel.allocations.empty() && !kernel.strides;
+    const Stmt thread = kernel.api == DeviceAPI::OpenCL && !is_untouched ? harden_barriers(rebased.body) : rebased.body;
+    return wrap_loops(kernel.blocks, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
 }
 
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
@@ -68,11 +77,10 @@ Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr 
     Stmt body = rebased.body;
     if (rebased.fence != 0) {
         // The next block must not overwrite what slower threads are still reading.
-        body = Block::make(
-            body, Evaluate::make(Call::make(Int(32), Call::gpu_thread_barrier, {rebased.fence}, Call::Intrinsic)));
+        body = Block::make(body, make_barrier(rebased.fence));
     }
-    // Saying that the loop always runs spares its barriers a guard, which PoCL 3.1 miscompiles.
-    Stmt thread = stride_over_blocks(kernel, Variable::make(Int(32), slot), slots, 1, body);
+    Stmt thread = stride_over_blocks(kernel, Variable::make(Int(32), slot), slots, body);
+    thread = kernel.api == DeviceAPI::OpenCL ? harden_barriers(thread) : thread;
     const auto on_slots = [&] {
         return make_loop(slot, slots, ForType::GPUBlock, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
     };

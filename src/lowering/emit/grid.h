@@ -9,13 +9,16 @@
 
 namespace spillway::lowering {
 
+Stmt wrap_loops(const std::vector<GridLoop> &loops, DeviceAPI api, Stmt body);
+
+/** One block: the kernel's threads, inside the shared memory that Halide placed. */
+Stmt on_threads(const Kernel &kernel, const Stmt &body);
+
 /** The name of a loop over the blocks of a one-dimensional grid, in the form that Halide requires. */
 std::string block_loop_name(const std::string &hint);
 
-/** Runs `body` for every `workers`-th block of the kernel's grid, from block number `worker`.
- * Every worker is known to have at least `least_rounds` blocks. */
-Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, int least_rounds,
-                        const Stmt &body);
+/** Runs `body` for every `workers`-th block of the kernel's grid, from block number `worker`. */
+Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, const Stmt &body);
 
 /** The kernel on the grid that it was scheduled with. */
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes);

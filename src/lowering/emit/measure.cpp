@@ -22,8 +22,8 @@ struct Columns {
     }
 };
 
-/** `statement` in as much of `context` as it needs, up to the loops over blocks. */
-Stmt slice(Stmt statement, const Context &context) {
+/** `statement` in as much of `context` as it needs, with or without the loops over blocks. */
+Stmt slice(Stmt statement, const Context &context, bool over_blocks) {
     for (const Enclosure *at = context.get(); at != nullptr; at = at->outer.get()) {
         if (at->kind == Enclosure::Kind::Guard) {
             statement = IfThenElse::make(at->value, statement);
@@ -31,7 +31,7 @@ Stmt slice(Stmt statement, const Context &context) {
             statement = Block::make(at->effect, statement);
         } else if (at->kind == Enclosure::Kind::Let && stmt_uses_var(statement, at->name)) {
             statement = LetStmt::make(at->name, at->value, statement);
-        } else if (at->kind == Enclosure::Kind::Loop && at->for_type != ForType::GPUBlock &&
+        } else if (at->kind == Enclosure::Kind::Loop && (over_blocks || at->for_type != ForType::GPUBlock) &&
                    stmt_uses_var(statement, at->name)) {
             // Halide would take a loop that kept a thread's name for a loop over threads.
             const std::string step = fresh_name("step");
@@ -47,7 +47,7 @@ bool same_probes(const Size &a, const Size &b) {
                       [](const Probe &p, const Probe &q) { return p.context == q.context && equal(p.value, q.value); });
 }
 
-Columns columns_of(const std::vector<Allocation> &allocations) {
+Columns columns_of(const std::vector<Allocation> &allocations, bool over_blocks) {
     Columns columns;
     for (const Allocation &allocation : allocations) {
         const Size &size = allocation.size;
@@ -62,7 +62,7 @@ Columns columns_of(const std::vector<Allocation> &allocations) {
             std::vector<Stmt> slices;
             for (const Probe &probe : size.probes) {
                 const Expr raised = max(load_scalar(Int(64), columns.running, column), probe.value);
-                slices.push_back(slice(store_scalar(columns.running, raised, column), probe.context));
+                slices.push_back(slice(store_scalar(columns.running, raised, column), probe.context, over_blocks));
             }
             columns.slices.push_back(Block::make(slices));
         }
@@ -101,7 +101,7 @@ Stmt define_counts(const Columns &columns, const std::string &maxima, const Stmt
 }  // namespace
 
 Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &options, const Stmt &body) {
-    const Columns columns = columns_of(kernel.allocations);
+    const Columns columns = columns_of(kernel.allocations, false);
     if (columns.count() == 0) {
         return body;
     }
@@ -114,7 +114,7 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     const bool varies_by_block = std::any_of(kernel.blocks.begin(), kernel.blocks.end(),
                                              [&](const GridLoop &loop) { return stmt_uses_var(slices, loop.name); });
     std::vector<Stmt> work = {
-        varies_by_block ? stride_over_blocks(kernel, worker, lease.slots() * sizing_threads, 0, slices) : slices};
+        varies_by_block ? stride_over_blocks(kernel, worker, lease.slots() * sizing_threads, slices) : slices};
     for (int column = 0; column < columns.count(); column++) {
         work.push_back(
             store_scalar(partials, load_scalar(Int(64), columns.running, column), worker * columns.count() + column));
@@ -146,7 +146,7 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
 }
 
 Stmt measure_on_host(const std::vector<Allocation> &allocations, const Stmt &body) {
-    const Columns columns = columns_of(allocations);
+    const Columns columns = columns_of(allocations, true);
     return columns.count() == 0 ? body : define_counts(columns, columns.running, Block::make(columns.slices), body);
 }
 

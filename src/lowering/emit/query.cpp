@@ -14,7 +14,7 @@ private:
     using IRMutator::visit;
 
     bool takes_pool(const For *loop) const {
-        return is_gpu(loop->for_type) || is_pooled_loop(marks, loop);
+        return (is_gpu(loop->for_type) && has_driver(loop->device_api)) || is_pooled_loop(marks, loop);
     }
 
     /** Skipping one side of a semaphore would leave the other waiting. */

@@ -97,7 +97,7 @@ private:
 Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot,
                const Expr &slots) {
     Rebased result;
-    result.fence = kernel.stock_shared.defined() ? Fence::Shared : Fence::None;
+    result.fence = kernel.stock_shared.empty() ? Fence::None : Fence::Shared;
     const std::string shared = fresh_name("shared");
     const std::string pool = fresh_name("pool");
     std::map<std::string, Address> addresses;

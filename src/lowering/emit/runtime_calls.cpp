@@ -1,5 +1,7 @@
 #include "lowering/emit/runtime_calls.h"
 
+#include <sstream>
+
 #include "runtime/abi.h"
 
 namespace spillway::lowering {
@@ -69,6 +71,12 @@ Stmt fetch_context(DeviceAPI api, const std::string &context, const std::string 
         LetStmt::make(name, get_stream, Block::make(release, AssertStmt::make(result == 0, result))));
 }
 
+int64_t identity_of(const Kernel &kernel, const ThreadPlan &plan) {
+    std::ostringstream code;
+    code << kernel.body << plan.used[0] << plan.used[1] << plan.used[2];
+    return static_cast<int64_t>(std::hash<std::string>()(code.str()));
+}
+
 }  // namespace
 
 Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr> &message) {
@@ -127,6 +135,33 @@ Stmt Lease::open(const Stmt &body) const {
 
 Expr Lease::shared_limit() const {
     return call_extern(Int(64), "spillway_lease_shared_limit", {handle()});
+}
+
+Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const {
+    for (size_t d = 0; d < plan.used.size(); d++) {
+        if (plan.may_stride(d)) {
+            body = LetStmt::make(plan.used.at(d).as<Variable>()->name,
+                                 call_extern(Int(32), "spillway_lease_threads", {handle(), static_cast<int>(d)}), body);
+        }
+    }
+    const bool is_opencl = api == DeviceAPI::OpenCL;
+    const Expr fields =
+        make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(max_threads),
+                    int64(plan.has_lanes ? 1 : 0), int64(is_opencl ? identity_of(kernel, plan) : 0)});
+    static_assert(sizeof(runtime::ThreadRequest) == 6 * sizeof(int64_t), "every field must be listed above");
+    const std::string request = fresh_name("thread_request");
+    const Expr must_ask = call_extern(Int(32), "spillway_lease_fit_threads", {handle(), pointer(request)});
+    Stmt choose = Evaluate::make(must_ask);
+    if (is_opencl) {
+        // Halide embeds the program under this name, once our pass has run.
+        const Expr source = Variable::make(type_of<halide_buffer_t *>(), "opencl_gpu_source_kernels.buffer");
+        const Expr options = call_extern(type_of<const char *>(), "halide_opencl_get_build_options", {user_context()});
+        choose = IfThenElse::make(must_ask != 0,
+                                  run("spillway_lease_ask_kernels",
+                                      {handle(), pointer(request), kernel.name, source, options,
+                                       driver_symbols("halide_opencl_get_symbol", runtime::opencl_program_symbols)}));
+    }
+    return LetStmt::make(request, fields, Block::make(choose, body));
 }
 
 Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body) const {

@@ -28,6 +28,9 @@ public:
 
     Expr shared_limit() const;
 
+    /** Defines the plan's `used` threads around `body`. */
+    Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const;
+
     /** Runs `body` with a pool, unless the launch is to be skipped. It can use `slots` and `memory`. */
     Stmt acquire(const LeaseRequest &request, const Stmt &body) const;
 

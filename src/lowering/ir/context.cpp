@@ -88,6 +88,15 @@ Context with_guard(Context outer, const Expr &condition) {
     return std::make_shared<Enclosure>(enclosure(Enclosure::Kind::Guard, "", condition, std::move(outer)));
 }
 
+Expr with_lets(Expr e, const Context &context) {
+    for (const Enclosure *at = context.get(); at != nullptr; at = at->outer.get()) {
+        if (at->kind == Enclosure::Kind::Let && expr_uses_var(e, at->name)) {
+            e = Let::make(at->name, at->value, e);
+        }
+    }
+    return common_subexpression_elimination(e);
+}
+
 Scratch scratch_of(const Stmt &launch) {
     Scratch scratch;
     for_each_node<Store>(launch, [&](const Store *op) { scratch.insert(op->name); });

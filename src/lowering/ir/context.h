@@ -40,6 +40,9 @@ struct Enclosure {
 Context with_let(Context outer, const std::string &name, const Expr &value, bool reads_scratch = false);
 Context with_guard(Context outer, const Expr &condition);
 
+/** The expression inside those lets of the context that it needs. */
+Expr with_lets(Expr e, const Context &context);
+
 /** An expression, and where it is evaluated. */
 struct Probe {
     Expr value;

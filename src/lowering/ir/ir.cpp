@@ -1,9 +1,18 @@
 #include "lowering/ir/ir.h"
 
+#include <sstream>
+
 namespace spillway::lowering {
 
 void refuse(const std::string &message) {
     throw_error(CompileError("Error: Spillway: " + message + "\n"));
+}
+
+std::string name_of(DeviceAPI api) {
+    std::ostringstream printed;
+    printed << api;
+    const std::string name = printed.str();
+    return starts_with(name, "<") ? name.substr(1, name.size() - 2) : name;
 }
 
 std::string list_names(const std::set<std::string> &names) {

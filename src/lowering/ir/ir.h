@@ -22,6 +22,13 @@ using namespace Halide::Internal;
 /** Reports a user's mistake, or a known limit, as Halide reports its own. */
 [[noreturn]] void refuse(const std::string &message);
 
+/** Whether our runtime has a driver for this GPU API. */
+inline bool has_driver(DeviceAPI api) {
+    return api == DeviceAPI::OpenCL || api == DeviceAPI::CUDA;
+}
+
+std::string name_of(DeviceAPI api);
+
 /** "f", "f and g", or "f, g and h". */
 std::string list_names(const std::set<std::string> &names);
 

@@ -2,6 +2,7 @@
 #define SPILLWAY_LOWERING_PLAN_LAUNCH_RECORD_H
 
 #include "lowering/plan/layout.h"
+#include "lowering/plan/threads.h"
 
 namespace spillway::lowering {
 
@@ -22,6 +23,12 @@ struct LeaseRequest {
     bool runs_in_query = false;
 };
 
+/** One compiled form of a launch. Its request names the version that it is of. */
+struct Variant {
+    Layout layout;
+    LeaseRequest request;
+};
+
 /** Everything that the pass decided about one kernel or outermost parallel loop. The generated code
  * evaluates these expressions at run time, and `explain` evaluates the same ones with estimates. */
 struct LaunchRecord {
@@ -29,10 +36,13 @@ struct LaunchRecord {
     Context host;
     std::vector<Allocation> allocations;
     std::map<std::string, int64_t> registers;
+    std::map<std::string, std::string> left_to_halide;
+    bool has_stock_shared = false;
+    ThreadPlan threads;
     Plan plan;
     Bindings bindings;
-    std::vector<Layout> layouts;         // for each version
-    std::vector<LeaseRequest> requests;  // for each version
+    /** Each in the order of their versions: for a thread at each point (or for tasks), and for threads that stride. */
+    std::vector<Variant> whole, strided;
 };
 
 /** Null when nobody is listening. */

@@ -16,32 +16,51 @@ int64_t index_limit(const Version &version, const std::vector<Allocation> &alloc
     return limit;
 }
 
+Variant plan_variant(const Kernel &kernel, const Options &options, size_t index, const Expr &threads,
+                     LaunchRecord &record) {
+    const Version &version = record.plan.versions[index];
+    const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings);
+    LeaseRequest request;
+    request.launch = kernel.name;
+    request.funcs = list_names(funcs_in(Space::Pool, version, kernel.allocations));
+    request.blocks = kernel.block_count();
+    request.threads = threads;
+    request.shared_bytes = record.has_stock_shared ? kernel.stock_shared_bytes() : layout.shared_bytes;
+    request.slot_bytes = layout.slot_bytes;
+    request.index_limit = index_limit(version, kernel.allocations);
+    // Without a driver of ours, every block has a slice, as in Heap.
+    request.max_slots = has_driver(kernel.api) ? options.max_slots : INT32_MAX;
+    request.budget = has_driver(kernel.api) ? options.max_pool_bytes : 0;
+    request.version = static_cast<int>(index);
+    return {layout, request};
+}
+
 }  // namespace
 
 LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Options &options) {
-    Estimator estimator(host);
     LaunchRecord record;
     record.api = kernel.api;
     record.host = host;
     record.allocations = kernel.allocations;
     record.registers = kernel.registers;
+    record.left_to_halide = kernel.left_to_halide;
+    record.has_stock_shared = !kernel.stock_shared.empty();
+    record.threads = plan_threads(kernel, host, options);
+    Estimator estimator(host);
     record.plan = plan_versions(kernel, options, estimator);
-    for (const Version &version : record.plan.versions) {
-        const Layout layout =
-            lay_out(version, kernel.allocations, counts_of(kernel.allocations), kernel.thread_count(), record.bindings);
-        LeaseRequest request;
-        request.launch = kernel.name;
-        request.funcs = list_names(funcs_in(Space::Pool, version, kernel.allocations));
-        request.blocks = kernel.block_count();
-        request.threads = kernel.thread_count();
-        request.shared_bytes = layout.shared_bytes;
-        request.slot_bytes = layout.slot_bytes;
-        request.index_limit = index_limit(version, kernel.allocations);
-        request.max_slots = options.max_slots;
-        request.budget = options.max_pool_bytes;
-        request.version = static_cast<int>(record.layouts.size());
-        record.layouts.push_back(layout);
-        record.requests.push_back(request);
+
+    const Fit fit = record.threads.fit;
+    const std::array<Expr, 3> &used = record.threads.used;
+    const size_t versions = record.plan.versions.size();
+    for (size_t index = 0; index < versions; index++) {
+        if (fit != Fit::Never) {
+            record.whole.push_back(plan_variant(kernel, options, index, kernel.thread_count(), record));
+        }
+        // Every variant is compiled, so the rare device with few threads gets only the one that suits any.
+        if (fit != Fit::Always && (fit != Fit::Usually || index + 1 == versions)) {
+            record.strided.push_back(
+                plan_variant(kernel, options, index, simplify(used[0] * used[1] * used[2]), record));
+        }
     }
     return record;
 }

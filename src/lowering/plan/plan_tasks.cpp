@@ -34,7 +34,7 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
         }
         return layouts;
     };
-    const LeaseRequest &request = record.requests.front();
+    const LeaseRequest &request = record.whole.front().request;
     if (slots.size() > 1) {
         Expr nested = record.bindings.bind("nested", call_extern(Int(32), "spillway_nested_slots",
                                                                  {request.blocks, request.threads, options.max_slots}));
@@ -46,7 +46,8 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
     }
     const std::vector<Layout> layouts = lay_out_with(Variable::make(Int(32), tasks.nested_slots));
     record.plan.versions = {Version()};
-    record.layouts = {Layout{{}, int64(0), layouts.back().slot_bytes}};
+    Layout &layout = record.whole.front().layout;
+    layout = {{}, int64(0), layouts.back().slot_bytes};
     for (size_t i = 0; i < slots.size(); i++) {
         const Arena &arena = slots[i].arenas.front();
         for (size_t m = 0; m < arena.members.size(); m++) {
@@ -55,7 +56,7 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
         }
         record.bindings.define(tasks.loops[i].name + ".slot_bytes", layouts[i].slot_bytes);
         record.plan.versions.front().arenas.push_back(arena);
-        record.layouts.front().arenas.push_back(layouts[i].arenas.front());
+        layout.arenas.push_back(layouts[i].arenas.front());
     }
 }
 
@@ -82,7 +83,7 @@ LaunchRecord plan_tasks(const Tasks &tasks, const Context &host, Share share, co
     request.budget = options.max_pool_bytes;
     request.share = share.index;
     request.shares = share.count;
-    record.requests = {request};
+    record.whole = {{Layout(), request}};
     lay_out_slots(tasks, options, record);
     return record;
 }

@@ -25,6 +25,17 @@ constexpr int64_t most_threads = 4096;
 
 Rule rule_for(const Allocation &allocation, const Kernel &kernel, const Options &options) {
     const Halide::MemoryType requested = allocation.mark.requested;
+    if (!has_driver(kernel.api)) {
+        if (allocation.mark.insists_on_pool) {
+            refuse("Func " + allocation.func + " is stored in spillway::MemoryType::Global in a " +
+                   name_of(kernel.api) +
+                   " kernel, but the pool serves only OpenCL and CUDA. Store it in Heap for this target, or use " +
+                   "spillway::Generator, which does that for you.");
+        }
+        const bool is_shared =
+            requested == Halide::MemoryType::GPUShared || (allocation.level == Level::Block && !is_global(requested));
+        return is_shared ? Rule::StockShared : Rule::StockHeap;
+    }
     if (is_global(requested)) {
         return Rule::AskedForPool;
     }
@@ -37,7 +48,7 @@ Rule rule_for(const Allocation &allocation, const Kernel &kernel, const Options 
         }
         return Rule::AskedForShared;
     }
-    if (allocation.level == Level::Thread && (!is_const_one(kernel.thread_count()) || kernel.stock_shared.defined())) {
+    if (allocation.level == Level::Thread && (!is_const_one(kernel.thread_count()) || !kernel.stock_shared.empty())) {
         return Rule::ThreadScratch;
     }
     return cannot_be_shared ? Rule::Atomic : options.automatic_spill ? Rule::WhileItFits : Rule::SpillIsOff;
@@ -121,7 +132,8 @@ private:
     Space space_of(size_t id, const std::set<std::string> &spilled) const {
         const Rule rule = plan.rules[id];
         if (rule != Rule::WhileItFits) {
-            return rule == Rule::AskedForShared || rule == Rule::SpillIsOff ? Space::Shared : Space::Pool;
+            return rule == Rule::AskedForShared || rule == Rule::SpillIsOff || rule == Rule::StockShared ? Space::Shared
+                                                                                                         : Space::Pool;
         }
         return spilled.count(kernel.allocations[id].func) != 0 ? Space::Pool : Space::Shared;
     }
@@ -137,7 +149,9 @@ private:
             arena.chunk = is_interleaved(allocation, kernel) ? allocation.aligned_lanes : 0;
             arena.atomic_allocation = allocation.is_atomic && arena.space == Space::Pool ? allocation.name : "";
             // Types can share space only where a barrier parts them: compilers assume they don't alias.
-            const Type type = arena.level == Level::Block && arena.chunk == 0 ? UInt(8) : allocation.type;
+            const bool mixes_types =
+                arena.level == Level::Block && arena.chunk == 0 && can_mix_types(kernel.api, arena.space);
+            const Type type = mixes_types ? UInt(8) : allocation.type;
             auto &group = groups[{arena.space, arena.level, arena.chunk, arena.atomic_allocation, type}];
             group.first = arena;
             group.second.push_back({id, allocation.lifetime, *as_const_int(estimates[id]) * allocation.type.bytes(),
@@ -204,6 +218,10 @@ private:
 
 Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator) {
     return Planner(kernel, options, estimator).finish();
+}
+
+bool can_mix_types(DeviceAPI api, Space space) {
+    return has_driver(api) || (api == DeviceAPI::Metal && space == Space::Shared);
 }
 
 std::set<std::string> funcs_in(Space space, const Version &version, const std::vector<Allocation> &allocations) {

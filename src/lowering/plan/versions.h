@@ -20,6 +20,8 @@ enum class Rule {
     ThreadScratch,  // pool: too large for registers, or of run-time size
     Atomic,         // pool: Halide's OpenCL compare-and-swap can't address shared memory
     WhileItFits,    // shared, until a version spills it
+    StockShared,    // shared, in a kernel that we have no driver for
+    StockHeap,      // a slice for every block of the grid, likewise
 };
 
 /** Allocations with the same owners and the same layout. Only these can share space, since only
@@ -47,6 +49,9 @@ struct Plan {
 };
 
 Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator);
+
+/** Whether one buffer holds all of a Space. Some shading languages can't cast a pointer, and need one for each type. */
+bool can_mix_types(DeviceAPI api, Space space);
 
 /** The Funcs that a version keeps in a Space. */
 std::set<std::string> funcs_in(Space space, const Version &version, const std::vector<Allocation> &allocations);

@@ -15,16 +15,25 @@ struct Mark {
     Halide::MemoryType requested;
     /** Stored outside the loop that it is computed in, so its values outlive an iteration. */
     bool slides;
+    /** The schedule itself said Global, where `requested` may also be an Option's doing. */
+    bool insists_on_pool = false;
+    /** Why the Func is Halide's to place after all; empty if it is ours. */
+    std::string reason_to_leave;
 };
 
 using Marks = std::map<std::string, Mark>;
 
 bool is_global(Halide::MemoryType type);
+bool is_private(Halide::MemoryType type);
 
 enum class Level { Task, Block, Thread };
 
-/** Changes the Func's schedule so that its allocations reach our pass. */
-void attach_carrier(Function &func, Level level);
+/** Changes the Func's schedule so that its allocations reach our pass. With `forgets_size`, a
+ * size that varies along the loops inside the block does not come with them. */
+void attach_carrier(Function &func, Level level, bool forgets_size);
+
+/** Whether this is what is left of such a size. */
+bool is_forgotten(const Expr &size);
 
 /** Whether this Func is part of a pipeline that has been enabled. */
 bool has_carrier(const Function &func);

@@ -56,10 +56,48 @@ bool has_loop(const Site &site, ForType type) {
     return std::any_of(site.begin(), site.end(), [&](const Loop &loop) { return loop.dim->for_type == type; });
 }
 
-LoopNest::LoopNest(const Environment &funcs, const std::vector<Function> &outputs) : env(funcs) {
+bool in_threads(const Site &site) {
+    return has_loop(site, ForType::GPUThread) || has_loop(site, ForType::GPULane);
+}
+
+const Dim *kernel_of(const Site &site) {
+    const auto block = std::find_if(site.begin(), site.end(),
+                                    [](const Loop &loop) { return loop.dim->for_type == ForType::GPUBlock; });
+    return block != site.end() ? block->dim : nullptr;
+}
+
+bool has_own_loop(const Function &func, ForType type) {
+    for (const StageDefinition &stage : definitions_of(func)) {
+        for (const Dim &dim : stage.definition.schedule().dims()) {
+            if (dim.for_type == type) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool has_storage(const Function &func) {
+    return !func.schedule().compute_level().is_inlined() || !func.can_be_inlined();
+}
+
+LoopNest::LoopNest(const std::vector<Function> &outputs) : env(build_environment(outputs)) {
+    for (auto &[name, func] : env) {
+        func.lock_loop_levels();
+    }
     for (const Function &output : outputs) {
         output_names.insert(output.name());
     }
+}
+
+std::vector<Function> LoopNest::stored_funcs() const {
+    std::vector<Function> stored;
+    for (const auto &[name, func] : env) {
+        if (output_names.count(name) == 0 && has_storage(func)) {
+            stored.push_back(func);
+        }
+    }
+    return stored;
 }
 
 const std::set<Site> &LoopNest::sites(const std::string &func) {

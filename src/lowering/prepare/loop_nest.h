@@ -5,6 +5,8 @@
  * Which loops enclose each Func, read from the schedule before anything is lowered.
  */
 
+#include <algorithm>
+
 #include "lowering/ir/ir.h"
 
 namespace spillway::lowering {
@@ -37,14 +39,34 @@ struct Loop {
 using Site = std::vector<Loop>;
 
 bool has_loop(const Site &site, ForType type);
+bool in_threads(const Site &site);
+
+/** The outermost loop over blocks, which identifies the kernel that a site is in; null on the host. */
+const Dim *kernel_of(const Site &site);
+
+bool has_own_loop(const Function &func, ForType type);
+bool has_storage(const Function &func);
 
 class LoopNest {
 public:
-    /** The Funcs' loop levels must be locked. */
-    LoopNest(const Environment &funcs, const std::vector<Function> &outputs);
+    /** Locks the loop levels of the outputs and of all that they call. */
+    explicit LoopNest(const std::vector<Function> &outputs);
 
     /** Where a Func is computed: more than one place if stages or specializations of its consumer differ. */
     const std::set<Site> &sites(const std::string &func);
+
+    template<typename Predicate>
+    bool any_site(const Function &func, Predicate predicate) {
+        const std::set<Site> &all = sites(func.name());
+        return std::any_of(all.begin(), all.end(), predicate);
+    }
+
+    /** The Funcs that the pipeline itself allocates. */
+    std::vector<Function> stored_funcs() const;
+
+    const Environment &funcs() const {
+        return env;
+    }
 
     /** Where a Func's values are evaluated: its sites, with its own loops inside. */
     std::set<Site> bodies(const std::string &func);
@@ -57,7 +79,7 @@ private:
     std::set<std::string> callees(const Function &caller, const Definition &definition) const;
     bool depends_on(const Function &caller, const Definition &definition, const std::string &func);
 
-    const Environment &env;
+    Environment env;
     std::set<std::string> output_names;
     std::map<std::string, std::set<Site>> known_sites;
     std::map<std::pair<std::string, std::string>, bool> known_dependences;

@@ -1,14 +1,22 @@
 #ifndef SPILLWAY_LOWERING_PREPARE_TRIAL_H
 #define SPILLWAY_LOWERING_PREPARE_TRIAL_H
 
-#include "lowering/ir/ir.h"
+/** \file
+ * Halide's fusion of threads hoists a carrier's size out of the loops around it. If the size varies
+ * along one whose bounds have lets, or the carrier is in an unrolled loop, it can fail with an internal
+ * error about a repeated name, or find no bound. That is before our pass runs, so only a trial can tell.
+ */
+
+#include "lowering/prepare/loop_nest.h"
 
 namespace spillway::lowering {
 
-/** Halide's fusion of threads can fail with an internal error on a thread's carrier whose size varies
- * along a serial loop of the block. That happens before our pass runs, so this lowers the pipeline
- * once beforehand, to turn it into an error that names the `suspects` and a remedy. */
-void check_that_halide_lowers(const std::vector<Function> &outputs, const std::set<std::string> &suspects);
+/** False where the schedule shows that there is no need of a trial. */
+bool may_trip_halide(LoopNest &nest, const Function &func);
+
+enum class Trial { Lowers, TripsOnASize, OtherError };
+
+Trial try_lowering(const std::vector<Function> &outputs);
 
 }  // namespace spillway::lowering
 

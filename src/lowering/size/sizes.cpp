@@ -84,8 +84,10 @@ bool is_unwieldy(const Expr &e) {
     return choices > most_choices;
 }
 
-/** Adds the elements that the stores, or the loads, reach. False if one defies analysis. */
-bool include_touched(Demand &demand, const Allocation &allocation, bool stores, const Scratch &scratch) {
+/** Adds the elements that the stores, or the loads, reach. False if one defies analysis, unless that
+ * is the `last_resort`, when what is intricate is left to be measured. */
+bool include_touched(Demand &demand, const Allocation &allocation, bool stores, const Scratch &scratch,
+                     bool last_resort) {
     for (const Access &access : allocation.accesses) {
         if (access.is_store != stores) {
             continue;
@@ -97,11 +99,16 @@ bool include_touched(Demand &demand, const Allocation &allocation, bool stores, 
         }
         const Maximum maximum =
             maximize({last + 1, context}, realization_of(allocation, context), Needs::RemainderOrBound);
-        if (maximum.is_costly) {
-            return false;
+        Demand more = demand;
+        if (!maximum.is_costly) {
+            more.include(maximum);
         }
-        demand.include(maximum);
-        if (is_unwieldy(demand.at_least)) {
+        if (!maximum.is_costly && !is_unwieldy(more.at_least)) {
+            demand = more;
+        } else if (last_resort) {
+            demand.bound = Expr();
+            demand.probes.push_back(maximum.remainder.value_or(Probe{maximum.bound, nullptr}));
+        } else {
             return false;
         }
     }
@@ -137,9 +144,10 @@ bool is_reached(const Expr &bound, const Expr &reached, Estimator &estimator) {
 std::optional<Demand> touched_demand(const Allocation &allocation, const Expr &declared, const Scratch &scratch,
                                      Estimator &estimator) {
     Demand demand;
-    if (is_negligible(declared, allocation.type) || !include_touched(demand, allocation, true, scratch) ||
+    if (is_negligible(declared, allocation.type) ||
+        !include_touched(demand, allocation, true, scratch, !declared.defined()) ||
         (declared.defined() && is_reached(declared, demand.at_least, estimator)) ||
-        !include_touched(demand, allocation, false, scratch)) {
+        !include_touched(demand, allocation, false, scratch, !declared.defined())) {
         return std::nullopt;
     }
     if (declared.defined()) {
@@ -157,7 +165,7 @@ bool needs_measuring(const Demand &demand, Type type) {
 
 Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator) {
     std::optional<Demand> demand = declared_demand(allocation, scratch);
-    if (was_hoisted(allocation)) {
+    if (was_hoisted(allocation) || !allocation.declared.value.defined()) {
         if (auto touched = touched_demand(allocation, demand ? demand->bound : Expr(), scratch, estimator)) {
             demand = std::move(touched);
         }

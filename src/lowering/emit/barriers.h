@@ -1,0 +1,49 @@
+#ifndef SPILLWAY_LOWERING_EMIT_BARRIERS_H
+#define SPILLWAY_LOWERING_EMIT_BARRIERS_H
+
+/** \file
+ * A kernel's body is stretches of work between barriers, inside loops and conditions that are the same
+ * for all of a block's threads.
+ */
+
+#include "lowering/ir/ir.h"
+
+namespace spillway::lowering {
+
+Stmt make_barrier(int fence);
+
+/** Visits only the statements that have a barrier in them, and hands each stretch to `rewrite`. */
+class StretchMutator : public IRMutator {
+public:
+    Stmt mutate(const Stmt &s) override;
+    Expr mutate(const Expr &e) override {
+        return e;
+    }
+
+protected:
+    virtual Stmt rewrite(const Stmt &stretch) = 0;
+
+    using IRMutator::visit;
+    Stmt visit(const Block *op) override;
+
+private:
+    bool has_barrier(const Stmt &s);
+
+    std::map<const IRNode *, std::pair<Stmt, bool>> known;  // holds each node, so that no address is reused
+};
+
+/** The same work, in a form that PoCL compiles right.
+ *
+ * PoCL 3.1 crashes on a barrier that a block may skip, so conditions move inside, and loops run at
+ * least once:
+ *
+ *     if (c) { A; barrier; B }      ->  if (c) A; barrier; if (c) B
+ *     for (i, n) { A; barrier }     ->  for (i, max(n, 1)) { if (i < n) A; barrier }
+ *
+ * PoCL 7.1 gives wrong values when LLVM has computed a thread's condition early, and left a basic block
+ * of only a barrier and that branch. So on PoCL alone, a volatile access follows each barrier. */
+Stmt harden_barriers(const Stmt &body);
+
+}  // namespace spillway::lowering
+
+#endif

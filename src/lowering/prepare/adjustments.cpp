@@ -1,0 +1,131 @@
+#include "lowering/prepare/adjustments.h"
+
+#include "lowering/prepare/carrier.h"
+
+namespace spillway::lowering {
+namespace {
+
+/** The innermost parallel loop around `site`, if `level` is outside it. */
+std::optional<LoopLevel> parallel_loop_inside(const LoopLevel &level, const Site &site, const LoopLevel &compute) {
+    std::optional<LoopLevel> found;
+    bool inside = level.is_root();
+    for (const Loop &loop : site) {
+        if (inside && loop.dim->is_parallel()) {
+            found = loop.as_level(compute);
+        }
+        inside = inside || loop.is_at(level);
+    }
+    return found;
+}
+
+bool fused_at_or_inside(const Environment &env, const Loop &loop, const std::string &func,
+                        const StageDefinition &stage) {
+    const auto fuses_into = [&](const StageDefinition &child, const std::string &parent, int parent_stage) {
+        const StageSchedule &schedule = child.definition.schedule();
+        const LoopLevel &level = schedule.fuse_level().level;
+        if (level.is_inlined() || level.func() != parent || level.stage_index() != parent_stage) {
+            return false;
+        }
+        bool fused = false;
+        for (const Dim &dim : schedule.dims()) {
+            fused = fused || ends_with("." + dim.var, "." + level.var_name());
+            if (dim.var == loop.dim->var) {
+                return fused;
+            }
+        }
+        return false;
+    };
+    const std::vector<StageDefinition> own = definitions_of(env.at(loop.func));
+    return fuses_into(stage, loop.func, loop.stage) ||
+           fuses_into(own.at(static_cast<size_t>(loop.stage)), func, stage.stage);
+}
+
+/** Makes the loop serial, if it is of this type. */
+void serialize(const Environment &env, const Loop &loop, ForType type) {
+    if (loop.dim->for_type != type) {
+        return;
+    }
+    loop.dim->for_type = ForType::Serial;
+    loop.dim->device_api = DeviceAPI::None;
+    // Loops that compute_with fuses must stay alike.
+    for (const auto &[name, func] : env) {
+        for (StageDefinition &stage : definitions_of(func)) {
+            if (fused_at_or_inside(env, loop, name, stage)) {
+                for (Dim &dim : stage.definition.schedule().dims()) {
+                    if (dim.var == loop.dim->var) {
+                        serialize(env, {name, stage.stage, &dim}, type);
+                    }
+                }
+            }
+        }
+    }
+}
+
+}  // namespace
+
+bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func) {
+    FuncSchedule &schedule = func.schedule();
+    bool moved = false;
+    for (const Site &site : nest.sites(func.name())) {
+        for (LoopLevel *level : {&schedule.store_level(), &schedule.hoist_storage_level()}) {
+            if (const auto inner = parallel_loop_inside(*level, site, schedule.compute_level())) {
+                *level = *inner;
+                moved = true;
+            }
+        }
+    }
+    if (moved) {
+        drop_hoisting(func);
+    }
+    return moved;
+}
+
+void drop_hoisting(Function &func) {
+    FuncSchedule &schedule = func.schedule();
+    if (!schedule.ring_buffer().defined()) {
+        schedule.hoist_storage_level() = schedule.store_level();
+    }
+}
+
+std::set<const Dim *> resolve_lanes(LoopNest &nest) {
+    std::set<const Dim *> pooling;
+    for (const Function &func : nest.stored_funcs()) {
+        for (const Site &site : nest.sites(func.name())) {
+            if (is_global(func.schedule().memory_type()) && !has_loop(site, ForType::GPULane)) {
+                pooling.insert(kernel_of(site));
+            }
+        }
+    }
+    std::set<const Dim *> with_lanes;
+    for (auto [name, func] : nest.funcs()) {
+        if (!has_own_loop(func, ForType::GPULane)) {
+            continue;
+        }
+        for (const Site &body : nest.bodies(name)) {
+            if (pooling.count(kernel_of(body)) == 0) {
+                with_lanes.insert(kernel_of(body));
+                continue;
+            }
+            for (const Loop &loop : body) {
+                if (loop.dim->for_type == ForType::GPULane) {
+                    loop.dim->for_type = ForType::GPUThread;
+                }
+            }
+            if (is_private(func.schedule().memory_type())) {
+                func.schedule().memory_type() = Halide::MemoryType::Auto;  // it was shared by warp shuffles
+            }
+        }
+    }
+    return with_lanes;
+}
+
+void serialize_loops_around(LoopNest &nest, const Function &func, ForType type) {
+    for (const Site &site : nest.sites(func.name())) {
+        for (auto loop = site.rbegin(); kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock;
+             ++loop) {
+            serialize(nest.funcs(), *loop, type);
+        }
+    }
+}
+
+}  // namespace spillway::lowering

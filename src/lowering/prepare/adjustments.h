@@ -1,0 +1,29 @@
+#ifndef SPILLWAY_LOWERING_PREPARE_ADJUSTMENTS_H
+#define SPILLWAY_LOWERING_PREPARE_ADJUSTMENTS_H
+
+/** \file
+ * Changes to a schedule that keep its values, and give each Func that we place one kind of owner.
+ */
+
+#include "lowering/prepare/loop_nest.h"
+
+namespace spillway::lowering {
+
+/** Halide rejects storage that parallel iterations would share. Each gets its own instead. Returns
+ * whether there was any. */
+bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func);
+
+/** Scratch that we place is set aside once for the whole launch, so hoisting it gains nothing, and
+ * Halide fails on a hoisting level that also names a loop where the Func is not used. */
+void drop_hoisting(Function &func);
+
+/** On CUDA, Halide stripes over the warp every allocation outside a gpu_lanes loop but shared
+ * memory. So a kernel that pools one runs its lanes as threads. Returns the kernels that keep theirs. */
+std::set<const Dim *> resolve_lanes(LoopNest &nest);
+
+/** Makes serial the loops of this type between the Func and its kernel's blocks. */
+void serialize_loops_around(LoopNest &nest, const Function &func, ForType type);
+
+}  // namespace spillway::lowering
+
+#endif
