@@ -10,7 +10,10 @@ struct RandomPipeline {
     Target target;
     Options options;
     Buffer<> expected;
-    std::string description;
+    /** What was drawn, of the things that a run must cover. */
+    std::set<std::string> features;
+    /** The schedule as C++, under the algorithm as comments. */
+    std::string code;
 };
 
 /** The same seed gives the same pipeline. With `stock`, Heap stands in for Spillway's memory types. */

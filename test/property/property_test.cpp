@@ -1,0 +1,124 @@
+// Random pipelines and schedules give the CPU's values, unless stock Halide can't compile them either.
+
+#include <csignal>
+#include <regex>
+
+#include <unistd.h>
+
+#include "property/excuses.h"
+#include "property/random_pipeline.h"
+
+namespace spillway::test {
+namespace {
+
+unsigned setting(const char *name, unsigned otherwise) {
+    const char *text = std::getenv(name);
+    return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
+}
+
+std::string running_schedule;
+
+void print_schedule_and_die(int signal) {
+    const ssize_t written = write(STDERR_FILENO, running_schedule.data(), running_schedule.size());
+    _exit(written > 0 ? 128 + signal : 1);
+}
+
+/** A budget below one slot is refused by design, with the bytes needed. It is then raised to them. */
+testing::AssertionResult computes_within_budget(const RandomPipeline &drawn) {
+    const std::regex too_low(R"(needs (\d+) bytes, but max_pool_bytes is (\d+)(, divided among (\d+))?)");
+    for (Options options = drawn.options;;) {
+        release_pools();
+        testing::AssertionResult result = pooled_computes(drawn.output, drawn.expected, drawn.target, options);
+        const int64_t pooled = release_pools();
+        const std::string message = result.message();
+        std::smatch found;
+        if (!std::regex_search(message, found, too_low)) {
+            const bool is_over = options.max_pool_bytes > 0 && pooled > options.max_pool_bytes;
+            return result && is_over ? testing::AssertionFailure() << "the pools took " << pooled << " bytes" : result;
+        }
+        const int64_t needed = std::stoll(found[1]) * (found[4].matched ? std::stoll(found[4]) : 1);
+        if (needed <= options.max_pool_bytes) {
+            return result;
+        }
+        options.max_pool_bytes = needed;
+    }
+}
+
+std::string error_compiling(Func output, const Target &target) {
+    return error_of([&] { output.compile_to_module(output.infer_arguments(), "drawn", target); });
+}
+
+/** The first words of an error, without the names that differ from one compile to the next. */
+std::string gist(const std::string &error) {
+    const std::string line = error.substr(0, error.find('\n'));
+    return std::regex_replace(line, std::regex(R"(\S*stage_\S*)"), "_").substr(0, 90);
+}
+
+/** The outcome, or else empty with a failure added. */
+std::string judge(unsigned seed, const RandomPipeline &drawn) {
+    // OpenCL has no lanes, so only CUDA's compiler sees those that are kept.
+    if (drawn.features.count("lanes") != 0) {
+        const std::string error = error_of([&] { lowered(drawn.output, cuda(), drawn.options); });
+        if (!error.empty() && error_compiling(random_pipeline(seed, true).output, cuda()).empty()) {
+            ADD_FAILURE() << "seed " << seed << " on CUDA: " << error << "\n" << drawn.code;
+            return "";
+        }
+    }
+    const testing::AssertionResult result = computes_within_budget(drawn);
+    if (result) {
+        return "right";
+    }
+    const std::string message = result.message();
+    if (message.find("rror") != std::string::npos) {
+        const std::string stock_error = error_compiling(random_pipeline(seed, true).output, drawn.target);
+        const bool is_internal = message.find("Internal") != std::string::npos;
+        if (!stock_error.empty() && (!is_internal || gist(stock_error) == gist(message))) {
+            return "refused, as by stock Halide: " + gist(message);
+        }
+    }
+    ADD_FAILURE() << "seed " << seed << ": " << message.substr(0, 1500) << "\n" << drawn.code;
+    return "";
+}
+
+using Property = OnOpenCl;
+
+TEST_F(Property, RandomSchedulesEqualTheCpu) {
+    const unsigned first = setting("SPILLWAY_FIRST_SEED", 0);
+    const unsigned count = setting("SPILLWAY_SEEDS", 60);
+    const std::string driver = workloads::opencl_driver_name();
+    for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) {
+        std::signal(signal, print_schedule_and_die);
+    }
+    std::map<std::string, unsigned> outcomes;
+    for (unsigned seed = first; seed < first + count; seed++) {
+        std::cout << "seed " << seed << std::endl;  // so that a report from Oclgrind has one
+        if (const char *reason = excuse_for(seed, driver)) {
+            outcomes[std::string("excused: ") + reason]++;
+            continue;
+        }
+        const RandomPipeline drawn = random_pipeline(seed);
+        running_schedule = "seed " + std::to_string(seed) + " crashed\n" + drawn.code;
+        std::cout << (count == 1 ? drawn.code : "");
+        const std::string outcome = judge(seed, drawn);
+        std::cout << (outcome.empty() || outcome == "right" ? "" : "  " + outcome + "\n");
+        outcomes[outcome.empty() ? "failed" : outcome]++;
+    }
+    std::cout << "On " << driver << ":\n";
+    for (const auto &[outcome, times] : outcomes) {
+        std::cout << times << " " << outcome << "\n";
+    }
+    EXPECT_GE(outcomes["right"], count * 3 / 4);
+}
+
+TEST(PropertyDraws, CoverEveryFeatureInTheQuickShare) {
+    std::set<std::string> features;
+    for (unsigned seed = 0; seed < 60; seed++) {
+        features.merge(random_pipeline(seed).features);
+    }
+    EXPECT_THAT(features, testing::UnorderedElementsAre("later stages", "specializations", "atomics", "async", "lanes",
+                                                        "budgets", "loaded sizes", "oversized blocks",
+                                                        "unmarked Funcs under default Options"));
+}
+
+}  // namespace
+}  // namespace spillway::test
