@@ -27,7 +27,7 @@ group sparse ':(glob)src/sparse/*.cpp'
 group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
 group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{peak,targets}.cpp
-group lowering_tests 'test/lowering/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
+group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
 group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
 group layer_tests ':(glob)test/sparse/*.cpp'
 group file_tests 'test/sparse/files/*.cpp'
@@ -60,4 +60,5 @@ printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
         -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
         -isystem build/generators -isystem build/test/runtime -isystem build/lint "${peers[@]}" \
-        -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""'
+        -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""' \
+        -DSPILLWAY_AUTOSCHEDULER='""'

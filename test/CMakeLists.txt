@@ -40,7 +40,7 @@ if (TARGET spillway)
     spillway_add_test(command.demo "${CMAKE_CURRENT_SOURCE_DIR}/command/demo_test.sh" $<TARGET_FILE:spillway>)
     spillway_add_python_test(command.files command SPILLWAY=$<TARGET_FILE:spillway>)
     spillway_add_test(example.train "${PROJECT_SOURCE_DIR}/scripts/train.sh" $<TARGET_FILE:train_digits>)
-    foreach (way IN ITEMS installed fetched)
+    foreach (way IN ITEMS installed fetched directive)
         spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"
                           "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" "${Halide_DIR}")
     endforeach ()

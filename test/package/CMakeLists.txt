@@ -1,4 +1,4 @@
-# A project of a user's. package_test.sh builds it outside the checkout, in both ways.
+# A project of a user's. package_test.sh builds it outside the checkout, in each way.
 cmake_minimum_required(VERSION 3.28)
 project(Consumer LANGUAGES CXX)
 
@@ -11,7 +11,7 @@ else ()
 endif ()
 
 add_executable(jit jit.cpp)
-target_link_libraries(jit PRIVATE Spillway::Schedule Spillway::SparseFuncs)
+target_link_libraries(jit PRIVATE Spillway::Schedule $<TARGET_NAME_IF_EXISTS:Spillway::SparseFuncs>)
 
 add_executable(variants variants.cpp)
 target_link_libraries(variants PRIVATE Spillway::Schedule)
@@ -21,5 +21,10 @@ add_halide_library(differences FROM generator FEATURES opencl)
 add_executable(aot aot.cpp)
 target_link_libraries(aot PRIVATE differences Spillway::Runtime)
 
-add_executable(layer layer.cpp)
-target_link_libraries(layer PRIVATE Spillway::Sparse)
+add_executable(aot_static aot.cpp)
+target_link_libraries(aot_static PRIVATE differences Spillway::RuntimeStatic)
+
+if (TARGET Spillway::Sparse)
+    add_executable(layer layer.cpp)
+    target_link_libraries(layer PRIVATE Spillway::Sparse)
+endif ()

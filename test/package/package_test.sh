@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and runs a user's project outside the checkout.
-# usage: package_test.sh installed|fetched CMAKE SOURCE_DIR BUILD_DIR HALIDE_DIR
+# usage: package_test.sh installed|fetched|directive CMAKE SOURCE_DIR BUILD_DIR HALIDE_DIR
 set -euo pipefail
 way=$1 cmake=$2 source=$3 build=$4 halide=$5
 scratch=$(mktemp -d)
@@ -13,6 +13,13 @@ cp -r "$source/test/package" "$scratch/consumer"
 if [ "$way" = installed ]; then
     "$cmake" --install "$build" --prefix "$scratch/prefix"
     "$scratch/prefix/bin/spillway" --version
+    options=("-DCMAKE_PREFIX_PATH=$scratch/prefix")
+elif [ "$way" = directive ]; then
+    "$cmake" -S "$source" -B "$scratch/alone" -DSPILLWAY_SPARSE=OFF "-DHalide_DIR=$halide"
+    "$cmake" --build "$scratch/alone" --parallel 2
+    "$cmake" --install "$scratch/alone" --prefix "$scratch/prefix"
+    [ "$(grep -c LIBZIP "$scratch/alone/CMakeCache.txt")" = 0 ]
+    [ -z "$(find "$scratch/prefix" -iname '*sparse*')" ]
     options=("-DCMAKE_PREFIX_PATH=$scratch/prefix")
 else
     # A repository of the working tree, so that uncommitted changes are tested too.
@@ -29,6 +36,9 @@ fi
 "$scratch/build/jit"
 "$scratch/build/variants"
 "$scratch/build/aot"
+"$scratch/build/aot_static"
+[ "$(ldd "$scratch/build/aot_static" | grep -c spillway)" = 0 ]
+[ "$way" != directive ] || exit 0
 
 # The loader stops at the first file of a name, so empty ones hide the drivers.
 mkdir "$scratch/no-drivers"

@@ -117,21 +117,48 @@ class AvoidHighLanes : public IRMutator {
     }
 };
 
-/** Halide's OpenCL back end reuses the broadcast of a value whatever its width. It goes by the text, so
- * a comment tells each width after the first apart. */
+/** Halide's OpenCL back end reuses the broadcast of a value for that value at any other width. It goes
+ * by the text, so a comment tells the widths apart. */
 class SeparateBroadcasts : public IRMutator {
     using IRMutator::visit;
 
     Expr visit(const Broadcast *op) override {
-        if (op->type.is_bool() || op->value.type().is_vector() ||
-            first_widths.try_emplace(op->value, op->lanes).first->second == op->lanes) {
+        if (op->type.is_bool() || op->type.is_handle() || op->value.type().is_vector()) {
             return IRMutator::visit(op);
         }
         const std::string comment = "/* for " + std::to_string(op->lanes) + " lanes */";
         return Broadcast::make(Call::make(op->value.type(), comment, {mutate(op->value)}, Call::PureExtern), op->lanes);
     }
 
-    std::map<Expr, int, IRDeepCompare> first_widths;
+    /** Halide writes better code for a divisor or a shift that it can see is constant, which one width can be. */
+    Expr mutate_operand(const Expr &e) {
+        const Broadcast *op = e.as<Broadcast>();
+        const bool stays =
+            op != nullptr && is_const(e) && widths.try_emplace(op->value, op->lanes).first->second == op->lanes;
+        return stays ? e : mutate(e);
+    }
+
+    Expr visit(const Div *op) override {
+        return Div::make(mutate(op->a), mutate_operand(op->b));
+    }
+
+    Expr visit(const Mod *op) override {
+        return Mod::make(mutate(op->a), mutate_operand(op->b));
+    }
+
+    Expr visit(const Call *op) override {
+        if (!op->is_intrinsic() || op->args.size() < 2 || op->type.is_scalar()) {
+            return IRMutator::visit(op);
+        }
+        std::vector<Expr> args;
+        args.reserve(op->args.size());
+        for (const Expr &arg : op->args) {
+            args.push_back(&arg == &op->args.back() ? mutate_operand(arg) : mutate(arg));
+        }
+        return Call::make(op->type, op->name, args, op->call_type, op->func, op->value_index, op->image, op->param);
+    }
+
+    std::map<Expr, int, IRDeepCompare> widths;
 };
 
 }  // namespace
