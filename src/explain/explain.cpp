@@ -151,8 +151,9 @@ private:
     const Variant &choose_version(const std::vector<Variant> &variants) {
         plan.versions = static_cast<int>(record.plan.versions.size());
         plan.shared_limit = limits().shared_per_block;
-        if (options.shared_limit > 0 && !record.has_stock_shared && has_driver(record.api)) {
-            plan.shared_limit = std::min<int64_t>(plan.shared_limit, options.shared_limit);
+        if (options.shared_limit > 0 && has_driver(record.api)) {
+            plan.shared_limit =
+                std::min(plan.shared_limit, number(max(record.stock_shared_bytes, options.shared_limit)));
         }
         const Variant &chosen = *std::find_if(variants.begin(), variants.end() - 1, [&](const Variant &variant) {
             return number(variant.request.shared_bytes) <= plan.shared_limit;
@@ -223,7 +224,7 @@ private:
     }
 
     /** Heap too reuses a block's space from one barrier to the next. */
-    int64_t heap_block_bytes() const {
+    int64_t heap_block_bytes() {
         int64_t most = 0;
         int64_t of_threads = 0;
         for (const FuncPlan &func : plan.funcs) {
@@ -237,7 +238,7 @@ private:
             }
             most = std::max(most, live);
         }
-        return most + of_threads + (record.has_stock_shared ? plan.shared_bytes : 0);
+        return most + of_threads + number(record.stock_shared_bytes);
     }
 
     const LaunchRecord &record;

@@ -99,6 +99,8 @@ int spillway_next_task(int32_t *counter, int32_t tasks);
  * can't move one Func's accesses across, as malloc is. */
 void *spillway_slice(void *base, int64_t offset);
 
+/** Takes the device's memory off a buffer that wraps it. Has the signature of a Halide destructor. */
+void spillway_buffer_detach(void *user_context, void *buffer);
 int spillway_buffer_is_empty(const halide_buffer_t *buffer);
 }
 

@@ -24,6 +24,13 @@ void *spillway_slice(void *base, int64_t offset) {
     return static_cast<char *>(base) + offset;
 }
 
+void spillway_buffer_detach(void *user_context, void *buffer) {
+    auto *wrapper = static_cast<halide_buffer_t *>(buffer);
+    if (wrapper->device_interface != nullptr) {
+        wrapper->device_interface->detach_native(user_context, wrapper);
+    }
+}
+
 int spillway_buffer_is_empty(const halide_buffer_t *buffer) {
     const auto is_empty = [](const halide_dimension_t &dim) { return dim.extent <= 0; };
     return std::any_of(buffer->dim, buffer->dim + buffer->dimensions, is_empty) ? 1 : 0;

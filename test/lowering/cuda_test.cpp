@@ -144,5 +144,49 @@ TEST_F(PtxWithLanes, RunsLanesAsThreadsWhenTheBlockPools) {
     EXPECT_THAT(ptx, AllOf(HasSubstr("st.shared"), HasSubstr("bar.sync")));
 }
 
+class LanesBesideOtherStages : public Ptx {
+protected:
+    std::string table() {
+        EXPECT_TRUE(assembles(ptx_of(out)));
+        return explain(out.set_estimates({{0, 64}, {0, 64}}), cuda(), Device()).table();
+    }
+
+    Func f{"f"}, g{"g"}, out{"out"};
+};
+
+TEST_F(LanesBesideOtherStages, LeaveOnlyTheirOwnKernelToHalide) {
+    f(x, y) = x + y;
+    g(x, y) = x * y;
+    out(x, y) = g(x, y) + g(x + 1, y);
+    out(x, y) += f(x, y) + f(x + 400, y + 40) + g(x + 2, y);
+    out.split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi).update().gpu_tile(x, y, xo, yo, xi, yi, 8, 8);
+    f.compute_at(out, xo).gpu_threads(y);
+    g.compute_at(out, xo);
+    EXPECT_THAT(table(), AllOf(HasSubstr("spilled"), testing::Not(HasSubstr("would fail"))));
+}
+
+TEST_F(LanesBesideOtherStages, ReachAcrossComputeWith) {
+    Func for_f("for_f");
+    Func for_g("for_g");
+    for_f(x, y) = x + y;
+    for_g(x, y) = x - y;
+    f(x, y) = for_f(x, y) + for_f(x + 1, y);
+    g(x, y) = for_g(x, y) + for_g(x + 1, y);
+    out(x, y) = f(x, y) + g(x, y);
+    f.compute_root().split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi);
+    g.compute_root().split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_threads(xi).compute_with(f, xo);
+    for_f.compute_at(f, xo);
+    for_g.compute_at(g, xo);
+    EXPECT_THAT(table(), HasSubstr("Halide places for_g"));
+}
+
+TEST_F(LanesBesideOtherStages, RunAsThreadsIfWarpsMayShareAPrivateFunc) {
+    f(x, y) = x + y;
+    out(x, y) = f(x, y) + f(x, y + 1);
+    out.tile(x, y, xo, yo, xi, yi, 32, 4).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi);
+    f.compute_at(out, xo).store_in(Halide::MemoryType::Register).gpu_threads(y).gpu_lanes(x);
+    EXPECT_THAT(table(), HasSubstr("uses 640 of"));
+}
+
 }  // namespace
 }  // namespace spillway::test

@@ -11,6 +11,7 @@ namespace {
 class Stencils : public spillway::Generator<Stencils>, Vars {
 public:
     GeneratorParam<bool> is_global{"is_global", true};
+    GeneratorParam<bool> by_rows{"by_rows", false};
     Output<Buffer<uint32_t, 2>> out{"out"};
 
     void generate() {
@@ -27,6 +28,9 @@ public:
             first.compute_root();
             out.gpu_tile(x, y, xo, yo, xi, yi, 8, 8);
             stage.compute_at(out, xo).gpu_threads(x, y).store_in(is_global ? global : Halide::MemoryType::Heap);
+            if (by_rows) {
+                stage.compute_at(out, yi).serial(y);
+            }
             if (is_global) {
                 stage.store_root();
             }
@@ -85,6 +89,10 @@ TEST_F(Generators, TheBuildOverridesEachOption) {
     const Options &options = lowering::find_pass(pipeline.custom_lowering_passes())->options;
     EXPECT_EQ(options.shared_limit, 7);
     EXPECT_FALSE(options.automatic_spill);
+}
+
+TEST_F(Generators, TurnedOffStillShareAFuncAlongARowOfThreads) {
+    EXPECT_TRUE(same_values(run({{"spillway_enable", "false"}, {"by_rows", "true"}}), run({})));
 }
 
 TEST_F(Generators, TurnedOffNeedNoRuntime) {

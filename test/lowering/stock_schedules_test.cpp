@@ -169,6 +169,16 @@ TEST_F(StockSchedule, ABlocksPrivateFuncThatThreadsDoNotShareStaysPrivate) {
     }
 }
 
+TEST_F(StockSchedule, SoDoesOneThatThreadsIndexThroughAFusedLoop) {
+    f(x, y) = x * 5 + y;
+    out(x, y) = f(x, y) * 2;
+    expected = reference(out, {12, 8});
+    out.tile(x, y, xo, yo, xi, yi, 6, 4).fuse(xi, yi, xt).gpu_blocks(xo, yo).gpu_threads(xt);
+    f.compute_at(out, xo).store_in(Memory::Register).fuse(x, y, xt).gpu_threads(xt);
+    EXPECT_TRUE(pooled_computes(out, expected, opencl()));
+    EXPECT_EQ(opencl_log().launches.back().shared_bytes, 0);
+}
+
 TEST_F(StockSchedule, GuardedVectors) {
     f(x, y) = x + y;
     out(x, y) = f(x, y) + f(x + 1, y);

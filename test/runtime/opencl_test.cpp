@@ -7,6 +7,7 @@
 #include "runtime/window.h"
 #include "support/opencl_test.h"
 #include "window_opencl.h"
+#include "window_opencl_c.h"
 
 namespace spillway::test {
 namespace {
@@ -28,6 +29,12 @@ protected:
 
     Window window{21};
 };
+
+TEST_F(OpenClAot, TheCBackEndsOutputRuns) {
+    Window wide(128);
+    ASSERT_EQ(wide.run(window_opencl_c), 0);
+    EXPECT_TRUE(wide.is_right());
+}
 
 TEST_F(OpenClAot, ASecondCallAllocatesNothing) {
     ASSERT_EQ(window.run(window_opencl), 0);

@@ -1,44 +1,89 @@
 #include "lowering/capture/crosstalk.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace spillway::lowering {
 namespace {
 
 /** Beyond this many steps the Func is taken to be shared, which is always safe. */
-constexpr int64_t most_steps = 1 << 22;
+constexpr int64_t most_steps = 1 << 18;
 
-struct Linear {
-    int64_t constant = 0;
-    std::map<std::string, int64_t> factors;
+using Point = std::map<std::string, int64_t>;
 
-    /** False if `e` is not linear. */
-    bool add(const Expr &e, int64_t scale) {
-        if (const auto value = as_const_int(e)) {
-            constant += *value * scale;
-            return true;
-        }
-        if (const auto *op = e.as<Variable>()) {
-            factors[op->name] += scale;
-            return true;
-        }
-        if (const auto *op = e.as<Add>()) {
-            return add(op->a, scale) && add(op->b, scale);
-        }
-        if (const auto *op = e.as<Sub>()) {
-            return add(op->a, scale) && add(op->b, -scale);
-        }
-        const auto *op = e.as<Mul>();
-        return op != nullptr && as_const_int(op->b) && add(op->a, scale * *as_const_int(op->b));
+/** Integer arithmetic at one iteration, far faster than the simplifier does it. */
+class Evaluator {
+public:
+    explicit Evaluator(const Point &values) : point(values) {}
+
+    /** Empty if `e` needs another variable, or an operation that is not here. */
+    std::optional<int64_t> operator()(const Expr &e) {
+        is_known = true;
+        const int64_t result = of(e);
+        return is_known ? std::optional(result) : std::nullopt;
     }
 
-    int64_t at(const std::map<std::string, int64_t> &point) const {
-        int64_t value = constant;
-        for (const auto &[name, factor] : factors) {
-            value += factor * point.at(name);
-        }
-        return value;
+private:
+    template<typename Op, typename Apply>
+    int64_t both(const Expr &e, Apply apply) {
+        return apply(of(e.as<Op>()->a), of(e.as<Op>()->b));
     }
+
+    int64_t unknown() {
+        is_known = false;
+        return 1;
+    }
+
+    int64_t of_call(const Call *op) {
+        if (op->is_intrinsic(Call::bitwise_and)) {
+            return of(op->args[0]) & of(op->args[1]);
+        }
+        const bool is_left = op->is_intrinsic(Call::shift_left);
+        const int64_t bits = is_left || op->is_intrinsic(Call::shift_right) ? of(op->args[1]) : -1;
+        if (bits < 0 || bits > 30) {
+            return unknown();
+        }
+        return is_left ? of(op->args[0]) * (1 << bits) : div_imp(of(op->args[0]), int64_t{1} << bits);
+    }
+
+    int64_t of(const Expr &e) {
+        if (!e.type().is_bool() && e.type().bits() < 32 && !is_const(e)) {
+            return unknown();  // it may wrap
+        }
+        switch (e.node_type()) {
+        case IRNodeType::IntImm:
+            return *as_const_int(e);
+        case IRNodeType::UIntImm:
+            return static_cast<int64_t>(*as_const_uint(e));
+        case IRNodeType::Variable:
+            return point.count(e.as<Variable>()->name) != 0 ? point.at(e.as<Variable>()->name) : unknown();
+        case IRNodeType::Add:
+            return both<Add>(e, std::plus<>());
+        case IRNodeType::Sub:
+            return both<Sub>(e, std::minus<>());
+        case IRNodeType::Mul:
+            return both<Mul>(e, std::multiplies<>());
+        case IRNodeType::Div:
+            return both<Div>(e, div_imp<int64_t>);
+        case IRNodeType::Mod:
+            return both<Mod>(e, mod_imp<int64_t>);
+        case IRNodeType::Min:
+            return both<Min>(e, [](int64_t a, int64_t b) { return std::min(a, b); });
+        case IRNodeType::Max:
+            return both<Max>(e, [](int64_t a, int64_t b) { return std::max(a, b); });
+        case IRNodeType::LT:
+            return both<LT>(e, std::less<>());
+        case IRNodeType::LE:
+            return both<LE>(e, std::less_equal<>());
+        case IRNodeType::Call:
+            return of_call(e.as<Call>());
+        default:
+            return unknown();
+        }
+    }
+
+    const Point &point;
+    bool is_known = true;
 };
 
 /** Which thread touches each element. */
@@ -48,12 +93,7 @@ public:
 
     /** False if some element may be another thread's. */
     bool claim(const Probe &access) {
-        for (int lane = 0; lane < access.value.type().lanes(); lane++) {
-            if (!describe(access, lane) || !sweep(0)) {
-                return false;
-            }
-        }
-        return true;
+        return describe(access) && sweep(0);
     }
 
 private:
@@ -66,17 +106,23 @@ private:
         return simplify(substitute_in_all_lets(with_lets(e, context)));
     }
 
-    bool describe(const Probe &access, int lane) {
+    bool describe(const Probe &access) {
         const Expr whole = in_full(access.value, access.context);
-        index = {};
+        indices.clear();
         ranges.clear();
-        limits.clear();
-        if (!index.add(whole.type().is_vector() ? simplify(extract_lane(whole, lane)) : whole, 1)) {
-            return false;
+        guards.clear();
+        point.clear();
+        for (int lane = 0; lane < whole.type().lanes(); lane++) {
+            indices.push_back(whole.type().is_vector() ? substitute_in_all_lets(extract_lane(whole, lane)) : whole);
         }
         for (const Enclosure *at = access.context.get(); at != nullptr; at = at->outer.get()) {
+            if (at->kind == Enclosure::Kind::Guard) {
+                std::vector<Expr> terms;
+                split_into_ands(in_full(at->value, at->outer), terms);
+                guards.insert(guards.end(), terms.begin(), terms.end());
+            }
             const bool is_thread = is_gpu(at->for_type) && at->for_type != ForType::GPUBlock;
-            if (at->kind == Enclosure::Kind::Loop && (is_thread || index.factors.count(at->name) != 0)) {
+            if (at->kind == Enclosure::Kind::Loop && (is_thread || expr_uses_var(whole, at->name))) {
                 const auto min = as_const_int(at->value);
                 const Expr extent = find_constant_bound(in_full(at->extent, at->outer), Direction::Upper);
                 if (!min || !extent.defined() || at->for_type == ForType::GPUBlock) {
@@ -85,56 +131,37 @@ private:
                 ranges.push_back({at->name, *min, *as_const_int(extent)});
             }
         }
-        for (const Enclosure *at = access.context.get(); at != nullptr; at = at->outer.get()) {
-            if (at->kind == Enclosure::Kind::Guard) {
-                add_limit(in_full(at->value, at->outer));
-            }
-        }
-        return is_swept(index);
-    }
-
-    /** Leaving a condition out only claims more. */
-    void add_limit(const Expr &condition) {
-        std::vector<Expr> terms;
-        split_into_ands(condition, terms);
-        for (const Expr &term : terms) {
-            const LT *less = term.as<LT>();
-            const LE *at_most = term.as<LE>();
-            Linear excess;
-            if (((less != nullptr && excess.add(less->a - less->b + 1, 1)) ||
-                 (at_most != nullptr && excess.add(at_most->a - at_most->b, 1))) &&
-                is_swept(excess)) {
-                limits.push_back(excess);
-            }
-        }
-    }
-
-    bool is_swept(const Linear &value) const {
-        return std::all_of(value.factors.begin(), value.factors.end(), [&](const auto &factor) {
-            return std::any_of(ranges.begin(), ranges.end(),
-                               [&](const Range &range) { return range.name == factor.first; });
-        });
+        return true;
     }
 
     bool sweep(size_t depth) {
-        if (depth < ranges.size()) {
-            const Range &range = ranges[depth];
-            for (int64_t i = 0; i < range.extent; i++) {
-                point[range.name] = range.min + i;
-                if (++steps > most_steps || !sweep(depth + 1)) {
-                    return false;
-                }
-            }
-            return true;
+        if (depth == ranges.size()) {
+            return claim_at_point();
         }
-        if (std::any_of(limits.begin(), limits.end(), [&](const Linear &excess) { return excess.at(point) > 0; })) {
+        const Range &range = ranges[depth];
+        for (int64_t i = 0; i < range.extent; i++) {
+            point[range.name] = range.min + i;
+            if (++steps > most_steps || !sweep(depth + 1)) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    bool claim_at_point() {
+        Evaluator evaluate(point);
+        // Taking an unknown condition to hold only claims more.
+        if (std::any_of(guards.begin(), guards.end(), [&](const Expr &guard) { return evaluate(guard) == 0; })) {
             return true;
         }
         int64_t thread = 0;
         for (const GridLoop &loop : kernel.threads) {
-            thread = thread * (int64_t{1} << 20) + point.at(loop.name);
+            thread = thread * most_steps + point.at(loop.name);
         }
-        return owners.try_emplace(index.at(point), thread).first->second == thread;
+        return std::all_of(indices.begin(), indices.end(), [&](const Expr &index) {
+            const std::optional<int64_t> element = evaluate(index);
+            return element && owners.try_emplace(*element, thread).first->second == thread;
+        });
     }
 
     const Kernel &kernel;
@@ -142,10 +169,9 @@ private:
     int64_t steps = 0;
 
     // The access being swept.
-    Linear index;
+    std::vector<Expr> indices, guards;
     std::vector<Range> ranges;
-    std::vector<Linear> limits;  // each is at most 0 where the access happens
-    std::map<std::string, int64_t> point;
+    Point point;
 };
 
 }  // namespace

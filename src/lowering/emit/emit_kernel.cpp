@@ -16,7 +16,7 @@ public:
 
     Stmt emit(const Kernel &kernel) const {
         const ThreadPlan &threads = record.threads;
-        if (kernel.allocations.empty() && !record.has_stock_shared && threads.fit == Fit::Always) {
+        if (kernel.allocations.empty() && kernel.stock_shared.empty() && threads.fit == Fit::Always) {
             return launch(kernel, record.whole.front());
         }
         Stmt host = record.whole.empty() ? Stmt() : launch_first_that_fits(kernel, record.whole);
@@ -68,10 +68,9 @@ private:
             host =
                 IfThenElse::make(variants[index].request.shared_bytes <= limit, launch(kernel, variants[index]), host);
         }
-        // What Halide placed can't move, so only the device limits it.
-        const bool is_lowered = options.shared_limit > 0 && !record.has_stock_shared;
+        const Expr asked = simplify(max(record.stock_shared_bytes, options.shared_limit));
         return LetStmt::make(limit_name,
-                             is_lowered ? min(lease.shared_limit(), options.shared_limit) : lease.shared_limit(), host);
+                             options.shared_limit > 0 ? min(lease.shared_limit(), asked) : lease.shared_limit(), host);
     }
 
     /** The last version holds in shared memory only what may not be moved. */
@@ -90,7 +89,7 @@ private:
         }
         std::string remedy = options.automatic_spill ? " remove their store_in(GPUShared) so that they can spill,"
                                                      : " turn Options::automatic_spill on,";
-        if (record.has_stock_shared) {
+        if (!kernel.stock_shared.empty()) {
             std::set<std::string> funcs;
             for (const auto &[func, reason] : record.left_to_halide) {
                 funcs.insert(func);

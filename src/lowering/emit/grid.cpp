@@ -6,19 +6,15 @@
 namespace spillway::lowering {
 namespace {
 
-/** A kernel can have only one shared allocation, and Halide looks for it outside all others. */
+/** Halide looks for the shared allocation outside all others. */
 Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const Stmt &thread) {
-    if (!kernel.stock_shared.empty() && !rebased.shared_buffer.empty()) {
-        refuse("kernel " + kernel.name + " mixes shared memory that Halide placed (" +
-               kernel.stock_shared.front().as<Allocate>()->name + ") with " +
-               "Spillway's. Store the Funcs computed in it in spillway::MemoryType::Global.");
+    if (rebased.shared_buffer.empty()) {
+        return on_threads(kernel, rebased.origins.wrap(thread));
     }
-    Stmt block = on_threads(kernel, rebased.origins.wrap(thread));
-    if (!rebased.shared_buffer.empty()) {
-        return Allocate::make(rebased.shared_buffer, UInt(8), Halide::MemoryType::GPUShared,
-                              {simplify(int32(shared_bytes))}, const_true(), block);
-    }
-    return block;
+    const Type type = kernel.stock_shared.empty() ? UInt(8) : kernel.stock_shared.front().as<Allocate>()->type;
+    return Allocate::make(rebased.shared_buffer, type, Halide::MemoryType::GPUShared,
+                          {simplify(int32((shared_bytes + type.bytes() - 1) / type.bytes()))}, const_true(),
+                          wrap_loops(kernel.threads, kernel.api, rebased.origins.wrap(thread)));
 }
 
 }  // namespace

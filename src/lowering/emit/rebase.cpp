@@ -98,7 +98,9 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
                const Expr &slots) {
     Rebased result;
     result.fence = kernel.stock_shared.empty() ? Fence::None : Fence::Shared;
-    const std::string shared = fresh_name("shared");
+    // A kernel can have only one shared allocation, so ours follows what Halide placed in it.
+    const bool joins_stock = has_driver(kernel.api) && !kernel.stock_shared.empty();
+    const std::string shared = joins_stock ? kernel.stock_shared.front().as<Allocate>()->name : fresh_name("shared");
     const std::string pool = fresh_name("pool");
     std::map<std::string, Address> addresses;
 

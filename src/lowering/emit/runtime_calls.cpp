@@ -215,7 +215,7 @@ Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, con
     empty.type = UInt(8);
     return LetStmt::make(
         name, empty.build(),
-        Block::make({on_exit(detach, wrapper),
+        Block::make({on_exit("spillway_buffer_detach", wrapper),
                      IfThenElse::make(needed, call_extern_and_assert(wrap, {user_context(), wrapper, memory})), inner,
                      run(detach, {user_context(), wrapper})}));
 }

@@ -37,7 +37,8 @@ struct LaunchRecord {
     std::vector<Allocation> allocations;
     std::map<std::string, int64_t> registers;
     std::map<std::string, std::string> left_to_halide;
-    bool has_stock_shared = false;
+    /** What Halide placed can't move, so Options::shared_limit does not cut into it. */
+    Expr stock_shared_bytes = int64(0);
     ThreadPlan threads;
     Plan plan;
     Bindings bindings;

@@ -34,9 +34,9 @@ struct Layout {
     Expr slot_bytes;
 };
 
-/** `counts` holds the elements of each allocation. */
+/** `counts` holds the elements of each allocation. The first `reserved` bytes of shared memory are not ours. */
 Layout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
-               const Expr &threads, Bindings &bindings);
+               const Expr &threads, Bindings &bindings, const Expr &reserved = int64(0));
 
 std::vector<Expr> counts_of(const std::vector<Allocation> &allocations);
 

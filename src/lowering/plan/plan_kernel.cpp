@@ -19,13 +19,14 @@ int64_t index_limit(const Version &version, const std::vector<Allocation> &alloc
 Variant plan_variant(const Kernel &kernel, const Options &options, size_t index, const Expr &threads,
                      LaunchRecord &record) {
     const Version &version = record.plan.versions[index];
-    const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings);
+    const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings,
+                                  record.stock_shared_bytes);
     LeaseRequest request;
     request.launch = kernel.name;
     request.funcs = list_names(funcs_in(Space::Pool, version, kernel.allocations));
     request.blocks = kernel.block_count();
     request.threads = threads;
-    request.shared_bytes = record.has_stock_shared ? kernel.stock_shared_bytes() : layout.shared_bytes;
+    request.shared_bytes = layout.shared_bytes;
     request.slot_bytes = layout.slot_bytes;
     request.index_limit = index_limit(version, kernel.allocations);
     // Without a driver of ours, every block has a slice, as in Heap.
@@ -44,7 +45,7 @@ LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Option
     record.allocations = kernel.allocations;
     record.registers = kernel.registers;
     record.left_to_halide = kernel.left_to_halide;
-    record.has_stock_shared = !kernel.stock_shared.empty();
+    record.stock_shared_bytes = kernel.stock_shared_bytes();
     record.threads = plan_threads(kernel, host, options);
     Estimator estimator(host);
     record.plan = plan_versions(kernel, options, estimator);

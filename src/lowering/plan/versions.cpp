@@ -78,6 +78,7 @@ public:
         const bool is_cuda = kernel.api == DeviceAPI::CUDA;
         const int64_t asked = options.shared_limit > 0 ? options.shared_limit : INT64_MAX;
         lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
+        lowest_limit = kernel.stock_shared.empty() ? lowest_limit : 0;
         highest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : INT64_MAX);
 
         std::vector<const Allocation *> movable;

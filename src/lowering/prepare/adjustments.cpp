@@ -61,6 +61,44 @@ void serialize(const Environment &env, const Loop &loop, ForType type) {
     }
 }
 
+/** compute_with makes one kernel of the block loops of several stages. */
+void add_fused_kernels(const LoopNest &nest, std::set<const Dim *> &kernels) {
+    std::vector<std::pair<Loop, StageDefinition>> launches;
+    for (const auto &[name, func] : nest.funcs()) {
+        for (StageDefinition &stage : definitions_of(func)) {
+            std::vector<Dim> &dims = stage.definition.schedule().dims();
+            const auto block = std::find_if(dims.rbegin(), dims.rend(),
+                                            [](const Dim &dim) { return dim.for_type == ForType::GPUBlock; });
+            if (block != dims.rend()) {
+                launches.emplace_back(Loop{name, stage.stage, &*block}, stage);
+            }
+        }
+    }
+    for (size_t known = 0; known != kernels.size();) {
+        known = kernels.size();
+        for (const auto &[loop, its_stage] : launches) {
+            for (const auto &[other, stage] : launches) {
+                if (kernels.count(loop.dim) != 0 && fused_at_or_inside(nest.funcs(), loop, other.func, stage)) {
+                    kernels.insert(other.dim);
+                }
+            }
+        }
+    }
+}
+
+std::set<const Dim *> kernels_with(LoopNest &nest, ForType type) {
+    std::set<const Dim *> kernels;
+    for (const auto &[name, func] : nest.funcs()) {
+        for (const Site &body : has_own_loop(func, type) ? nest.bodies(name) : std::set<Site>()) {
+            if (has_loop(body, type)) {
+                kernels.insert(kernel_of(body));
+            }
+        }
+    }
+    add_fused_kernels(nest, kernels);
+    return kernels;
+}
+
 }  // namespace
 
 bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func) {
@@ -88,22 +126,25 @@ void drop_hoisting(Function &func) {
 }
 
 std::set<const Dim *> resolve_lanes(LoopNest &nest) {
-    std::set<const Dim *> pooling;
+    const std::set<const Dim *> with_threads = kernels_with(nest, ForType::GPUThread);
+    std::set<const Dim *> as_threads;
     for (const Function &func : nest.stored_funcs()) {
+        const Halide::MemoryType memory = func.schedule().memory_type();
         for (const Site &site : nest.sites(func.name())) {
-            if (is_global(func.schedule().memory_type()) && !has_loop(site, ForType::GPULane)) {
-                pooling.insert(kernel_of(site));
+            const bool may_cross_warps =
+                is_private(memory) && !in_threads(site) && with_threads.count(kernel_of(site)) != 0;
+            if (may_cross_warps || (is_global(memory) && !has_loop(site, ForType::GPULane))) {
+                as_threads.insert(kernel_of(site));
             }
         }
     }
-    std::set<const Dim *> with_lanes;
+    add_fused_kernels(nest, as_threads);
     for (auto [name, func] : nest.funcs()) {
         if (!has_own_loop(func, ForType::GPULane)) {
             continue;
         }
         for (const Site &body : nest.bodies(name)) {
-            if (pooling.count(kernel_of(body)) == 0) {
-                with_lanes.insert(kernel_of(body));
+            if (as_threads.count(kernel_of(body)) == 0) {
                 continue;
             }
             for (const Loop &loop : body) {
@@ -116,7 +157,13 @@ std::set<const Dim *> resolve_lanes(LoopNest &nest) {
             }
         }
     }
-    return with_lanes;
+    return kernels_with(nest, ForType::GPULane);
+}
+
+void serialize_rows_of_threads(LoopNest &nest, const Function &func) {
+    if (has_own_loop(func, ForType::GPUThread)) {
+        serialize_loops_around(nest, func, ForType::GPUThread);
+    }
 }
 
 void serialize_loops_around(LoopNest &nest, const Function &func, ForType type) {

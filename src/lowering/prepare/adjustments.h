@@ -18,8 +18,13 @@ bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func);
 void drop_hoisting(Function &func);
 
 /** On CUDA, Halide stripes over the warp every allocation outside a gpu_lanes loop but shared
- * memory. So a kernel that pools one runs its lanes as threads. Returns the kernels that keep theirs. */
+ * memory. So a kernel that pools one runs its lanes as threads, as does one whose warps may share a
+ * private Func. Returns the kernels that keep their lanes. */
 std::set<const Dim *> resolve_lanes(LoopNest &nest);
+
+/** Halide puts no barrier inside a thread loop, so threads can't share storage that is made in one.
+ * Making that loop serial turns it into storage of the block, which the rows take turns at. */
+void serialize_rows_of_threads(LoopNest &nest, const Function &func);
 
 /** Makes serial the loops of this type between the Func and its kernel's blocks. */
 void serialize_loops_around(LoopNest &nest, const Function &func, ForType type);

@@ -63,11 +63,9 @@ public:
             choose_memory(func, options);
         }
         kernels_with_lanes = resolve_lanes(nest);
-        // Halide puts no barrier inside a thread loop, so threads can't share storage that is made in
-        // one. Making that loop serial turns it into storage of the block, which the rows take turns at.
         for (const Function &func : stored) {
-            if (has_own_loop(func, ForType::GPUThread) && level_of(func) && reason_to_leave(func).empty()) {
-                serialize_loops_around(nest, func, ForType::GPUThread);
+            if (scheduled_in_global.count(func.name()) != 0 || (level_of(func) && reason_to_leave(func).empty())) {
+                serialize_rows_of_threads(nest, func);
             }
         }
         for (Function &func : stored) {
@@ -224,6 +222,7 @@ void prepare_for_stock_halide(const std::vector<Function> &outputs) {
     for (Function &func : nest.stored_funcs()) {
         if (is_global(func.schedule().memory_type())) {
             move_storage_inside_parallel_loops(nest, func);
+            serialize_rows_of_threads(nest, func);
             func.schedule().memory_type() = nest.any_site(func, in_kernel) ? Memory::Heap : Memory::Auto;
         }
     }
