@@ -46,8 +46,10 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/emit_tasks.cpp
                      lowering/emit/empty_buffers.cpp
                      lowering/emit/grid.cpp
+                     lowering/emit/host_calls.cpp
                      lowering/emit/measure.cpp
                      lowering/emit/profiler.cpp
+                     lowering/emit/prologue.cpp
                      lowering/emit/query.cpp
                      lowering/emit/rebase.cpp
                      lowering/emit/runtime_calls.cpp

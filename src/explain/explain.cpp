@@ -62,15 +62,15 @@ public:
     }
 
     LaunchPlan explain() {
-        const LeaseRequest &any = (record.whole.empty() ? record.strided : record.whole).front().request;
+        const LeaseRequest &any = record.variants.front().request;
         plan.name = any.launch;
         plan.api = record.api;
         plan.blocks = number(any.blocks);
-        const std::vector<Variant> &variants = choose_threads();
+        const bool threads_fit = choose_threads();
         define_sizes();
-        const Variant &variant = choose_version(variants);
+        const Variant &variant = choose_version(threads_fit);
         count_slots(variant.request);
-        describe_funcs(record.plan.versions[static_cast<size_t>(plan.version)], variant.layout);
+        describe_funcs(record.plan.versions[variant.version], variant.layout);
         for (const auto &[func, reason] : record.left_to_halide) {
             plan.left_to_halide.push_back({func, reason});
         }
@@ -105,8 +105,8 @@ private:
                 device.max_threads,     {extents[0], extents[1], extents[2]}};
     }
 
-    /** Returns the variants that run on them. */
-    const std::vector<Variant> &choose_threads() {
+    /** Returns whether a variant that does not stride can run. */
+    bool choose_threads() {
         const ThreadPlan &threads = record.threads;
         runtime::ThreadRequest request;
         std::transform(threads.asked.begin(), threads.asked.end(), request.asked.begin(),
@@ -122,12 +122,12 @@ private:
             }
         }
         const bool fits = used == request.asked;
-        if (!fits && record.strided.empty()) {
+        if (!fits && threads.fit == Fit::Always) {
             plan.problem = has_driver(record.api)
                                ? "the device allows so few threads that Options::max_threads has to say so"
                                : "a block has more threads than the device allows";
         }
-        return record.strided.empty() || (fits && !record.whole.empty()) ? record.whole : record.strided;
+        return fits || threads.fit == Fit::Always;
     }
 
     void define_sizes() {
@@ -148,7 +148,8 @@ private:
         }
     }
 
-    const Variant &choose_version(const std::vector<Variant> &variants) {
+    const Variant &choose_version(bool threads_fit) {
+        const std::vector<Variant> &variants = record.variants;
         plan.versions = static_cast<int>(record.plan.versions.size());
         plan.shared_limit = limits().shared_per_block;
         if (options.shared_limit > 0 && has_driver(record.api)) {
@@ -156,9 +157,9 @@ private:
                 std::min(plan.shared_limit, number(max(record.stock_shared_bytes, options.shared_limit)));
         }
         const Variant &chosen = *std::find_if(variants.begin(), variants.end() - 1, [&](const Variant &variant) {
-            return number(variant.request.shared_bytes) <= plan.shared_limit;
+            return (threads_fit || variant.strides) && number(variant.request.shared_bytes) <= plan.shared_limit;
         });
-        plan.version = chosen.request.version;
+        plan.version = static_cast<int>(chosen.version);
         plan.shared_bytes = number(chosen.request.shared_bytes);
         if (plan.shared_bytes > plan.shared_limit) {
             plan.problem = "what must stay in shared memory does not fit";
@@ -172,7 +173,7 @@ private:
         request.threads = plan.threads = is_host() ? 1 : number(wanted.threads);
         request.shared_bytes = plan.shared_bytes;
         request.slot_bytes = plan.slot_bytes = number(wanted.slot_bytes);
-        request.index_limit = wanted.index_limit;
+        request.index_limit = number(wanted.index_limit);
         request.max_slots = wanted.max_slots;
         request.budget = wanted.budget;
         request.shares = number(wanted.shares);

@@ -6,8 +6,8 @@
 #include "lowering/emit/emit_tasks.h"
 #include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/profiler.h"
+#include "lowering/emit/prologue.h"
 #include "lowering/emit/query.h"
-#include "lowering/emit/runtime_calls.h"
 #include "lowering/plan/plan_kernel.h"
 #include "lowering/plan/plan_tasks.h"
 #include "lowering/size/sizes.h"
@@ -37,7 +37,7 @@ Stmt Pass::mutate(const Stmt &pipeline) {
     s = rewrite_pooled_loops(
         s, marks, [&](const For *loop, const Context &host, Share share) { return expand_tasks(loop, host, share); });
     s = detach_carriers(s, marks);
-    return uses_runtime ? within_call(s) : s;
+    return uses_runtime ? add_prologues(s) : s;
 }
 
 Stmt Pass::expand_kernel(const For *loop, const Context &host) const {

@@ -29,10 +29,17 @@ constexpr std::array<const char *, 9> cuda_symbols = {
     "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2",    "cuCtxGetDevice",      "cuDeviceGetAttribute", "cuMemAlloc_v2",
     "cuMemFree_v2",        "cuPointerGetAttribute", "cuStreamSynchronize", "cuMemcpyDtoH_v2"};
 
-/** Those that spillway_lease_ask_kernels takes. */
+/** Those that building a Program takes too. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {
     "clCreateProgramWithSource", "clBuildProgram",  "clCreateKernelsInProgram", "clGetKernelInfo",
     "clGetKernelWorkGroupInfo",  "clReleaseKernel", "clReleaseProgram"};
+
+/** What it takes to build a pipeline's OpenCL kernels again. Generated code fills it in this order. */
+struct Program {
+    const halide_buffer_t *source;
+    const char *build_options;
+    void *const *symbols;  // opencl_symbols, then opencl_program_symbols
+};
 
 /** The extents of a block's threads, with x first. */
 using Threads = std::array<int64_t, 3>;
@@ -73,11 +80,8 @@ int spillway_call_is_query(const void *call);
  * that can fail return a halide_error_code_t and set spillway_error_message. */
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
 int64_t spillway_lease_shared_limit(const void *lease);
-/** Chooses a block's threads. Returns 1 if the choice should not stand until spillway_lease_ask_kernels has run. */
-int spillway_lease_fit_threads(void *lease, const int64_t *request);
-/** Chooses them again, given what the driver allows the launch's kernels in this OpenCL `source`. */
-int spillway_lease_ask_kernels(void *lease, const int64_t *request, const char *launch, const halide_buffer_t *source,
-                               const char *build_options, void *const *symbols);
+/** Chooses a block's threads. `program` is null unless they are OpenCL's. */
+int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program);
 int spillway_lease_threads(const void *lease, int32_t dimension);
 int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request);
 /** 0 if the launch must be skipped. */
@@ -91,6 +95,9 @@ void spillway_lease_close(void *user_context, void *lease);
 
 const char *spillway_error_message();
 
+/** From cuda_symbols, or from opencl_symbols and then opencl_program_symbols. */
+const char *spillway_symbol_name(int32_t api, int32_t index);
+
 /** How many slots the loops nested in a parallel loop get, within each of its slots. */
 int spillway_nested_slots(int32_t tasks, int32_t threads, int32_t max_slots);
 /** Claims the next of `tasks` iterations, or returns `tasks` if none is left. */
@@ -101,6 +108,8 @@ void *spillway_slice(void *base, int64_t offset);
 
 /** Takes the device's memory off a buffer that wraps it. Has the signature of a Halide destructor. */
 void spillway_buffer_detach(void *user_context, void *buffer);
+/** The buffer if it is on the device, and otherwise one that gives an OpenCL kernel a null pointer. */
+halide_buffer_t *spillway_buffer_or_stand_in(halide_buffer_t *buffer);
 int spillway_buffer_is_empty(const halide_buffer_t *buffer);
 }
 

@@ -20,6 +20,16 @@ int spillway_next_task(int32_t *counter, int32_t tasks) {
     return next;
 }
 
+const char *spillway_symbol_name(int32_t api, int32_t index) {
+    using namespace spillway::runtime;
+    const auto position = static_cast<size_t>(index);
+    if (static_cast<Api>(api) == Api::CUDA) {
+        return cuda_symbols.at(position);
+    }
+    return position < opencl_symbols.size() ? opencl_symbols.at(position)
+                                            : opencl_program_symbols.at(position - opencl_symbols.size());
+}
+
 void *spillway_slice(void *base, int64_t offset) {
     return static_cast<char *>(base) + offset;
 }
@@ -29,6 +39,17 @@ void spillway_buffer_detach(void *user_context, void *buffer) {
     if (wrapper->device_interface != nullptr) {
         wrapper->device_interface->detach_native(user_context, wrapper);
     }
+}
+
+halide_buffer_t *spillway_buffer_or_stand_in(halide_buffer_t *buffer) {
+    // Halide's OpenCL runtime reads an offset and a cl_mem through a buffer's `device`.
+    static const std::array<uint64_t, 2> no_memory = {};
+    static halide_buffer_t stand_in = [] {
+        halide_buffer_t made = {};
+        made.device = reinterpret_cast<uintptr_t>(no_memory.data());
+        return made;
+    }();
+    return buffer->device != 0 ? buffer : &stand_in;
 }
 
 int spillway_buffer_is_empty(const halide_buffer_t *buffer) {

@@ -49,22 +49,15 @@ public:
         return 0;
     }
 
-    /** False if the kernel's registers may allow it fewer, and nothing is known of them yet. */
-    bool choose_threads(const ThreadRequest &request) {
+    void choose_threads(const ThreadRequest &request, const char *launch, const Program *program) {
         threads = fit_threads(limits, request);
-        if (device.api != Api::OpenCL || count_of(threads) <= threads_whatever_the_registers(limits)) {
-            return true;
+        const int64_t surely = threads_whatever_the_registers(limits);
+        if (program != nullptr && count_of(threads) > surely) {
+            Limits allowed = limits;
+            allowed.max_threads = std::min(limits.max_threads,
+                                           kernel_threads(device, request.identity, launch, *program).value_or(surely));
+            threads = fit_threads(allowed, request);
         }
-        const std::optional<int64_t> allowed = known_kernel_threads(device, request.identity);
-        if (allowed) {
-            choose_threads_within(*allowed, request);
-        }
-        return allowed.has_value();
-    }
-
-    void choose_threads_by_asking(const ThreadRequest &request, const char *launch, const Program &program) {
-        choose_threads_within(
-            ask_kernels(device, request.identity, launch, program, threads_whatever_the_registers(limits)), request);
     }
 
     int acquire(const char *launch, const char *funcs, const Request &request) {
@@ -123,11 +116,6 @@ public:
 
 private:
     static constexpr int64_t value_bytes = sizeof(int64_t);
-
-    void choose_threads_within(int64_t allowed, const ThreadRequest &request) {
-        limits.max_threads = std::min(limits.max_threads, allowed);
-        threads = fit_threads(limits, request);
-    }
 
     int reserve(const char *launch, const char *funcs, const Request &request, bool runs) {
         const auto refuse = [&](halide_error_code_t code, const std::string &problem) {
@@ -251,15 +239,9 @@ int64_t spillway_lease_shared_limit(const void *lease) {
     return static_cast<const Lease *>(lease)->limits.shared_per_block;
 }
 
-int spillway_lease_fit_threads(void *lease, const int64_t *request) {
-    return static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request)) ? 0 : 1;
-}
-
-int spillway_lease_ask_kernels(void *lease, const int64_t *request, const char *launch, const halide_buffer_t *source,
-                               const char *build_options, void *const *symbols) {
-    const std::string_view text(reinterpret_cast<const char *>(source->host), source->size_in_bytes());
-    static_cast<Lease *>(lease)->choose_threads_by_asking(unpack<ThreadRequest>(request), launch,
-                                                          {text, build_options, symbols});
+int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program) {
+    static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request), launch,
+                                                static_cast<const Program *>(program));
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/opencl.h"
@@ -33,7 +34,7 @@ using KernelLimits = std::multimap<std::string, int64_t>;
 
 struct Answers {
     std::mutex mutex;
-    std::map<std::pair<void *, int64_t>, int64_t> by_identity;
+    std::map<std::pair<void *, int64_t>, std::optional<int64_t>> by_identity;
     std::map<std::pair<void *, size_t>, KernelLimits> by_source;
 };
 
@@ -52,7 +53,7 @@ std::string letters_and_digits(std::string name) {
 
 template<typename Result = int32_t, typename... Args>
 Result call(const Program &program, ProgramSymbol function, Args... args) {
-    return reinterpret_cast<Result (*)(Args...)>(program.symbols[function])(args...);
+    return reinterpret_cast<Result (*)(Args...)>(program.symbols[opencl_symbols.size() + function])(args...);
 }
 
 /** Those that Halide's runtime builds with, so that the driver gives the same code, or finds it cached. */
@@ -65,8 +66,12 @@ std::string options_for(const Device &device, void *id, const Program &program) 
            " -D MAX_CONSTANT_ARGS=" + std::to_string(constant_args) + " " + program.build_options;
 }
 
+std::string_view source_of(const Program &program) {
+    return {reinterpret_cast<const char *>(program.source->host), program.source->size_in_bytes()};
+}
+
 KernelLimits build_and_ask(const Device &device, void *id, const Program &program) {
-    const std::string source(program.source);
+    const std::string source(source_of(program));
     const char *text = source.c_str();
     int32_t error = 0;
     void *built = call<void *>(program, CreateProgram, device.context, 1U, &text, nullptr, &error);
@@ -99,17 +104,15 @@ KernelLimits build_and_ask(const Device &device, void *id, const Program &progra
 
 }  // namespace
 
-std::optional<int64_t> known_kernel_threads(const Device &device, int64_t identity) {
-    const std::lock_guard lock(answers().mutex);
-    const auto known = answers().by_identity.find({device_id(device), identity});
-    return known != answers().by_identity.end() ? std::optional(known->second) : std::nullopt;
-}
-
-int64_t ask_kernels(const Device &device, int64_t identity, const char *launch, const Program &program,
-                    int64_t otherwise) {
+std::optional<int64_t> kernel_threads(const Device &device, int64_t identity, const char *launch,
+                                      const Program &program) {
     void *id = device_id(device);
     const std::lock_guard lock(answers().mutex);
-    const auto [entry, is_new] = answers().by_source.try_emplace({id, std::hash<std::string_view>()(program.source)});
+    if (const auto known = answers().by_identity.find({id, identity}); known != answers().by_identity.end()) {
+        return known->second;
+    }
+    const auto [entry, is_new] =
+        answers().by_source.try_emplace({id, std::hash<std::string_view>()(source_of(program))});
     if (is_new) {
         entry->second = build_and_ask(device, id, program);
     }
@@ -120,7 +123,7 @@ int64_t ask_kernels(const Device &device, int64_t identity, const char *launch, 
             fewest = std::min(fewest.value_or(threads), threads);
         }
     }
-    return answers().by_identity[{id, identity}] = fewest.value_or(otherwise);
+    return answers().by_identity[{id, identity}] = fewest;
 }
 
 }  // namespace spillway::runtime

@@ -15,58 +15,81 @@ public:
         : record(planned), options(chosen), lease(planned.api) {}
 
     Stmt emit(const Kernel &kernel) const {
-        const ThreadPlan &threads = record.threads;
-        if (kernel.allocations.empty() && kernel.stock_shared.empty() && threads.fit == Fit::Always) {
-            return launch(kernel, record.whole.front());
+        Stmt host = record.bindings.wrap(launch_first_that_fits(kernel));
+        if (record.threads.fit != Fit::Always) {
+            host = lease.fit_threads(kernel, record.threads, options.max_threads, host);
         }
-        Stmt host = record.whole.empty() ? Stmt() : launch_first_that_fits(kernel, record.whole);
-        if (!record.strided.empty()) {
-            Bindings lets;
-            const Stmt strided = launch_first_that_fits(stride_threads(kernel, threads, lets), record.strided);
-            Expr fits = const_true();
-            for (size_t d = 0; d < threads.asked.size(); d++) {
-                fits = fits && threads.used.at(d) == threads.asked.at(d);
-            }
-            host = host.defined() ? IfThenElse::make(simplify(fits), host, lets.wrap(strided)) : lets.wrap(strided);
-        }
-        host = record.bindings.wrap(host);
-        if (!record.strided.empty()) {
-            host = lease.fit_threads(kernel, threads, options.max_threads, host);
-        }
-        return lease.open(measure_on_device(kernel, lease, options, host));
+        return measure_on_device(kernel, lease, options, host);
     }
 
 private:
-    const Version &version_of(const Variant &variant) const {
-        return record.plan.versions[static_cast<size_t>(variant.request.version)];
-    }
-
-    Stmt launch(const Kernel &kernel, const Variant &variant) const {
+    Stmt launch(const Kernel &scheduled, const Variant &variant) const {
+        const Kernel kernel = variant.strides ? stride_threads(scheduled, record.threads) : scheduled;
         const Layout &layout = variant.layout;
         const std::string slot = block_loop_name(kernel.name + ".slot");
-        Rebased rebased = rebase(kernel, version_of(variant), layout, Variable::make(Int(32), slot), lease.slots());
+        Rebased rebased =
+            rebase(kernel, record.plan.versions[variant.version], layout, Variable::make(Int(32), slot), lease.slots());
         rebased.body = mend_vectors(rebased.body, kernel.api);
         const Stmt grid = rebased.pool_buffers.empty() ? on_own_grid(kernel, rebased, layout.shared_bytes)
                                                        : on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot,
                                                                            lease.slots(), lease.memory());
-        return kernel.allocations.empty() ? IfThenElse::make(!is_query(), grid)
-                                          : lease.acquire(variant.request, rebased.arguments.wrap(grid));
+        return rebased.arguments.wrap(grid);
     }
 
-    Stmt launch_first_that_fits(const Kernel &kernel, const std::vector<Variant> &variants) const {
+    /** Binds the condition under which each variant can run. */
+    std::vector<Expr> bind_conditions(const Expr &limit, Bindings &lets) const {
+        Expr threads_fit = const_true();
+        for (size_t d = 0; d < record.threads.asked.size(); d++) {
+            threads_fit = threads_fit && record.threads.used.at(d) == record.threads.asked.at(d);
+        }
+        std::vector<Expr> conditions;
+        for (const Variant &variant : record.variants) {
+            const Expr &bytes = variant.request.shared_bytes;
+            conditions.push_back(lets.bind("fits", (is_const_zero(bytes) ? const_true() : bytes <= limit) &&
+                                                       (variant.strides ? const_true() : threads_fit)));
+        }
+        return conditions;
+    }
+
+    /** One request serves all variants, since LLVM's time goes with the length of the host's code. */
+    LeaseRequest request_of_first(const std::vector<Expr> &conditions) const {
+        LeaseRequest request = record.variants.back().request;
+        for (size_t index = conditions.size() - 1; index-- > 0;) {
+            for (const auto field : {&LeaseRequest::funcs, &LeaseRequest::threads, &LeaseRequest::shared_bytes,
+                                     &LeaseRequest::slot_bytes, &LeaseRequest::index_limit, &LeaseRequest::version}) {
+                const Expr &own = record.variants[index].request.*field;
+                request.*field =
+                    equal(own, request.*field) ? own : Select::make(conditions[index], own, request.*field);
+            }
+        }
+        return request;
+    }
+
+    Stmt launch_first_that_fits(const Kernel &kernel) const {
         const std::string limit_name = fresh_name("shared_limit");
         const Expr limit = Variable::make(Int(64), limit_name);
-        const Variant &last = variants.back();
-        Stmt host = launch(kernel, last);
-        if (!is_const_zero(last.request.shared_bytes)) {
-            const Expr fits = last.request.shared_bytes <= limit;
-            host = Block::make(fail_unless(fits, halide_error_code_buffer_allocation_too_large,
-                                           why_it_cannot_fit(kernel, last, limit)),
-                               IfThenElse::make(fits, host));
+        Bindings lets;
+        const std::vector<Expr> conditions = bind_conditions(limit, lets);
+        Stmt host = launch(kernel, record.variants.back());
+        Expr some_fits = conditions.back();
+        for (size_t index = conditions.size() - 1; index-- > 0;) {
+            host = IfThenElse::make(conditions[index], launch(kernel, record.variants[index]), host);
+            some_fits = some_fits || conditions[index];
         }
-        for (size_t index = variants.size() - 1; index-- > 0;) {
-            host =
-                IfThenElse::make(variants[index].request.shared_bytes <= limit, launch(kernel, variants[index]), host);
+
+        const LeaseRequest request = request_of_first(conditions);
+        if (kernel.api == DeviceAPI::OpenCL && !is_const_zero(request.slot_bytes)) {
+            host = with_device_memory(kernel.api, lease.memory(), host, request.slot_bytes != 0);
+        }
+        host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host) : lease.acquire(request, host);
+        if (!is_const_one(conditions.back())) {
+            host = Block::make(fail_unless(some_fits, halide_error_code_buffer_allocation_too_large,
+                                           why_it_cannot_fit(kernel, record.variants.back(), limit)),
+                               IfThenElse::make(some_fits, host));
+        }
+        host = lets.wrap(host);
+        if (!stmt_uses_var(host, limit_name)) {
+            return host;
         }
         const Expr asked = simplify(max(record.stock_shared_bytes, options.shared_limit));
         return LetStmt::make(limit_name,
@@ -75,13 +98,13 @@ private:
 
     /** The last version holds in shared memory only what may not be moved. */
     std::vector<Expr> why_it_cannot_fit(const Kernel &kernel, const Variant &last, const Expr &limit) const {
-        const Version &version = version_of(last);
+        const Version &version = record.plan.versions[last.version];
         std::vector<Expr> message = {"kernel " + kernel.name + " needs ", last.request.shared_bytes,
                                      std::string(" bytes of shared memory for")};
         for (size_t a = 0; a < version.arenas.size(); a++) {
             const Arena &arena = version.arenas[a];
             for (size_t m = 0; m < arena.members.size() && arena.space == Space::Shared; m++) {
-                const Expr owners = arena.level == Level::Thread ? kernel.thread_count() : 1;
+                const Expr owners = arena.level == Level::Thread ? last.request.threads : 1;
                 message.insert(message.end(),
                                {" " + kernel.allocations[arena.members[m].id].func + " (",
                                 last.layout.arenas[a].slices[m].bytes * int64(owners), std::string(" bytes),")});

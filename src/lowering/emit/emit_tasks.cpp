@@ -90,14 +90,14 @@ Stmt check_indices_fit(const std::vector<Allocation> &allocations) {
 Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record) {
     const Lease lease(DeviceAPI::Host);
     const std::string pool = fresh_name("pool");
-    LeaseRequest request = record.whole.front().request;
+    LeaseRequest request = record.variants.front().request;
     request.runs_in_query = acquires_pool(tasks.body);
 
     Stmt loop = UseSlots(tasks, Variable::make(Handle(), pool), lease.slots()).mutate(tasks.body);
     loop = LetStmt::make(pool, reinterpret(Handle(), lease.memory()), loop);
     loop = record.bindings.wrap(lease.acquire(request, loop));
     loop = sequence({check_indices_fit(record.allocations), loop});
-    return IfThenElse::make(tasks.count > 0, lease.open(measure_on_host(record.allocations, loop)));
+    return IfThenElse::make(tasks.count > 0, measure_on_host(record.allocations, loop));
 }
 
 }  // namespace spillway::lowering

@@ -1,7 +1,5 @@
 #include "lowering/emit/empty_buffers.h"
 
-#include "lowering/emit/runtime_calls.h"
-
 namespace spillway::lowering {
 namespace {
 
@@ -46,18 +44,12 @@ std::set<std::string> arguments_of(const Kernel &kernel) {
 
 /** CUDA passes a missing allocation as a null pointer by itself; OpenCL's runtime would crash. */
 Stmt with_stand_ins(const Kernel &kernel, Stmt launch) {
-    const std::string stand_in = fresh_name("stand_in");
-    const auto buffer_variable = [](const std::string &name) {
-        return Variable::make(type_of<halide_buffer_t *>(), name + ".buffer");
-    };
-    Expr needed = const_false();
     for (const std::string &name : arguments_of(kernel)) {
-        const Expr on_device = call_extern(UInt(64), Call::buffer_get_device, {buffer_variable(name)}) != 0;
-        needed = needed || !on_device;
-        launch = LetStmt::make(name + ".buffer", select(on_device, buffer_variable(name), buffer_variable(stand_in)),
+        const Expr buffer = Variable::make(type_of<halide_buffer_t *>(), name + ".buffer");
+        launch = LetStmt::make(name + ".buffer", call_extern(buffer.type(), "spillway_buffer_or_stand_in", {buffer}),
                                launch);
     }
-    return with_device_memory(kernel.api, {stand_in}, make_zero(UInt(64)), launch, needed);
+    return launch;
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr 
         const Expr address = call_extern(Int(32), "(int)(size_t)" + c_print_name(buffer) + " + (int)", {0});
         thread = Block::make(IfThenElse::make(slots < 0, store_scalar(buffer, cast(type, address), 0)), thread);
     }
-    return with_device_memory(kernel.api, rebased.pool_buffers, memory, on_slots());
+    return with_pool_as(rebased.pool_buffers, on_slots());
 }
 
 }  // namespace spillway::lowering

@@ -24,7 +24,7 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes);
 
 /** The kernel on `slots` physical blocks, each of which loops over virtual ones, with the
- * driver's `memory` as its pool.
+ * driver's `memory` as its pool. On OpenCL that must be attached to the pool's wrapper.
  *
  *     gpu_block (by) gpu_block (bx)         gpu_block (slot)
  *       gpu_thread (tx)               ->      gpu_thread (tx)

@@ -140,7 +140,7 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     request.runs_in_query = true;
 
     const std::string maxima = fresh_name("maxima");
-    launch = Block::make(with_device_memory(kernel.api, {partials}, lease.memory(), launch),
+    launch = Block::make(with_device_memory(kernel.api, lease.memory(), with_pool_as({partials}, launch)),
                          lease.read_maxima(columns.count(), maxima));
     return define_counts(columns, maxima, lease.acquire(request, launch), body);
 }

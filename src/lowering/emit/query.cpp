@@ -1,7 +1,7 @@
 #include "lowering/emit/query.h"
 
 #include "lowering/capture/launches.h"
-#include "lowering/emit/runtime_calls.h"
+#include "lowering/emit/prologue.h"
 
 namespace spillway::lowering {
 namespace {

@@ -5,26 +5,17 @@
  * Host code that calls our runtime (runtime/abi.h) and Halide's.
  */
 
+#include "lowering/emit/host_calls.h"
+#include "lowering/emit/prologue.h"
 #include "lowering/plan/launch_record.h"
 
 namespace spillway::lowering {
 
-/** Returns `code` from the pipeline, after passing the message's parts to Halide's error handler. */
-Stmt fail_unless(const Expr &condition, const Expr &code, const std::vector<Expr> &message);
-
-/** Opens the Call that leases belong to, and defines is_query. */
-Stmt within_call(const Stmt &pipeline);
-
-/** Whether the pipeline is running under query_workspace. */
-Expr is_query();
-
+/** One launch's use of the lease that the prologue opens. */
 class Lease {
 public:
     /** DeviceAPI::Host, OpenCL or CUDA. */
     explicit Lease(DeviceAPI device);
-
-    /** The other methods' results are valid inside `body`. */
-    Stmt open(const Stmt &body) const;
 
     Expr shared_limit() const;
 
@@ -49,9 +40,11 @@ private:
 
 bool acquires_pool(const Stmt &statement);
 
-/** Lets the kernels in `body` take the driver's `memory` under each of the buffer names, if `needed`. */
-Stmt with_device_memory(DeviceAPI api, const std::set<std::string> &buffers, const Expr &memory, const Stmt &body,
-                        const Expr &needed = const_true());
+/** Attaches the driver's `memory` to the pool's wrapper during `body`, if `needed`. */
+Stmt with_device_memory(DeviceAPI api, const Expr &memory, const Stmt &body, const Expr &needed = const_true());
+
+/** Lets the kernels in `body` take that wrapper under each of the buffer names. */
+Stmt with_pool_as(const std::set<std::string> &buffers, Stmt body);
 
 }  // namespace spillway::lowering
 

@@ -58,21 +58,21 @@ private:
 
 }  // namespace
 
-Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan, Bindings &host) {
+Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan) {
     Kernel result = kernel;
     std::vector<Stride> strides;
+    Bindings lets;
     for (size_t d = 0; d < kernel.threads.size(); d++) {
         GridLoop &loop = result.threads[kernel.threads.size() - 1 - d];
         const Expr &used = plan.used.at(d);
         if (plan.may_stride(d)) {
             const std::string thread = fresh_name("thread") + gpu_thread_name(static_cast<int>(d));
-            const Expr asked = host.bind("points", loop.extent);
-            strides.push_back(
-                {loop.name, Variable::make(Int(32), thread), asked, used, host.bind("passes", (asked - 1) / used + 1)});
+            const Expr rounds = lets.bind("passes", div_round_to_zero(loop.extent - 1, used) + 1);
+            strides.push_back({loop.name, Variable::make(Int(32), thread), loop.extent, used, rounds});
             loop = {thread, used, loop.type};
         }
     }
-    result.body = StrideThreads(strides).mutate(kernel.body);
+    result.body = lets.wrap(StrideThreads(strides).mutate(kernel.body));
     result.strides = true;
     return result;
 }

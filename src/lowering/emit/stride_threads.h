@@ -12,9 +12,8 @@ namespace spillway::lowering {
  *       barrier                         barrier
  *       B                               for (tx = t; tx < asked; tx += used) B
  *
- * A point always falls to the same thread, so what a block keeps in private memory stays with it.
- * `host` gets the lets that the launch needs. */
-Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan, Bindings &host);
+ * A point always falls to the same thread, so what a block keeps in private memory stays with it. */
+Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan);
 
 }  // namespace spillway::lowering
 

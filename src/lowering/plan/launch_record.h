@@ -9,24 +9,26 @@ namespace spillway::lowering {
 /** runtime::Request, as expressions. */
 struct LeaseRequest {
     std::string launch;
-    std::string funcs;
+    Expr funcs;  // a string
     Expr blocks;
     Expr threads;
     Expr shared_bytes = 0;
     Expr slot_bytes = 0;
-    int64_t index_limit = INT64_MAX;
+    Expr index_limit = int64(INT64_MAX);
     int max_slots = 0;
     int64_t budget = 0;
     int share = 0;
     Expr shares = 1;
-    int version = 0;
+    Expr version = 0;
     bool runs_in_query = false;
 };
 
-/** One compiled form of a launch. Its request names the version that it is of. */
+/** One compiled form of a launch. */
 struct Variant {
+    size_t version = 0;
     Layout layout;
     LeaseRequest request;
+    bool strides = false;
 };
 
 /** Everything that the pass decided about one kernel or outermost parallel loop. The generated code
@@ -42,8 +44,8 @@ struct LaunchRecord {
     ThreadPlan threads;
     Plan plan;
     Bindings bindings;
-    /** Each in the order of their versions: for a thread at each point (or for tasks), and for threads that stride. */
-    std::vector<Variant> whole, strided;
+    /** The host launches the first whose shared memory fits, and whose threads fit or stride. */
+    std::vector<Variant> variants;
 };
 
 /** Null when nobody is listening. */

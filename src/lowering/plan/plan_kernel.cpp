@@ -16,8 +16,9 @@ int64_t index_limit(const Version &version, const std::vector<Allocation> &alloc
     return limit;
 }
 
-Variant plan_variant(const Kernel &kernel, const Options &options, size_t index, const Expr &threads,
-                     LaunchRecord &record) {
+Variant plan_variant(const Kernel &kernel, const Options &options, size_t index, bool strides, LaunchRecord &record) {
+    const std::array<Expr, 3> &used = record.threads.used;
+    const Expr threads = strides ? simplify(used[0] * used[1] * used[2]) : kernel.thread_count();
     const Version &version = record.plan.versions[index];
     const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings,
                                   record.stock_shared_bytes);
@@ -28,12 +29,12 @@ Variant plan_variant(const Kernel &kernel, const Options &options, size_t index,
     request.threads = threads;
     request.shared_bytes = layout.shared_bytes;
     request.slot_bytes = layout.slot_bytes;
-    request.index_limit = index_limit(version, kernel.allocations);
+    request.index_limit = int64(index_limit(version, kernel.allocations));
     // Without a driver of ours, every block has a slice, as in Heap.
     request.max_slots = has_driver(kernel.api) ? options.max_slots : INT32_MAX;
     request.budget = has_driver(kernel.api) ? options.max_pool_bytes : 0;
     request.version = static_cast<int>(index);
-    return {layout, request};
+    return {index, layout, request, strides};
 }
 
 }  // namespace
@@ -50,18 +51,18 @@ LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Option
     Estimator estimator(host);
     record.plan = plan_versions(kernel, options, estimator);
 
+    // Every variant is compiled, so one, which spills the most and strides, serves all rare devices.
     const Fit fit = record.threads.fit;
-    const std::array<Expr, 3> &used = record.threads.used;
     const size_t versions = record.plan.versions.size();
-    for (size_t index = 0; index < versions; index++) {
-        if (fit != Fit::Never) {
-            record.whole.push_back(plan_variant(kernel, options, index, kernel.thread_count(), record));
-        }
-        // Every variant is compiled, so the rare device with few threads gets only the one that suits any.
-        if (fit != Fit::Always && (fit != Fit::Usually || index + 1 == versions)) {
-            record.strided.push_back(
-                plan_variant(kernel, options, index, simplify(used[0] * used[1] * used[2]), record));
-        }
+    const size_t whole = fit == Fit::Never                                ? 0
+                         : fit != Fit::Always && record.plan.last_is_rare ? versions - 1
+                                                                          : versions;
+    const size_t first_strided = fit == Fit::Always ? versions : fit == Fit::Usually ? versions - 1 : 0;
+    for (size_t index = 0; index < whole; index++) {
+        record.variants.push_back(plan_variant(kernel, options, index, false, record));
+    }
+    for (size_t index = first_strided; index < versions; index++) {
+        record.variants.push_back(plan_variant(kernel, options, index, true, record));
     }
     return record;
 }

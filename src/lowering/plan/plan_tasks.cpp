@@ -34,7 +34,7 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
         }
         return layouts;
     };
-    const LeaseRequest &request = record.whole.front().request;
+    const LeaseRequest &request = record.variants.front().request;
     if (slots.size() > 1) {
         Expr nested = record.bindings.bind("nested", call_extern(Int(32), "spillway_nested_slots",
                                                                  {request.blocks, request.threads, options.max_slots}));
@@ -46,7 +46,7 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
     }
     const std::vector<Layout> layouts = lay_out_with(Variable::make(Int(32), tasks.nested_slots));
     record.plan.versions = {Version()};
-    Layout &layout = record.whole.front().layout;
+    Layout &layout = record.variants.front().layout;
     layout = {{}, int64(0), layouts.back().slot_bytes};
     for (size_t i = 0; i < slots.size(); i++) {
         const Arena &arena = slots[i].arenas.front();
@@ -83,7 +83,7 @@ LaunchRecord plan_tasks(const Tasks &tasks, const Context &host, Share share, co
     request.budget = options.max_pool_bytes;
     request.share = share.index;
     request.shares = share.count;
-    record.whole = {{Layout(), request}};
+    record.variants = {{0, Layout(), request, false}};
     lay_out_slots(tasks, options, record);
     return record;
 }

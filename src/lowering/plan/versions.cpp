@@ -16,6 +16,9 @@ constexpr size_t max_versions = 5;
 /** OpenCL's embedded profile promises no more local memory than this. */
 constexpr int64_t least_opencl_shared = 1024;
 
+/** Its full profile promises this much. */
+constexpr int64_t usual_opencl_shared = 32 << 10;
+
 /** The limits of common OpenCL devices, which the versions that we keep should suit. */
 constexpr std::array<int64_t, max_versions - 2> common_limits = {48 << 10, 32 << 10, 16 << 10};
 
@@ -126,6 +129,9 @@ public:
                 take_back_what_is_free(version);
             }
         }
+        plan.last_is_rare = plan.versions.size() > 1 && kernel.stock_shared.empty() &&
+                            shared_bytes(plan.versions.end()[-2], upper_bounds, most_threads) <=
+                                std::min(highest_limit, usual_opencl_shared);
         return plan;
     }
 

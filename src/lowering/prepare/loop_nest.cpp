@@ -93,7 +93,7 @@ LoopNest::LoopNest(const std::vector<Function> &outputs) : env(build_environment
 std::vector<Function> LoopNest::stored_funcs() const {
     std::vector<Function> stored;
     for (const auto &[name, func] : env) {
-        if (output_names.count(name) == 0 && has_storage(func)) {
+        if (!is_output(func) && has_storage(func)) {
             stored.push_back(func);
         }
     }

@@ -64,6 +64,10 @@ public:
     /** The Funcs that the pipeline itself allocates. */
     std::vector<Function> stored_funcs() const;
 
+    bool is_output(const Function &func) const {
+        return output_names.count(func.name()) != 0;
+    }
+
     const Environment &funcs() const {
         return env;
     }

@@ -43,12 +43,10 @@ void check_mark(const Function &func, bool is_output) {
     }
 }
 
-void check_marks(const LoopNest &nest, const std::vector<Function> &outputs) {
-    for (const auto &entry : nest.funcs()) {
-        Function func = entry.second;
+void check_marks(const LoopNest &nest) {
+    for (auto [name, func] : nest.funcs()) {
         restore_global(func);
-        check_mark(func, std::any_of(outputs.begin(), outputs.end(),
-                                     [&](const Function &output) { return output.same_as(func); }));
+        check_mark(func, nest.is_output(func));
     }
 }
 
@@ -57,7 +55,7 @@ public:
     Preparation(const std::vector<Function> &outputs, const Options &options, const std::optional<Target> &known_target,
                 Caution chosen)
         : nest(outputs), target(known_target), caution(chosen) {
-        check_marks(nest, outputs);
+        check_marks(nest);
         std::vector<Function> stored = nest.stored_funcs();
         for (Function &func : stored) {
             choose_memory(func, options);
@@ -218,7 +216,7 @@ Marks prepare(const std::vector<Function> &outputs, const Options &options, cons
 
 void prepare_for_stock_halide(const std::vector<Function> &outputs) {
     LoopNest nest(outputs);
-    check_marks(nest, outputs);
+    check_marks(nest);
     for (Function &func : nest.stored_funcs()) {
         if (is_global(func.schedule().memory_type())) {
             move_storage_inside_parallel_loops(nest, func);
