@@ -44,8 +44,13 @@ testing::AssertionResult computes_within_budget(const RandomPipeline &drawn) {
     }
 }
 
-std::string error_compiling(Func output, const Target &target) {
-    return error_of([&] { output.compile_to_module(output.infer_arguments(), "drawn", target); });
+std::string error_from_stock_halide(unsigned seed, const Target &target) {
+    Func output = random_pipeline(seed, true).output;
+    return error_of([&] {
+        const bool has_no_device = target.has_feature(Target::CUDA);
+        has_no_device ? void(output.compile_to_module(output.infer_arguments(), "stock", target))
+                      : output.compile_jit(target);
+    });
 }
 
 /** The first words of an error, without the names that differ from one compile to the next. */
@@ -59,7 +64,7 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     // OpenCL has no lanes, so only CUDA's compiler sees those that are kept.
     if (drawn.features.count("lanes") != 0) {
         const std::string error = error_of([&] { lowered(drawn.output, cuda(), drawn.options); });
-        if (!error.empty() && error_compiling(random_pipeline(seed, true).output, cuda()).empty()) {
+        if (!error.empty() && error_from_stock_halide(seed, cuda()).empty()) {
             ADD_FAILURE() << "seed " << seed << " on CUDA: " << error << "\n" << drawn.code;
             return "";
         }
@@ -70,9 +75,9 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     }
     const std::string message = result.message();
     if (message.find("rror") != std::string::npos) {
-        const std::string stock_error = error_compiling(random_pipeline(seed, true).output, drawn.target);
-        const bool is_internal = message.find("Internal") != std::string::npos;
-        if (!stock_error.empty() && (!is_internal || gist(stock_error) == gist(message))) {
+        const std::string stock_error = error_from_stock_halide(seed, drawn.target);
+        const bool is_ours = message.find("Spillway") != std::string::npos;
+        if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message))) {
             return "refused, as by stock Halide: " + gist(message);
         }
     }
