@@ -98,6 +98,26 @@ TEST_F(StockSchedule, AThreadsSizeThatVariesAlongASerialLoopOfTheBlock) {
     expect_right_wherever_stored({f});
 }
 
+/** Halide names the guarded row twice: once for the loop, and once to decide whether f is used. */
+TEST_F(StockSchedule, ARowsSizeThatDependsOnWhetherItIsSkipped) {
+    const ImageParam lengths = random_input(Int(32), {8}, 5);
+    RDom tap(0, 4);
+    tap.where(tap < lengths(clamp(y, 0, 7)));
+    f(x, y) = x * 3 + y;
+    out(x, y) = 0;
+    out(x, y) += f(x + tap, y);
+    expected = reference(out, {42, 20});
+    for (Stage stage : {Stage(out), out.update()}) {
+        stage.tile(x, y, xo, yo, xi, yi, 12, 8, guard)
+            .split(yi, yt, yi, 2, guard)
+            .split(xi, xi, xt, 3, guard)
+            .unroll(xt);
+        stage.gpu_blocks(xo).gpu_threads(xi, yi);
+    }
+    f.compute_at(out, yi).split(x, x, zi, 4, guard).vectorize(zi).split(x, z, x, 4, guard).gpu_threads(x);
+    expect_right_wherever_stored({f});
+}
+
 TEST_F(StockSchedule, BarriersUnderAGuard) {
     define_guarded_rows();
     expect_right_wherever_stored({f});

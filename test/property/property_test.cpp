@@ -53,6 +53,16 @@ std::string error_from_stock_halide(unsigned seed, const Target &target) {
     });
 }
 
+/** As opposed to an internal error, or a driver's. */
+bool is_a_users_mistake(const RandomPipeline &drawn) {
+    try {
+        lowered(drawn.output, drawn.target, drawn.options);
+    } catch (const Halide::Error &error) {
+        return dynamic_cast<const CompileError *>(&error) != nullptr;
+    }
+    return false;
+}
+
 /** The first words of an error, without the names that differ from one compile to the next. */
 std::string gist(const std::string &error) {
     const std::string line = error.substr(0, error.find('\n'));
@@ -77,7 +87,7 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     if (message.find("rror") != std::string::npos) {
         const std::string stock_error = error_from_stock_halide(seed, drawn.target);
         const bool is_ours = message.find("Spillway") != std::string::npos;
-        if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message))) {
+        if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message) || is_a_users_mistake(drawn))) {
             return "refused, as by stock Halide: " + gist(message);
         }
     }

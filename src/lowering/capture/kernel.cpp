@@ -17,9 +17,6 @@ constexpr int64_t register_file_bytes = 1020;
 Expr element_count(const Allocate *op) {
     Expr count = 1;
     for (const Expr &extent : op->extents) {
-        if (is_forgotten(extent)) {
-            return {};
-        }
         count = count * extent;
     }
     return simplify(count);
@@ -73,7 +70,7 @@ private:
         if (mark == nullptr) {
             return ContextMutator::visit(op);
         }
-        const Expr count = element_count(op);
+        const Expr count = mark->second.is_size_forgotten ? Expr() : element_count(op);
         if (level == Level::Thread && stays_private(op, count, mark->second)) {
             int64_t &bytes = kernel.registers[mark->first];
             bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());

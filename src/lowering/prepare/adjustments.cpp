@@ -40,9 +40,9 @@ bool fused_at_or_inside(const Environment &env, const Loop &loop, const std::str
            fuses_into(own.at(static_cast<size_t>(loop.stage)), func, stage.stage);
 }
 
-/** Makes the loop serial, if it is of this type. */
-void serialize(const Environment &env, const Loop &loop, ForType type) {
-    if (loop.dim->for_type != type) {
+/** Makes the loop serial, if it is over threads. */
+void serialize_threads(const Environment &env, const Loop &loop) {
+    if (loop.dim->for_type != ForType::GPUThread) {
         return;
     }
     loop.dim->for_type = ForType::Serial;
@@ -53,7 +53,7 @@ void serialize(const Environment &env, const Loop &loop, ForType type) {
             if (fused_at_or_inside(env, loop, name, stage)) {
                 for (Dim &dim : stage.definition.schedule().dims()) {
                     if (dim.var == loop.dim->var) {
-                        serialize(env, {name, stage.stage, &dim}, type);
+                        serialize_threads(env, {name, stage.stage, &dim});
                     }
                 }
             }
@@ -161,16 +161,12 @@ std::set<const Dim *> resolve_lanes(LoopNest &nest) {
 }
 
 void serialize_rows_of_threads(LoopNest &nest, const Function &func) {
-    if (has_own_loop(func, ForType::GPUThread)) {
-        serialize_loops_around(nest, func, ForType::GPUThread);
+    if (!has_own_loop(func, ForType::GPUThread)) {
+        return;
     }
-}
-
-void serialize_loops_around(LoopNest &nest, const Function &func, ForType type) {
     for (const Site &site : nest.sites(func.name())) {
-        for (auto loop = site.rbegin(); kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock;
-             ++loop) {
-            serialize(nest.funcs(), *loop, type);
+        for (const Loop &loop : site) {
+            serialize_threads(nest.funcs(), loop);
         }
     }
 }

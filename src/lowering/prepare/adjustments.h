@@ -26,9 +26,6 @@ std::set<const Dim *> resolve_lanes(LoopNest &nest);
  * Making that loop serial turns it into storage of the block, which the rows take turns at. */
 void serialize_rows_of_threads(LoopNest &nest, const Function &func);
 
-/** Makes serial the loops of this type between the Func and its kernel's blocks. */
-void serialize_loops_around(LoopNest &nest, const Function &func, ForType type);
-
 }  // namespace spillway::lowering
 
 #endif

@@ -7,8 +7,6 @@ namespace {
 
 // Users see this name in Halide's error if they compile an enabled Func without its pass.
 const char *const opaque_one = "spillway_enable_must_be_called_on_the_final_pipeline";
-const char *const true_extent = "spillway_true_extent";
-const char *const some_extent = "spillway_some_extent";
 const char *const carrier_tag = "spillway";
 
 class RevealSizes : public IRMutator {
@@ -18,26 +16,9 @@ class RevealSizes : public IRMutator {
         if (op->name == opaque_one) {
             return 1;
         }
-        if (op->name == some_extent) {
-            return Call::make(op->type, op->name, {}, op->call_type);  // a new node, so that a let of it is put back
-        }
-        if (const Call *kept = op->is_intrinsic(Call::return_second) ? op->args[0].as<Call>() : nullptr;
-            kept != nullptr && kept->name == true_extent) {
-            return mutate(kept->args[0]);
-        }
         Expr result = IRMutator::visit(op);
         const Call *call = Call::as_intrinsic(result, {Call::return_second});
         return call != nullptr && is_const(call->args[0]) ? call->args[1] : result;
-    }
-
-    /** Halide checks the bounds that forget_size gave, and a kernel can't assert. */
-    Stmt visit(const AssertStmt *op) override {
-        const bool is_ours =
-            contains<Call>(op->condition, [](const Call *call) { return call->name == true_extent; }) ||
-            expr_uses_vars(op->condition, inlined);
-        const bool checks_bound = contains<Call>(
-            op->message, [](const Call *call) { return call->name == "halide_error_storage_bound_too_small"; });
-        return is_ours && checks_bound ? Evaluate::make(0) : IRMutator::visit(op);
     }
 
     Expr visit(const Variable *op) override {
@@ -101,19 +82,11 @@ void hide_size(Function &func) {
     }
 }
 
-/** Bounds each dimension by its own extent, in a form that interval analysis takes for a fixed unknown.
- * Folding would change that extent behind our back, so the Func no longer slides. */
+/** The simplifier turns any product with an overflow into that overflow, so nothing of the size is
+ * left to carry. No stride depends on the outermost dimension, and our pass removes the allocation. */
 void forget_size(Function &func) {
-    FuncSchedule &schedule = func.schedule();
-    schedule.store_level() = schedule.hoist_storage_level() = schedule.compute_level();
-    for (StorageDim &dim : schedule.storage_dims()) {
-        dim.fold_factor = Expr();
-        const Expr extent = Variable::make(Int(32), func.name() + "." + dim.var + ".extent_realized");
-        dim.bound = Call::make(
-            Int(32), Call::return_second,
-            {call_extern(Int(32), true_extent, {extent}), Call::make(Int(32), some_extent, {}, Call::PureExtern)},
-            Call::PureIntrinsic);
-    }
+    func.schedule().storage_dims().back().alignment =
+        Call::make(Int(32), Call::signed_integer_overflow, {0}, Call::Intrinsic);
 }
 
 }  // namespace
@@ -139,10 +112,6 @@ void attach_carrier(Function &func, Level level, bool forgets_size) {
     } else if (level == Level::Block) {
         hide_size(func);
     }
-}
-
-bool is_forgotten(const Expr &size) {
-    return contains<Call>(size, [](const Call *op) { return op->name == some_extent; });
 }
 
 bool has_carrier(const Function &func) {

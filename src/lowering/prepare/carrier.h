@@ -19,6 +19,8 @@ struct Mark {
     bool insists_on_pool = false;
     /** Why the Func is Halide's to place after all; empty if it is ours. */
     std::string reason_to_leave;
+    /** Its allocations say nothing of their size, which has to be found from their indices. */
+    bool is_size_forgotten = false;
 };
 
 using Marks = std::map<std::string, Mark>;
@@ -28,12 +30,8 @@ bool is_private(Halide::MemoryType type);
 
 enum class Level { Task, Block, Thread };
 
-/** Changes the Func's schedule so that its allocations reach our pass. With `forgets_size`, a
- * size that varies along the loops inside the block does not come with them. */
+/** Changes the Func's schedule so that its allocations reach our pass. With `forgets_size`, they come with no size. */
 void attach_carrier(Function &func, Level level, bool forgets_size);
-
-/** Whether this is what is left of such a size. */
-bool is_forgotten(const Expr &size);
 
 /** Whether this Func is part of a pipeline that has been enabled. */
 bool has_carrier(const Function &func);

@@ -153,9 +153,9 @@ private:
             return;
         }
         const FuncSchedule &schedule = func.schedule();
-        const Mark mark{schedule.memory_type(), schedule.store_level() != schedule.compute_level(),
-                        scheduled_in_global.count(func.name()) != 0, reason_to_leave(func)};
-        marks.emplace(func.name(), mark);
+        Mark &mark = marks[func.name()];
+        mark = {schedule.memory_type(), schedule.store_level() != schedule.compute_level(),
+                scheduled_in_global.count(func.name()) != 0, reason_to_leave(func)};
         if (!mark.reason_to_leave.empty()) {
             return;
         }
@@ -165,11 +165,10 @@ private:
         }
         const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func);
         has_suspects = has_suspects || is_suspect;
-        const bool forgets_size = is_suspect && caution != Caution::None;
-        if (forgets_size) {
-            serialize_loops_around(nest, func, ForType::Unrolled);
-        }
-        attach_carrier(func, *level, forgets_size);
+        // The host needs the size, and a ring buffer's last stride is made of it.
+        mark.is_size_forgotten = is_suspect && caution != Caution::None && !schedule.ring_buffer().defined() &&
+                                 !nest.any_site(func, [](const Site &site) { return !in_kernel(site); });
+        attach_carrier(func, *level, mark.is_size_forgotten);
     }
 
     LoopNest nest;

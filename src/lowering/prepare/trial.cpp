@@ -52,8 +52,7 @@ bool has_fixed_size(LoopNest &nest, const Function &func) {
         return std::any_of(schedule.bounds().begin(), schedule.bounds().end(), bounds_it) ||
                (is_rounded_up && std::any_of(dims.begin(), dims.end(), writes_it_out));
     };
-    return !func.has_extern_definition() &&
-           (func.dimensions() == 0 || schedule.store_level() == schedule.compute_level()) &&
+    return !func.has_extern_definition() && schedule.store_level() == schedule.compute_level() &&
            std::all_of(schedule.storage_dims().begin(), schedule.storage_dims().end(), is_fixed);
 }
 
@@ -89,7 +88,7 @@ bool is_harmless(const LoopNest &nest, const Loop &loop) {
 }  // namespace
 
 bool may_trip_halide(LoopNest &nest, const Function &func) {
-    return !has_fixed_size(nest, func) && !is_read_at_one_point(nest, func) &&
+    return func.dimensions() > 0 && !has_fixed_size(nest, func) && !is_read_at_one_point(nest, func) &&
            nest.any_site(func, [&](const Site &site) {
                for (auto loop = site.rbegin(); kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock;
                     ++loop) {
