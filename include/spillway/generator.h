@@ -81,7 +81,7 @@ protected:
     // @}
 
     Halide::Pipeline build_pipeline() override {
-        const Halide::Pipeline built = Halide::Generator<T>::build_pipeline();
+        Halide::Pipeline built = Halide::Generator<T>::build_pipeline();
         internal::GeneratorSettings settings{spillway_enable, spillway_options, spillway_device, spillway_explain};
         spillway_max_slots.apply_to(settings.options.max_slots);
         spillway_max_pool_bytes.apply_to(settings.options.max_pool_bytes);

@@ -13,7 +13,7 @@ const char *name_of(FuncPlan::Owner owner) {
 }
 
 std::string name_of(Halide::DeviceAPI api) {
-    return api == Halide::DeviceAPI::Host ? "CPU" : lowering::name_of(api);
+    return api == Halide::DeviceAPI::Host ? "CPU" : lowering::api_name(api);
 }
 
 std::string summary_of(const LaunchPlan &launch) {

@@ -49,7 +49,8 @@ TEST_F(Host, PoolsComeFromTheUsersAllocatorAndGoBackToIt) {
     const auto allocate = [&](size_t bytes) -> void * {
         sizes.push_back(bytes);
         live++;
-        return new char[bytes + 1] + 1;  // misaligned
+        char *memory = new char[bytes + 1];
+        return memory + 1;  // misaligned
     };
     const auto release = [&](void *memory) {
         live--;

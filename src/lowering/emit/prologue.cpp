@@ -18,7 +18,7 @@ Stmt on_exit(const std::string &destructor, const Expr &object) {
 }
 
 Expr driver_symbols(DeviceAPI api) {
-    return pointer("spillway.symbols_of_" + name_of(api));
+    return pointer("spillway.symbols_of_" + api_name(api));
 }
 
 size_t symbol_count(DeviceAPI api) {
@@ -148,7 +148,7 @@ Expr is_query() {
 }
 
 Expr lease_on(DeviceAPI api) {
-    return pointer("spillway.lease_on_" + name_of(api));
+    return pointer("spillway.lease_on_" + api_name(api));
 }
 
 Expr pool_wrapper() {

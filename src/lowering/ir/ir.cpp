@@ -8,7 +8,7 @@ void refuse(const std::string &message) {
     throw_error(CompileError("Error: Spillway: " + message + "\n"));
 }
 
-std::string name_of(DeviceAPI api) {
+std::string api_name(DeviceAPI api) {
     std::ostringstream printed;
     printed << api;
     const std::string name = printed.str();

@@ -27,7 +27,7 @@ inline bool has_driver(DeviceAPI api) {
     return api == DeviceAPI::OpenCL || api == DeviceAPI::CUDA;
 }
 
-std::string name_of(DeviceAPI api);
+std::string api_name(DeviceAPI api);
 
 /** "f", "f and g", or "f, g and h". */
 std::string list_names(const std::set<std::string> &names);

@@ -31,7 +31,7 @@ Rule rule_for(const Allocation &allocation, const Kernel &kernel, const Options 
     if (!has_driver(kernel.api)) {
         if (allocation.mark.insists_on_pool) {
             refuse("Func " + allocation.func + " is stored in spillway::MemoryType::Global in a " +
-                   name_of(kernel.api) +
+                   api_name(kernel.api) +
                    " kernel, but the pool serves only OpenCL and CUDA. Store it in Heap for this target, or use " +
                    "spillway::Generator, which does that for you.");
         }

@@ -98,7 +98,7 @@ private:
             move_storage_inside_parallel_loops(nest, func);
             if (foreign && target) {
                 memory = Memory::Heap;
-                warnings.push_back("Func " + func.name() + " is stored in Heap, since " + name_of(*foreign) +
+                warnings.push_back("Func " + func.name() + " is stored in Heap, since " + api_name(*foreign) +
                                    " has no spillway::MemoryType::Global.");
             }
             return;
@@ -135,7 +135,7 @@ private:
             return "";
         }
         if (const std::optional<DeviceAPI> foreign = foreign_api(func)) {
-            return "Spillway has no pool for " + name_of(*foreign);
+            return "Spillway has no pool for " + api_name(*foreign);
         }
         const auto is_beside_lanes = [&](const Site &site) {
             return kernels_with_lanes.count(kernel_of(site)) != 0 &&
