@@ -10,7 +10,7 @@ spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_s
 target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule)
 spillway_speed_up_build(spillway_pipelines)
 
-spillway_add_workload(spillway_opencl_spy workloads/opencl_spy.cpp)
+spillway_add_workload(spillway_opencl_spy workloads/gpu_log.cpp workloads/opencl_spy.cpp)
 target_link_libraries(spillway_opencl_spy PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(spillway_opencl_spy INTERFACE "LINKER:--export-dynamic-symbol=cl*")
 

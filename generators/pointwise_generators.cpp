@@ -88,10 +88,14 @@ public:
     }
 };
 
+/** Halide takes inputs never to change, and on CUDA loads them through a cache that stores don't reach.
+ * So an input that is dZ itself is read through dZ. */
 class GradReluGenerator : public LayerGenerator<GradReluGenerator> {
 public:
     Input<Buffer<void, 2>> y{"y"};
     Input<Buffer<void, 2>> dy{"dy"};
+    Input<bool> y_is_dz{"y_is_dz"};
+    Input<bool> dy_is_dz{"dy_is_dz"};
     Output<Buffer<void, 2>> dz{"dz"};
 
     void configure() {
@@ -103,9 +107,16 @@ public:
     void generate() {
         const Var sample("sample");
         const Var feature("feature");
+        dz(sample, feature) = Halide::undef(stored_type(storage));
         dz(sample, feature) =
-            select(is_cut_off(y(sample, feature), storage), cast(stored_type(storage), 0), dy(sample, feature));
-        spread(Func(dz), sample, feature, {allow_strides(y), allow_strides(dy), allow_strides(dz)}, processor());
+            select(is_cut_off(select(y_is_dz, dz(sample, feature), y(sample, feature)), storage),
+                   cast(stored_type(storage), 0), select(dy_is_dz, dz(sample, feature), dy(sample, feature)));
+
+        const std::vector<Strides> strides = {allow_strides(y), allow_strides(dy), allow_strides(dz)};
+        for (Stage stage : {dz.update().specialize(y_is_dz), Stage(dz.update())}) {
+            spread(stage.specialize(dy_is_dz), sample, feature, strides, processor());
+            spread(stage, sample, feature, strides, processor());
+        }
     }
 };
 

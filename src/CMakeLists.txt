@@ -1,12 +1,17 @@
 add_library(spillway_runtime_objects OBJECT
             runtime/call.cpp
+            runtime/cuda.cpp
             runtime/cuda_driver.cpp
+            runtime/cuda_kernels.cpp
+            runtime/cuda_streams.cpp
             runtime/helpers.cpp
             runtime/host_driver.cpp
             runtime/lease.cpp
+            runtime/lease_calls.cpp
             runtime/opencl_driver.cpp
             runtime/opencl_kernels.cpp
             runtime/pool_cache.cpp
+            runtime/shared_memory.cpp
             runtime/slots.cpp
             runtime/threads.cpp)
 add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
@@ -20,10 +25,11 @@ endforeach ()
 # Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
 spillway_add_library(Runtime SHARED $<TARGET_OBJECTS:spillway_runtime_objects>)
 set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_libraries(spillway_runtime PRIVATE Threads::Threads)
+target_link_libraries(spillway_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 spillway_add_library(RuntimeStatic STATIC $<TARGET_OBJECTS:spillway_runtime_objects>)
 target_link_options(spillway_runtimestatic INTERFACE -pthread)
+target_link_libraries(spillway_runtimestatic INTERFACE ${CMAKE_DL_LIBS})
 
 spillway_add_library(Schedule STATIC
                      $<TARGET_OBJECTS:spillway_meter>
@@ -41,6 +47,7 @@ spillway_add_library(Schedule STATIC
                      lowering/capture/launches.cpp
                      lowering/capture/tasks.cpp
                      lowering/emit/barriers.cpp
+                     lowering/emit/cuda_launch.cpp
                      lowering/emit/emit_kernel.cpp
                      lowering/emit/emit_stock.cpp
                      lowering/emit/emit_tasks.cpp
@@ -50,6 +57,7 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/measure.cpp
                      lowering/emit/profiler.cpp
                      lowering/emit/prologue.cpp
+                     lowering/emit/ptx_faults.cpp
                      lowering/emit/query.cpp
                      lowering/emit/rebase.cpp
                      lowering/emit/runtime_calls.cpp

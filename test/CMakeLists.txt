@@ -11,12 +11,17 @@ function(spillway_add_oclgrind_test name local_bytes program filter)
                       $<TARGET_FILE:${program}> "--gtest_filter=${filter}")
 endfunction()
 
+function(spillway_add_cuda_test name)
+    spillway_add_test(cuda.${name} "${PROJECT_SOURCE_DIR}/test/on_cuda.sh" "${PROJECT_BINARY_DIR}" ${ARGN})
+endfunction()
+
 find_program(SPILLWAY_TEST_PYTHON NAMES python3 python HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" REQUIRED)
+
+set(pytest -B -m pytest -q -rs -p no:cacheprovider)
 
 # Further arguments set the test's environment.
 function(spillway_add_python_test name path)
-    spillway_add_test(${name} "${SPILLWAY_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
-                      "${CMAKE_CURRENT_SOURCE_DIR}/${path}")
+    spillway_add_test(${name} "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${path}")
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
 endfunction()
 
@@ -28,7 +33,14 @@ function(spillway_add_test_program target)
     target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
+add_library(gpu_test STATIC support/cuda_spy.cpp support/gpu_test.cpp)
+target_include_directories(gpu_test PUBLIC . ../include)
+target_link_libraries(gpu_test PUBLIC spillway_opencl_spy GTest::gmock ${CMAKE_DL_LIBS})
+target_link_options(gpu_test INTERFACE "LINKER:--export-dynamic-symbol=cu*")
+target_compile_options(gpu_test PRIVATE -O0)
+
 include(GoogleTest)
+add_subdirectory(cuda)
 add_subdirectory(lowering)
 add_subdirectory(runtime)
 if (SPILLWAY_SPARSE)
@@ -39,6 +51,8 @@ endif ()
 if (TARGET spillway)
     spillway_add_test(command.demo "${CMAKE_CURRENT_SOURCE_DIR}/command/demo_test.sh" $<TARGET_FILE:spillway>)
     spillway_add_python_test(command.files command SPILLWAY=$<TARGET_FILE:spillway>)
+    spillway_add_cuda_test(command "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/command" -k cuda)
+    set_tests_properties(cuda.command PROPERTIES ENVIRONMENT SPILLWAY=$<TARGET_FILE:spillway>)
     spillway_add_test(example.train "${PROJECT_SOURCE_DIR}/scripts/train.sh" $<TARGET_FILE:train_digits>)
     foreach (way IN ITEMS installed fetched directive)
         spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"

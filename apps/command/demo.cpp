@@ -68,10 +68,10 @@ void compare_schedules() {
             throw std::runtime_error(std::string("the stencil chain is wrong under ") + variant.name);
         }
         release_pools();
-        workloads::watch_opencl();
+        workloads::watch_gpu();
         runs.back()();
         output.copy_to_host();
-        scratch_bytes.push_back(workloads::opencl_log().peak_bytes);
+        scratch_bytes.push_back(workloads::gpu_log().peak_bytes);
     }
 
     const std::vector<double> seconds = workloads::best_times(runs, 3);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <mutex>
 
 #include <dlfcn.h>
 
@@ -13,18 +11,10 @@ namespace {
 constexpr int32_t cl_mem_object_allocation_failure = -4;
 constexpr int32_t cl_out_of_resources = -5;
 
-struct Spy {
-    std::mutex mutex;
-    OpenClFaults faults;
-    OpenClLog log;
-    std::map<void *, int64_t> sizes;
-    int64_t shared_bytes = 0;
-};
+using namespace spying;
 
-Spy &spy() {
-    static auto *instance = new Spy;  // Halide releases buffers during exit
-    return *instance;
-}
+/** Of the launch whose arguments this thread is setting. */
+thread_local int64_t local_bytes = 0;
 
 /** Once Halide has had to load the library itself, it no longer looks in the executable. */
 [[maybe_unused]] const void *const library = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_GLOBAL);
@@ -34,29 +24,7 @@ Function *real(const char *name) {
     return reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name));
 }
 
-OpenClFaults faults() {
-    const std::lock_guard lock(spy().mutex);
-    return spy().faults;
-}
-
-void count_copy() {
-    const std::lock_guard lock(spy().mutex);
-    spy().log.copies++;
-}
-
 }  // namespace
-
-void watch_opencl(const OpenClFaults &new_faults) {
-    const std::lock_guard lock(spy().mutex);
-    spy().faults = new_faults;
-    spy().log = {};
-    spy().sizes.clear();
-}
-
-OpenClLog opencl_log() {
-    const std::lock_guard lock(spy().mutex);
-    return spy().log;
-}
 
 bool has_opencl_device() {
     auto *get_platforms = real<int32_t(uint32_t, void **, uint32_t *)>("clGetPlatformIDs");
@@ -91,38 +59,29 @@ void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int
     void *buffer =
         real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, faults().dry_run ? 1 : size, host, error);
     if (buffer != nullptr) {
-        const std::lock_guard lock(spy().mutex);
-        OpenClLog &log = spy().log;
-        spy().sizes[buffer] = bytes;
-        log.created.push_back(bytes);
-        log.live_bytes += bytes;
-        log.peak_bytes = std::max(log.peak_bytes, log.live_bytes);
+        note_created(reinterpret_cast<uintptr_t>(buffer), bytes);
     }
     return buffer;
 }
 
 int32_t clReleaseMemObject(void *buffer) {
-    {
-        const std::lock_guard lock(spy().mutex);
-        spy().log.live_bytes -= spy().sizes[buffer];
-        spy().sizes.erase(buffer);
-    }
+    note_freed(reinterpret_cast<uintptr_t>(buffer));
     return real<decltype(clReleaseMemObject)>("clReleaseMemObject")(buffer);
 }
 
 int32_t clGetMemObjectInfo(void *buffer, uint32_t name, size_t size, void *value, size_t *written) {
     constexpr uint32_t cl_mem_size = 0x1102;
     const int32_t result = real<decltype(clGetMemObjectInfo)>("clGetMemObjectInfo")(buffer, name, size, value, written);
-    const std::lock_guard lock(spy().mutex);
-    if (name == cl_mem_size && value != nullptr && spy().sizes.count(buffer) != 0) {
-        *static_cast<size_t *>(value) = static_cast<size_t>(spy().sizes[buffer]);
+    const std::optional<int64_t> bytes = bytes_of(reinterpret_cast<uintptr_t>(buffer));
+    if (name == cl_mem_size && value != nullptr && bytes) {
+        *static_cast<size_t *>(value) = static_cast<size_t>(*bytes);
     }
     return result;
 }
 
 int32_t clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, const void *from,
                              uint32_t waits, const void *wait_list, void *event) {
-    count_copy();
+    note_copy();
     return faults().dry_run ? 0
                             : real<decltype(clEnqueueWriteBuffer)>("clEnqueueWriteBuffer")(
                                   queue, buffer, blocking, offset, size, from, waits, wait_list, event);
@@ -130,7 +89,7 @@ int32_t clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_
 
 int32_t clEnqueueReadBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t size, void *to,
                             uint32_t waits, const void *wait_list, void *event) {
-    count_copy();
+    note_copy();
     return real<decltype(clEnqueueReadBuffer)>("clEnqueueReadBuffer")(queue, buffer, blocking, offset, size, to, waits,
                                                                       wait_list, event);
 }
@@ -139,35 +98,29 @@ int32_t clGetKernelWorkGroupInfo(void *kernel, void *device, uint32_t name, size
     constexpr uint32_t cl_kernel_work_group_size = 0x11B0;
     const int32_t result = real<decltype(clGetKernelWorkGroupInfo)>("clGetKernelWorkGroupInfo")(kernel, device, name,
                                                                                                 size, value, written);
-    const std::lock_guard lock(spy().mutex);
     if (name == cl_kernel_work_group_size && value != nullptr) {
         size_t &threads = *static_cast<size_t *>(value);
-        threads = std::min(threads, static_cast<size_t>(spy().faults.kernel_threads));
-        spy().log.kernel_queries++;
+        threads = std::min(threads, static_cast<size_t>(faults().kernel_threads));
+        note_kernel_query();
     }
     return result;
 }
 
 int32_t clSetKernelArg(void *kernel, uint32_t index, size_t size, const void *value) {
     if (value == nullptr) {
-        const std::lock_guard lock(spy().mutex);
-        spy().shared_bytes = size > 1 ? static_cast<int64_t>(size) : 0;  // Halide passes 1 for none
+        local_bytes = size > 1 ? static_cast<int64_t>(size) : 0;  // Halide passes 1 for none
     }
     return real<decltype(clSetKernelArg)>("clSetKernelArg")(kernel, index, size, value);
 }
 
 int32_t clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t dims, const size_t *offset, const size_t *global,
                                const size_t *local, uint32_t waits, const void *wait_list, void *event) {
-    OpenClLaunch launch{1, 1};
+    GpuLaunch launch{1, 1, local_bytes};
     for (uint32_t d = 0; d < dims; d++) {
         launch.blocks *= static_cast<int64_t>(global[d] / std::max<size_t>(local[d], 1));
         launch.threads *= static_cast<int64_t>(local[d]);
     }
-    {
-        const std::lock_guard lock(spy().mutex);
-        launch.shared_bytes = spy().shared_bytes;
-        spy().log.launches.push_back(launch);
-    }
+    note_launch(launch);
     if (faults().launches_fail || faults().dry_run) {
         return faults().launches_fail ? cl_out_of_resources : 0;
     }

@@ -14,7 +14,7 @@
 
 namespace spillway {
 
-/** The machine that a plan is for. The defaults describe an H100 as Halide's CUDA runtime sees it. */
+/** The machine that a plan is for. The defaults describe an H100. */
 struct Device {
     int compute_units = 132;
     /** 0 for a CPU, whose units run one block at a time. */
@@ -28,6 +28,8 @@ struct Device {
     /** The most threads that a block may have: in all, and along x, y and z. */
     int max_threads = 1024;
     std::array<int, 3> max_thread_extents = {1024, 1024, 64};
+    /** What a CUDA kernel can opt in to, beyond a shared_per_block of 48 KB; 0 if it can't. */
+    int64_t large_shared_per_block = int64_t{227} << 10;
 
     /** The device that JIT code for this target would run on. */
     static Device query(const Halide::Target &target);
@@ -85,6 +87,10 @@ struct LaunchPlan {
     /** What the schedule asks of a block. Where `threads` is less, they stride. */
     int64_t threads_asked = 0;
     std::vector<LeftToHalide> left_to_halide;
+    /** Its shared memory is past the ordinary limit, so the kernel opts in to more. */
+    bool is_large_shared = false;
+    /** The most blocks that a compute unit holds at once. A kernel's registers can make it fewer. */
+    int64_t resident_blocks = 0;
 };
 
 struct MemoryPlan {

@@ -26,13 +26,6 @@ public:
         refuse("Halide's runtime has no " + name + ".");
     }
 
-    template<size_t N>
-    void look_up(const std::string &lookup, const std::array<const char *, N> &names, runtime::Device &device) {
-        for (size_t i = 0; i < N; i++) {
-            device.symbols.at(i) = call<void *>(lookup, names.at(i));
-        }
-    }
-
 private:
     std::vector<JITModule> modules;
     JITUserContext context;
@@ -47,11 +40,16 @@ std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api)
         jit.call("halide_acquire_cl_context", &device.context, &device.queue, true) == 0) {
         jit.call("halide_release_cl_context");
         device.api = runtime::Api::OpenCL;
-        jit.look_up("halide_opencl_get_symbol", runtime::opencl_symbols, device);
+        for (size_t i = 0; i < device.symbols.size(); i++) {
+            device.symbols.at(i) = jit.call<void *>("halide_opencl_get_symbol", runtime::opencl_symbols.at(i));
+        }
     } else if (api == DeviceAPI::CUDA && jit.call("halide_cuda_acquire_context", &device.context, true) == 0) {
         jit.call("halide_cuda_release_context");
         device.api = runtime::Api::CUDA;
-        jit.look_up("halide_cuda_get_symbol", runtime::cuda_symbols, device);
+        for (int i = 0, wanted = spillway_cuda_symbols_wanted(); i < wanted; i++) {
+            spillway_cuda_set_symbol(
+                i, jit.call<void *>("halide_cuda_get_symbol", runtime::cuda_symbols.at(static_cast<size_t>(i))));
+        }
     } else {
         return std::nullopt;
     }
@@ -76,6 +74,7 @@ Device Device::query(const Halide::Target &target) {
     device.threads_per_unit = static_cast<int>(limits->threads_per_unit);
     device.shared_per_unit = limits->shared_per_unit;
     device.shared_per_block = limits->shared_per_block;
+    device.large_shared_per_block = limits->large_shared_per_block;
     device.cache_bytes = limits->cache_bytes;
     device.max_allocation = limits->max_allocation;
     device.max_threads = static_cast<int>(limits->max_threads);

@@ -4,6 +4,7 @@
 
 #include "lowering/pass.h"
 #include "lowering/size/sizes.h"
+#include "runtime/shared_memory.h"
 #include "runtime/threads.h"
 
 namespace spillway {
@@ -98,11 +99,21 @@ private:
         if (is_host()) {
             return runtime::host_limits(device.host_threads);
         }
-        const std::array<int, 3> &extents = device.max_thread_extents;
-        return {device.compute_units,   device.threads_per_unit,
-                device.shared_per_unit, device.shared_per_block,
-                device.cache_bytes,     device.max_allocation,
-                device.max_threads,     {extents[0], extents[1], extents[2]}};
+        runtime::Limits gpu;
+        gpu.compute_units = device.compute_units;
+        gpu.threads_per_unit = device.threads_per_unit;
+        gpu.shared_per_unit = device.shared_per_unit;
+        gpu.shared_per_block = device.shared_per_block;
+        if (record.api == DeviceAPI::CUDA && device.shared_per_block >= runtime::cuda_shared_limit) {
+            gpu.large_shared_per_block = std::min(device.large_shared_per_block, device.shared_per_unit);
+        }
+        gpu.spare_shared =
+            record.api == DeviceAPI::OpenCL && device.threads_per_unit > 0 ? runtime::opencl_spare_shared : 0;
+        gpu.cache_bytes = device.cache_bytes;
+        gpu.max_allocation = device.max_allocation;
+        gpu.max_threads = device.max_threads;
+        std::copy(device.max_thread_extents.begin(), device.max_thread_extents.end(), gpu.max_thread_extents.begin());
+        return gpu;
     }
 
     /** Returns whether a variant that does not stride can run. */
@@ -151,7 +162,10 @@ private:
     const Variant &choose_version(bool threads_fit) {
         const std::vector<Variant> &variants = record.variants;
         plan.versions = static_cast<int>(record.plan.versions.size());
-        plan.shared_limit = limits().shared_per_block;
+        const LeaseRequest &last = variants.back().request;
+        plan.shared_limit =
+            is_host() ? 0
+                      : runtime::shared_limit(limits(), plan.blocks, number(last.threads), number(last.shared_bytes));
         if (options.shared_limit > 0 && has_driver(record.api)) {
             plan.shared_limit =
                 std::min(plan.shared_limit, number(max(record.stock_shared_bytes, options.shared_limit)));
@@ -163,6 +177,8 @@ private:
         plan.shared_bytes = number(chosen.request.shared_bytes);
         if (plan.shared_bytes > plan.shared_limit) {
             plan.problem = "what must stay in shared memory does not fit";
+        } else {
+            plan.is_large_shared = plan.shared_bytes > limits().shared_per_block;
         }
         return chosen;
     }
@@ -172,6 +188,7 @@ private:
         request.blocks = plan.blocks;
         request.threads = plan.threads = is_host() ? 1 : number(wanted.threads);
         request.shared_bytes = plan.shared_bytes;
+        plan.resident_blocks = runtime::resident_blocks(limits(), plan.threads, plan.shared_bytes);
         request.slot_bytes = plan.slot_bytes = number(wanted.slot_bytes);
         request.index_limit = number(wanted.index_limit);
         request.max_slots = wanted.max_slots;

@@ -76,7 +76,9 @@ std::string json_of(const LaunchPlan &launch) {
                  field("slot_bytes", launch.slot_bytes), field("pool_bytes", launch.pool_bytes),
                  field("heap_bytes", launch.heap_bytes), field("is_measured", launch.is_measured ? "true" : "false"),
                  field("problem", json_string(launch.problem)), field("funcs", "[" + join(funcs, ",") + "\n    ]"),
-                 field("threads_asked", launch.threads_asked), field("left_to_halide", "[" + join(left, ", ") + "]")},
+                 field("threads_asked", launch.threads_asked), field("left_to_halide", "[" + join(left, ", ") + "]"),
+                 field("is_large_shared", launch.is_large_shared ? "true" : "false"),
+                 field("resident_blocks", launch.resident_blocks)},
                 ",\n    ") +
            "\n  }";
 }
@@ -89,8 +91,11 @@ std::string MemoryPlan::table() const {
         out << printable(launch.name) << " on " << name_of(launch.api) << ": " << summary_of(launch) << "\n";
         if (launch.api != Halide::DeviceAPI::Host) {
             out << "  Version " << launch.version << " (of " << launch.versions << ", from 0) uses "
-                << with_commas(launch.shared_bytes) << " of " << with_commas(launch.shared_limit)
-                << " bytes of shared memory.\n";
+                << with_commas(launch.shared_bytes) << " of " << with_commas(launch.shared_limit) << " bytes of "
+                << (launch.is_large_shared ? "large " : "") << "shared memory. A compute unit holds "
+                << (launch.resident_blocks == 1 ? "1 block"
+                                                : "up to " + std::to_string(launch.resident_blocks) + " blocks")
+                << " at once.\n";
         }
         out << (launch.is_measured ? "  Some sizes are measured at run time; these are their bounds.\n" : "");
         out << (launch.problem.empty() ? "" : "  This launch would fail: " + launch.problem + ".\n");

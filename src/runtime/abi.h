@@ -22,14 +22,40 @@ constexpr int opaque_bytes = 256;
 /** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
 constexpr int slice_alignment = 128;
 
-/** The driver's functions that spillway_lease_open takes, in order. */
+/** OpenCL's functions that spillway_lease_open takes, in order. */
 constexpr std::array<const char *, 5> opencl_symbols = {"clGetCommandQueueInfo", "clGetDeviceInfo", "clCreateBuffer",
                                                         "clReleaseMemObject", "clEnqueueReadBuffer"};
-constexpr std::array<const char *, 9> cuda_symbols = {
-    "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2",    "cuCtxGetDevice",      "cuDeviceGetAttribute", "cuMemAlloc_v2",
-    "cuMemFree_v2",        "cuPointerGetAttribute", "cuStreamSynchronize", "cuMemcpyDtoH_v2"};
 
-/** Those that building a Program takes too. */
+/** CUDA's functions that spillway_cuda_set_symbol takes. */
+constexpr std::array<const char *, 24> cuda_symbols = {"cuCtxPushCurrent_v2",
+                                                       "cuCtxPopCurrent_v2",
+                                                       "cuCtxGetDevice",
+                                                       "cuDeviceGetAttribute",
+                                                       "cuMemAlloc_v2",
+                                                       "cuMemFree_v2",
+                                                       "cuPointerGetAttribute",
+                                                       "cuStreamSynchronize",
+                                                       "cuMemcpyDtoH_v2",
+                                                       "cuEventCreate",
+                                                       "cuEventDestroy_v2",
+                                                       "cuEventRecord",
+                                                       "cuEventSynchronize",
+                                                       "cuStreamWaitEvent",
+                                                       "cuThreadExchangeStreamCaptureMode",
+                                                       "cuStreamGetCaptureInfo_v2",
+                                                       "cuUserObjectCreate",
+                                                       "cuGraphRetainUserObject",
+                                                       "cuCtxGetId",
+                                                       "cuModuleLoadDataEx",
+                                                       "cuModuleGetFunction",
+                                                       "cuFuncSetAttribute",
+                                                       "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+                                                       "cuLaunchKernel"};
+
+/** Libraries that an earlier Spillway compiled give only so many of them, to spillway_lease_open. */
+constexpr int first_cuda_symbols = 9;
+
+/** OpenCL's that building a Program takes too. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {
     "clCreateProgramWithSource", "clBuildProgram",  "clCreateKernelsInProgram", "clGetKernelInfo",
     "clGetKernelWorkGroupInfo",  "clReleaseKernel", "clReleaseProgram"};
@@ -39,6 +65,19 @@ struct Program {
     const halide_buffer_t *source;
     const char *build_options;
     void *const *symbols;  // opencl_symbols, then opencl_program_symbols
+};
+
+/** One of a pipeline's CUDA kernels. Generated code fills it in this order. */
+struct CudaKernel {
+    const halide_buffer_t *source;
+    const char *key;  // a part of its name that no other has, a space, and what tells its code from any other's
+};
+
+/** A launch of one. Generated code fills it in this order. */
+struct CudaShape {
+    std::array<uint32_t, 3> blocks, threads;
+    uint32_t shared_bytes;
+    int32_t arguments;
 };
 
 /** The extents of a block's threads, with x first. */
@@ -79,11 +118,20 @@ int spillway_call_is_query(const void *call);
 /** A lease is opened on a device, then acquires and releases a pool any number of times. Functions
  * that can fail return a halide_error_code_t and set spillway_error_message. */
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
+/** See runtime::shared_limit. */
+int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes);
+/** The ordinary limit, for libraries that an earlier Spillway compiled. */
 int64_t spillway_lease_shared_limit(const void *lease);
 /** Chooses a block's threads. `program` is null unless they are OpenCL's. */
 int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program);
 int spillway_lease_threads(const void *lease, int32_t dimension);
 int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request);
+/** Also asks the driver how many blocks of this CudaKernel are resident. */
+int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
+                               const void *kernel);
+/** Whether Halide could not launch a CUDA kernel with these bytes, so that spillway_lease_launch has to. */
+int spillway_lease_is_large(const void *lease, int64_t shared_bytes);
+int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments);
 /** 0 if the launch must be skipped. */
 int spillway_lease_slots(const void *lease);
 uint64_t spillway_lease_memory(const void *lease);
@@ -97,6 +145,10 @@ const char *spillway_error_message();
 
 /** From cuda_symbols, or from opencl_symbols and then opencl_program_symbols. */
 const char *spillway_symbol_name(int32_t api, int32_t index);
+
+/** How many of cuda_symbols to set, in order, before opening a lease; 0 once that has been done. */
+int spillway_cuda_symbols_wanted();
+int spillway_cuda_set_symbol(int32_t index, void *address);
 
 /** How many slots the loops nested in a parallel loop get, within each of its slots. */
 int spillway_nested_slots(int32_t tasks, int32_t threads, int32_t max_slots);

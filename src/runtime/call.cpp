@@ -53,6 +53,7 @@ int spillway_call_begin(void *call) {
 
 void spillway_call_end(void * /*user_context*/, void *call) {
     spillway::runtime::unclaimed_scope = static_cast<Call *>(call)->scope;
+    static_cast<Call *>(call)->workspace_use.discard();
     static_cast<Call *>(call)->~Call();
 }
 

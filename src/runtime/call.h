@@ -5,6 +5,8 @@
 
 #include <spillway/runtime.h>
 
+#include "runtime/cuda_streams.h"
+
 namespace spillway::runtime {
 
 /** What query_workspace or with_workspace asked of the pipelines inside it. */
@@ -20,6 +22,9 @@ struct Call {
     /** Held from a device pool's lease until its kernel is enqueued, so that a call needs only one
      * such pool however many host threads launch its kernels. */
     std::mutex device_mutex;
+    /** Of the caller's device workspace, since each of those threads may have a stream of its own. */
+    LastUse workspace_use;
+    std::thread::id caller = std::this_thread::get_id();
 
     bool is_query() const {
         return scope != nullptr && scope->is_query;

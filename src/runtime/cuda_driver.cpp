@@ -1,12 +1,11 @@
 #include <algorithm>
-#include <cstdlib>
 
-#include "runtime/driver.h"
+#include "runtime/cuda.h"
+#include "runtime/shared_memory.h"
 
 namespace spillway::runtime {
 namespace {
 
-// The few constants that we need from cuda.h, so that building takes no CUDA Toolkit.
 constexpr int cu_max_threads_per_block = 1;
 constexpr int cu_max_block_dim_x = 2;
 constexpr int cu_max_block_dim_y = 3;
@@ -17,51 +16,26 @@ constexpr int cu_multiprocessor_count = 16;
 constexpr int cu_l2_cache_size = 38;
 constexpr int cu_max_threads_per_multiprocessor = 39;
 constexpr int cu_max_shared_memory_per_multiprocessor = 81;
+constexpr int cu_max_shared_memory_per_block_optin = 97;
 constexpr int cu_pointer_buffer_id = 7;
-
-/** Positions in cuda_symbols. */
-enum CuSymbol : size_t {
-    CtxPushCurrent,
-    CtxPopCurrent,
-    CtxGetDevice,
-    DeviceGetAttribute,
-    MemAlloc,
-    MemFree,
-    PointerGetAttribute,
-    StreamSynchronize,
-    MemcpyDtoH,
-};
-
-/** Calls the driver with the device's context current, and returns whether it succeeded. */
-template<typename... Args>
-bool in_context(const Device &device, CuSymbol function, Args... args) {
-    if (device.symbol<int(void *)>(CtxPushCurrent)(device.context) != 0) {
-        return false;
-    }
-    const int result = device.symbol<int(Args...)>(function)(args...);
-    void *popped = nullptr;
-    device.symbol<int(void **)>(CtxPopCurrent)(&popped);
-    return result == 0;
-}
 
 /** The threads whose registers fit, if each takes all that Halide's runtime lets the driver give it.
  * Registers are handed out eight at a time, and evenly to a multiprocessor's four schedulers. */
 int64_t threads_that_fit(int64_t registers) {
-    constexpr int64_t halides_cap = 64;
     constexpr int64_t hardware_cap = 256;
     constexpr int64_t four_warps = 128;
-    const char *setting = std::getenv("HL_CUDA_JIT_MAX_REGISTERS");
-    const int64_t cap = setting != nullptr ? std::strtol(setting, nullptr, 10) : halides_cap;
+    const int64_t cap = cuda_register_cap();
     const int64_t each = cap > 0 && cap < hardware_cap ? (cap + 7) / 8 * 8 : hardware_cap;
     return std::max<int64_t>(registers / each / four_warps, 1) * four_warps;
 }
 
 std::optional<Limits> cuda_limits(const Device &device) {
+    const CudaScope scope(device.context);
     int ordinal = 0;
-    bool ok = in_context(device, CtxGetDevice, &ordinal);
+    bool ok = call_cuda(Cu::CtxGetDevice, &ordinal) == 0;
     const auto attribute = [&](int name) {
         int value = 0;
-        ok = ok && device.symbol<int(int *, int, int)>(DeviceGetAttribute)(&value, name, ordinal) == 0;
+        ok = ok && call_cuda(Cu::DeviceGetAttribute, &value, name, ordinal) == 0;
         return int64_t{value};
     };
     Limits limits;
@@ -69,6 +43,9 @@ std::optional<Limits> cuda_limits(const Device &device) {
     limits.threads_per_unit = attribute(cu_max_threads_per_multiprocessor);
     limits.shared_per_unit = attribute(cu_max_shared_memory_per_multiprocessor);
     limits.shared_per_block = std::min(attribute(cu_max_shared_memory_per_block), cuda_shared_limit);
+    // Opting in takes kernels of our own, which are kept by their context's id.
+    limits.large_shared_per_block =
+        cuda_function(Cu::CtxGetId) != nullptr ? attribute(cu_max_shared_memory_per_block_optin) : 0;
     limits.cache_bytes = attribute(cu_l2_cache_size);
     limits.max_threads =
         std::min(attribute(cu_max_threads_per_block), threads_that_fit(attribute(cu_max_registers_per_block)));
@@ -78,35 +55,38 @@ std::optional<Limits> cuda_limits(const Device &device) {
 }
 
 /** Unique within the process, and 0 for an address that is not allocated. */
-uint64_t buffer_id(const Device &device, uint64_t address) {
+uint64_t buffer_id(uint64_t address) {
     uint64_t id = 0;
-    const int result =
-        device.symbol<int(void *, int, uint64_t)>(PointerGetAttribute)(&id, cu_pointer_buffer_id, address);
-    return result == 0 ? id : 0;
+    return call_cuda(Cu::PointerGetAttribute, &id, cu_pointer_buffer_id, address) == 0 ? id : 0;
 }
 
 std::optional<Memory> cuda_allocate(const Device &device, int64_t bytes) {
+    const CudaScope scope(device.context);
     uint64_t address = 0;
-    if (!in_context(device, MemAlloc, &address, static_cast<size_t>(bytes))) {
+    if (call_cuda(Cu::MemAlloc, &address, static_cast<size_t>(bytes)) != 0) {
         return std::nullopt;
     }
-    return Memory{address, buffer_id(device, address)};
+    return Memory{address, buffer_id(address)};
 }
 
 /** Destroying a context frees its memory, and a new context can reuse both addresses. */
-bool cuda_is_alive(const Device &device, const Memory &memory) {
-    return buffer_id(device, memory.handle) == memory.identity;
+bool cuda_is_alive(const Device & /*device*/, const Memory &memory) {
+    return buffer_id(memory.handle) == memory.identity;
 }
 
 void cuda_free(const Device &device, const Memory &memory) {
     if (cuda_is_alive(device, memory)) {
-        in_context(device, MemFree, memory.handle);  // waits for kernels that still use it
+        const CudaScope scope(device.context);
+        memory.last_use.finish(device);  // cuMemFree only may wait for it
+        memory.last_use.discard();
+        call_cuda(Cu::MemFree, memory.handle);
     }
 }
 
 bool cuda_read(const Device &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
-    return in_context(device, StreamSynchronize, device.queue) &&
-           in_context(device, MemcpyDtoH, to, handle + static_cast<uint64_t>(offset), static_cast<size_t>(bytes));
+    const CudaScope scope(device.context);
+    return call_cuda(Cu::StreamSynchronize, device.queue) == 0 &&
+           call_cuda(Cu::MemcpyDtoH, to, handle + static_cast<uint64_t>(offset), static_cast<size_t>(bytes)) == 0;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <spillway/runtime.h>
 
 #include "runtime/abi.h"
+#include "runtime/cuda_streams.h"
 #include "runtime/slots.h"
 
 namespace spillway::runtime {
@@ -19,10 +20,14 @@ struct Device {
     Api api = Api::Host;
     void *context = nullptr;
     void *queue = nullptr;
-    std::array<void *, cuda_symbols.size()> symbols{};
+    /** On CUDA, what tells apart the queues behind one handle: a thread, or a capture. */
+    uint64_t owner = 0;
+    void *graph = nullptr;  // that the queue is being captured into
+    std::array<void *, opencl_symbols.size()> symbols{};
 
     bool same_queue(const Device &other) const {
-        return api == other.api && context == other.context && queue == other.queue;
+        return api == other.api && context == other.context && queue == other.queue && owner == other.owner &&
+               graph == other.graph;
     }
 
     template<typename Signature>
@@ -36,6 +41,7 @@ struct Memory {
     /** On CUDA, what tells it from a later allocation at the same address. On the host, its address before aligning. */
     uint64_t identity = 0;
     std::shared_ptr<const HostAllocator> allocator = nullptr;  // null for malloc, and on a device
+    LastUse last_use = {};
 };
 
 /** The operations of one device API. */

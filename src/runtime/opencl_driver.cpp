@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "runtime/opencl.h"
+#include "runtime/shared_memory.h"
 
 namespace spillway::runtime {
 namespace {
@@ -16,8 +17,16 @@ constexpr uint32_t cl_device_local_mem_size = 0x1023;
 constexpr uint64_t cl_device_type_cpu = 1U << 1U;
 constexpr uint64_t cl_mem_read_write = 1U << 0U;
 
-// OpenCL has no query for this. It is the figure of recent GPUs.
-constexpr int64_t assumed_threads_per_unit = 2048;
+/** OpenCL can't say what a GPU's compute unit holds. Its local size is a work-group's, and NVIDIA and AMD
+ * give the first level's cache. So a unit is taken to have at least what those of recent GPUs do. */
+void assume_a_recent_gpu(Limits &limits) {
+    constexpr int64_t shared_per_unit = 128 << 10;
+    constexpr int64_t cache_per_unit = 256 << 10;
+    limits.threads_per_unit = 2048;
+    limits.shared_per_unit = std::max(limits.shared_per_block, shared_per_unit);
+    limits.cache_bytes = std::max(limits.cache_bytes, limits.compute_units * cache_per_unit);
+    limits.spare_shared = opencl_spare_shared;
+}
 
 std::optional<Limits> opencl_limits(const Device &device) {
     void *id = device_id(device);
@@ -36,8 +45,10 @@ std::optional<Limits> opencl_limits(const Device &device) {
         return std::nullopt;
     }
     limits.compute_units = std::max<int64_t>(units, 1);
-    limits.threads_per_unit = (type & cl_device_type_cpu) != 0 ? 0 : assumed_threads_per_unit;
     limits.shared_per_unit = limits.shared_per_block;
+    if ((type & cl_device_type_cpu) == 0) {
+        assume_a_recent_gpu(limits);
+    }
     limits.max_threads = static_cast<int64_t>(threads);
     std::copy_n(extents.begin(), limits.max_thread_extents.size(), limits.max_thread_extents.begin());
     return limits;

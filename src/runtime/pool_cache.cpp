@@ -23,7 +23,7 @@ template<typename Predicate>
 int64_t free_idle_pools(Predicate chosen) {
     int64_t freed = 0;
     cache().pools.remove_if([&](const Pool &pool) {
-        if (pool.in_use || !chosen(pool)) {
+        if (pool.in_use || pool.is_held_by_graph || !chosen(pool)) {
             return false;
         }
         driver_of(pool.device).free(pool.device, pool.memory);
@@ -39,10 +39,20 @@ void free_pools_of_replaced_allocators() {
     });
 }
 
+bool has_outlived_its_graph(const Pool &pool) {
+    return pool.device.graph != nullptr && !pool.is_held_by_graph;
+}
+
+/** Freeing can wait for the whole device, which would end a capture. So one graph takes over another's pool. */
+bool can_serve(const Pool &pool, const Device &device) {
+    return pool.device.same_queue(device) ||
+           (device.graph != nullptr && has_outlived_its_graph(pool) && pool.device.context == device.context);
+}
+
 Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     Pool *best = nullptr;
     for (Pool &pool : cache().pools) {
-        if (!pool.in_use && pool.device.same_queue(device) && pool.bytes_wanted >= slots * slot_bytes &&
+        if (!pool.in_use && can_serve(pool, device) && pool.bytes_wanted >= slots * slot_bytes &&
             pool.bytes >= slot_bytes && (best == nullptr || pool.bytes < best->bytes) &&
             driver_of(device).is_alive(device, pool.memory)) {
             best = &pool;
@@ -53,13 +63,30 @@ Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes
 
 Pool *allocate_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     // The new pool serves whatever the idle ones did, and keeping them could break a budget.
-    free_idle_pools([&](const Pool &pool) { return pool.device.same_queue(device); });
+    if (device.graph == nullptr) {
+        free_idle_pools([&](const Pool &pool) {
+            return pool.device.same_queue(device) || (device.api == Api::CUDA && has_outlived_its_graph(pool));
+        });
+    }
     for (int64_t attempt = slots; attempt > 0; attempt /= 2) {
         if (const auto memory = driver_of(device).allocate(device, attempt * slot_bytes)) {
-            return &cache().pools.emplace_back(Pool{device, *memory, attempt * slot_bytes, slots * slot_bytes});
+            Pool &pool = cache().pools.emplace_back();
+            pool.device = device;
+            pool.memory = *memory;
+            pool.bytes = attempt * slot_bytes;
+            pool.bytes_wanted = slots * slot_bytes;
+            return &pool;
         }
     }
     return nullptr;
+}
+
+bool give_to_graph(Pool &pool, const Device &device) {
+    pool.device = device;
+    if (!pool.is_held_by_graph.exchange(true) && !clear_when_graph_ends(device, pool.is_held_by_graph)) {
+        pool.is_held_by_graph = false;
+    }
+    return pool.is_held_by_graph;
 }
 
 }  // namespace
@@ -70,16 +97,19 @@ Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     if (pool == nullptr) {
         pool = allocate_pool(device, slots, slot_bytes);
     }
-    if (pool != nullptr) {
-        pool->in_use = true;
+    if (pool == nullptr || (device.graph != nullptr && !give_to_graph(*pool, device))) {
+        return nullptr;
     }
+    pool->in_use = true;
     return pool;
 }
 
 void return_pool(Pool *pool) {
     const std::lock_guard lock(cache().mutex);
     pool->in_use = false;
-    free_pools_of_replaced_allocators();
+    if (pool->device.api == Api::Host && !host_driver.is_alive(pool->device, pool->memory)) {
+        free_pools_of_replaced_allocators();
+    }
 }
 
 }  // namespace spillway::runtime

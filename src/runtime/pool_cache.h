@@ -13,10 +13,13 @@ struct Pool {
     int64_t bytes = 0;
     int64_t bytes_wanted = 0;  // above `bytes` if the device refused more
     bool in_use = false;
+    /** A CUDA graph has its address, and can be launched at any time. The driver clears it. */
+    std::atomic<bool> is_held_by_graph = false;
 };
 
 /** Takes a pool for the caller alone, from the cache if it can. It holds at least one slot, and
- * all of them unless memory ran short. Null if not even one slot could be allocated. */
+ * all of them unless memory ran short. Null if not even one slot could be allocated.
+ * A queue that is being captured gets a pool that only its graph will use. */
 Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes);
 
 void return_pool(Pool *pool);

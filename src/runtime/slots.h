@@ -13,14 +13,13 @@ struct Limits {
     int64_t threads_per_unit = 0;  // 0 on a CPU, where a unit runs one block at a time
     int64_t shared_per_unit = 0;
     int64_t shared_per_block = 0;
+    int64_t large_shared_per_block = 0;  // for a CUDA kernel that opts in
+    int64_t spare_shared = 0;            // of shared_per_block, which only what can't spill may take
     int64_t cache_bytes = 0;
     int64_t max_allocation = INT64_MAX;
     int64_t max_threads = 1;  // of a block
     Threads max_thread_extents = {1, 1, 1};
 };
-
-/** Halide's CUDA runtime never opts in to more shared memory than this. */
-constexpr int64_t cuda_shared_limit = int64_t{48} * 1024;
 
 /** The limits of a thread pool of this size, or of the size that Halide will give it, if 0. */
 Limits host_limits(int64_t threads);
@@ -28,8 +27,9 @@ Limits host_limits(int64_t threads);
 /** The most bytes that the request's pool may take. */
 int64_t byte_limit(const Limits &limits, const Request &request);
 
-/** The slots of the request's pool; 0 if not even one fits in byte_limit. */
-int64_t choose_slots(const Limits &limits, const Request &request);
+/** The slots of the request's pool; 0 if not even one fits in byte_limit. `resident` is the
+ * blocks that a compute unit holds at once, or 0 to estimate them. */
+int64_t choose_slots(const Limits &limits, const Request &request, int64_t resident = 0);
 
 }  // namespace spillway::runtime
 

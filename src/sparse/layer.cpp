@@ -124,9 +124,11 @@ void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz) {
     check_same_or_apart("dY", dy, "dZ", dz);
     if (y.batch() > 0 && outputs() > 0) {
         const BackEnd back_end = self().back_end;
-        const bool in_place = &Access::of(dz) == &Access::of(dy) || &Access::of(dz) == &Access::of(y);
+        const auto is_dz = [&](const Tensor &input) {
+            return Access::of(input).buffer.data() == Access::of(dz).buffer.data();
+        };
         run_kernel(find_kernel(Kind::GradRelu, back_end, options.type), to_read(y, back_end), to_read(dy, back_end),
-                   to_write(dz, back_end, in_place ? Write::Add : Write::Replace));
+                   is_dz(y), is_dz(dy), to_write(dz, back_end, is_dz(y) || is_dz(dy) ? Write::Add : Write::Replace));
         finish_writing(dz);
     }
 }

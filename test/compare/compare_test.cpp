@@ -38,7 +38,7 @@ std::function<Func()> taps_in_blocks(Halide::MemoryType memory) {
     };
 }
 
-using Compare = OnOpenCl;
+using Compare = OnGpu;
 
 TEST_F(Compare, CountsLaunchesAndScratch) {
     const auto at_root = [] {
@@ -52,7 +52,7 @@ TEST_F(Compare, CountsLaunchesAndScratch) {
                                                    {"heap", taps_in_blocks(Halide::MemoryType::Heap), std::nullopt},
                                                    {"pool", taps_in_blocks(global), with_slots(2)},
                                                    {"shared", taps_in_blocks(Halide::MemoryType::Auto)}},
-                                                  {compared_width}, opencl())
+                                                  {compared_width}, gpu())
                                               .rows;
     const auto counts = [](int64_t bytes, int launches, int allocations) {
         return testing::FieldsAre("two_taps", testing::_, "", testing::Gt(0), bytes, launches, allocations,
@@ -74,7 +74,7 @@ TEST_F(Compare, SaysWhyAVariantHasNoTime) {
                                            {"too large", taps_in_blocks(Halide::MemoryType::GPUShared), tight},
                                            {"not enabled", taps_in_blocks(global), std::nullopt},
                                            {"throws", []() -> Func { throw std::runtime_error("two\nlines"); }}},
-                                          {compared_width}, opencl());
+                                          {compared_width}, gpu());
     const nlohmann::json rows = nlohmann::json::parse(comparison.json()).at("rows");
     EXPECT_EQ(rows.at(0).at("variant"), "<\"&\uFFFD>");
     EXPECT_EQ(rows.at(0).at("problem"), "");

@@ -10,7 +10,7 @@ using testing::ElementsAre;
 using testing::Not;
 using workloads::Schedule;
 
-class Explain : public OnOpenCl {
+class Explain : public OnGpu {
 protected:
     /** Three stages in a row, the first named by the caller, and a thread's scratch. */
     void define(const std::string &first_name) {
@@ -103,10 +103,10 @@ TEST_F(Explain, CountsTheSharedMemoryThatHalidePlacesBesideLanes) {
     EXPECT_EQ(launch.shared_bytes, 96 * 32 * 4);
     EXPECT_EQ(launch.problem, "");
 
-    reach.set(1023);
+    reach.set(2047);
     const MemoryPlan plan = explain(out, cuda(), Device());
     launch = plan.launches.at(0);
-    EXPECT_EQ(launch.shared_bytes, 128 << 10);
+    EXPECT_EQ(launch.shared_bytes, 256 << 10);
     EXPECT_THAT(launch.problem, HasSubstr("does not fit"));
     EXPECT_THAT(plan.table(), testing::ContainsRegex("Halide places tall.*gpu_lanes"));
     EXPECT_EQ(nlohmann::json::parse(plan.json())["launches"][0]["left_to_halide"][0]["func"], tall.name());
@@ -125,10 +125,10 @@ TEST_F(Explain, KeepsNamesAsText) {
     EXPECT_THAT(error_of([&] { plan.write("/no/such/folder/plan"); }), HasSubstr("/no/such/folder/plan.txt"));
 }
 
-TEST_F(Explain, GivesTheBytesThatOpenClSees) {
+TEST_F(Explain, GivesTheBytesThatTheDriverSees) {
     const ImageParam words = random_input(UInt(32), {8, 8});
     const ImageParam bytes = random_input(UInt(8), {8, 8});
-    const Device device = Device::query(opencl());
+    const Device device = Device::query(gpu());
     for (const Halide::MemoryType memory : {global, Halide::MemoryType::Auto}) {
         const Schedule fused{Schedule::Fused, memory};
         for (Func pipeline : {workloads::stencil_chain(BoundaryConditions::repeat_edge(words), 4, 8, fused),
@@ -139,17 +139,17 @@ TEST_F(Explain, GivesTheBytesThatOpenClSees) {
             options.shared_limit = 48 << 10;
             enable(pipeline, options);
             pipeline.set_estimates({{0, 1000}, {0, 700}});
-            const LaunchPlan plan = explain(pipeline, opencl(), device).launches.front();
+            const LaunchPlan plan = explain(pipeline, gpu(), device).launches.front();
 
             release_pools();
-            watch_opencl({true});
+            watch_gpu({true});
             Buffer<> output(pipeline.type(), 1000, 700);
-            pipeline.realize(output, opencl());
-            const int64_t with_pool = opencl_log().live_bytes;
+            pipeline.realize(output, gpu());
+            const int64_t with_pool = gpu_log().live_bytes;
             release_pools();
-            EXPECT_EQ(plan.pool_bytes, with_pool - opencl_log().live_bytes);
-            EXPECT_EQ(plan.shared_bytes, opencl_log().launches.back().shared_bytes);
-            EXPECT_EQ(plan.slots > 0 ? plan.slots : plan.blocks, opencl_log().launches.back().blocks);
+            EXPECT_EQ(plan.pool_bytes, with_pool - gpu_log().live_bytes);
+            EXPECT_EQ(plan.shared_bytes, gpu_log().launches.back().shared_bytes);
+            EXPECT_EQ(plan.slots > 0 ? plan.slots : plan.blocks, gpu_log().launches.back().blocks);
             EXPECT_FALSE(plan.is_measured);
         }
     }
@@ -165,10 +165,10 @@ TEST_F(Explain, CoversParallelLoopsAndTheSpecializationThatRuns) {
     out.parallel(y).parallel(xo);
     f.compute_at(out, xo).store_in(global);
     enable(out, with_slots(6));
-    const MemoryPlan plan = explain(out, opencl(), Device());
+    const MemoryPlan plan = explain(out, gpu(), Device());
     ASSERT_EQ(plan.launches.size(), 1U);
     EXPECT_EQ(plan.launches.front().api, DeviceAPI::Host);
-    out.realize({64, 3}, opencl());
+    out.realize({64, 3}, gpu());
     EXPECT_EQ(plan.launches.front().pool_bytes, release_pools());
 }
 

@@ -4,6 +4,7 @@ find_program(SPILLWAY_PTXAS ptxas PATHS /usr/local/cuda/bin)
 spillway_add_test_program(lowering_tests
                           ../support/halide_test.cpp
                           ../compare/compare_test.cpp
+                          ../cuda/arithmetic_test.cpp
                           ../explain/explain_test.cpp
                           ../property/property_test.cpp
                           ../property/random_algorithm.cpp
@@ -14,6 +15,7 @@ spillway_add_test_program(lowering_tests
                           generator_test.cpp
                           heap_faults_test.cpp
                           language_test.cpp
+                          on_cuda_test.cpp
                           other_apis_test.cpp
                           sizes_test.cpp
                           spill_test.cpp
@@ -23,10 +25,17 @@ spillway_add_test_program(lowering_tests
 target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}"
                            SPILLWAY_AUTOSCHEDULER="$<TARGET_FILE:Halide::Mullapudi2016>")
 target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(lowering_tests PRIVATE spillway_pipelines spillway_opencl_spy nlohmann_json::nlohmann_json)
+target_link_libraries(lowering_tests PRIVATE spillway_pipelines gpu_test nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
-gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*")
+gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${only_on_cuda}" PROPERTIES TIMEOUT 900)
+
+# Those that run no kernel need not run again.
+set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*")
+spillway_add_cuda_test(lowering $<TARGET_FILE:lowering_tests> "--gtest_filter=-${no_kernel}:${only_on_cuda}:Property.*")
+spillway_add_cuda_test(only $<TARGET_FILE:lowering_tests> "--gtest_filter=${only_on_cuda}")
+spillway_add_cuda_test(property $<TARGET_FILE:lowering_tests> "--gtest_filter=Property.*")
 
 # Oclgrind takes the plain read that starts each of Halide's float atomics for a race.
 spillway_add_oclgrind_test(heap_faults 49152 lowering_tests "HeapFault.*-*FloatAtomic*")

@@ -18,7 +18,7 @@ void PrintTo(const Workload &workload, std::ostream *out) {  // NOLINT(readabili
     *out << workload.name;
 }
 
-class Workloads : public OnOpenCl, public testing::WithParamInterface<Workload> {
+class Workloads : public OnGpu, public testing::WithParamInterface<Workload> {
 protected:
     Func build(const Schedule &schedule) {
         return GetParam().build(BoundaryConditions::repeat_edge(input), radius, schedule);
@@ -27,12 +27,12 @@ protected:
     /** The bytes of every buffer but the input and the output. No kernel runs. */
     int64_t scratch_bytes(Func &pipeline, int width, int height) {
         release_pools();
-        watch_opencl({true});
+        watch_gpu({true});
         Buffer<> output(GetParam().type, width, height);
-        pipeline.realize(output, opencl());
+        pipeline.realize(output, gpu());
         const auto operands = static_cast<int64_t>(output.size_in_bytes() + input.get().size_in_bytes());
         input.get().device_free();
-        return opencl_log().peak_bytes - operands;
+        return gpu_log().peak_bytes - operands;
     }
 
     ImageParam input = random_input(GetParam().type, {50, 40});
@@ -48,8 +48,8 @@ TEST_P(AnySlotCount, EqualsTheCpu) {
     const Buffer<> expected = build({}).realize({6 * tile + 3, 5}, cpu());
     for (const int slots : {1, 3, 0}) {
         SCOPED_TRACE(slots);
-        EXPECT_TRUE(pooled_computes(build({Schedule::Fused}), expected, opencl(), with_slots(slots)));
-        EXPECT_TRUE(slots == 0 || opencl_log().launches.back().blocks == slots);
+        EXPECT_TRUE(pooled_computes(build({Schedule::Fused}), expected, gpu(), with_slots(slots)));
+        EXPECT_TRUE(slots == 0 || gpu_log().launches.back().blocks == slots);
         EXPECT_TRUE(pooled_computes(build({Schedule::FusedOnCpu}), expected, cpu(), with_slots(slots)));
     }
 }
@@ -88,7 +88,7 @@ INSTANTIATE_TEST_SUITE_P(, PoolSize,
                                          Workload{"Median", UInt(8), median}),
                          testing::PrintToStringParamName());
 
-using Grids = OnOpenCl;
+using Grids = OnGpu;
 
 TEST_F(Grids, OfOneToThreeDimensions) {
     for (int dimensions = 1; dimensions <= 3; dimensions++) {
@@ -102,7 +102,7 @@ TEST_F(Grids, OfOneToThreeDimensions) {
         const std::vector<Var> blocks = {xo, yo, zo};
         std::for_each(blocks.begin(), blocks.begin() + dimensions, [&](const Var &block) { g.gpu_blocks(block); });
         f.compute_at(g, xo).store_in(global).gpu_threads(x, y, z);
-        EXPECT_TRUE(pooled_computes(g, expected, opencl()));
+        EXPECT_TRUE(pooled_computes(g, expected, gpu()));
     }
 }
 
@@ -115,7 +115,7 @@ TEST_F(Grids, WithNoThreadLoop) {
     g.gpu_blocks(y);
     for (const Halide::MemoryType memory : {global, Halide::MemoryType::Auto}) {
         f.compute_at(g, y).store_in(memory);
-        EXPECT_TRUE(pooled_computes(g, expected, opencl()));
+        EXPECT_TRUE(pooled_computes(g, expected, gpu()));
     }
 }
 

@@ -1,4 +1,4 @@
-// The CUDA output assembles. Nothing here runs it.
+// The CUDA output passes ptxas, which the interpreter knows nothing of.
 
 #include <filesystem>
 
@@ -158,7 +158,7 @@ TEST_F(LanesBesideOtherStages, LeaveOnlyTheirOwnKernelToHalide) {
     f(x, y) = x + y;
     g(x, y) = x * y;
     out(x, y) = g(x, y) + g(x + 1, y);
-    out(x, y) += f(x, y) + f(x + 400, y + 40) + g(x + 2, y);
+    out(x, y) += f(x, y) + f(x + 1600, y + 40) + g(x + 2, y);
     out.split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi).update().gpu_tile(x, y, xo, yo, xi, yi, 8, 8);
     f.compute_at(out, xo).gpu_threads(y);
     g.compute_at(out, xo);

@@ -6,7 +6,7 @@
 namespace spillway::test {
 namespace {
 
-class Enable : public OnOpenCl {
+class Enable : public OnGpu {
 protected:
     Enable() {
         f(x) = x * x;
@@ -39,11 +39,11 @@ TEST_F(Enable, LeavesTheFuncsForOtherPipelines) {
     EXPECT_EQ(f.function().schedule().memory_type(), global);
     EXPECT_TRUE(g.custom_lowering_passes().empty());
     enable(second, with_slots(3));
-    EXPECT_TRUE(computes(first, expected, opencl()));
-    EXPECT_TRUE(computes(second, expected, opencl()));
-    ASSERT_EQ(opencl_log().launches.size(), 2U);
-    EXPECT_EQ(opencl_log().launches[0].blocks, 1);
-    EXPECT_EQ(opencl_log().launches[1].blocks, 3);
+    EXPECT_TRUE(computes(first, expected, gpu()));
+    EXPECT_TRUE(computes(second, expected, gpu()));
+    ASSERT_EQ(gpu_log().launches.size(), 2U);
+    EXPECT_EQ(gpu_log().launches[0].blocks, 1);
+    EXPECT_EQ(gpu_log().launches[1].blocks, 3);
 }
 
 TEST_F(Enable, KeepsRequirementsExternsHandlersAndPasses) {
@@ -82,7 +82,7 @@ TEST_F(Enable, WorksThroughACallable) {
     schedule_on_gpu();
     enable(g);
     Buffer<int> result(100);
-    ASSERT_EQ(g.compile_to_callable({}, opencl())(result), 0);
+    ASSERT_EQ(g.compile_to_callable({}, gpu())(result), 0);
     result.copy_to_host();
     EXPECT_TRUE(same_values(result, expected));
 }
@@ -91,7 +91,7 @@ TEST_F(Enable, OnePassServesSeveralTargets) {
     schedule_on_gpu();
     enable(g);
     EXPECT_EQ(error_of([&] { g.compile_to_module({}, "for_cuda", cuda()); }), "");
-    EXPECT_TRUE(computes(g, expected, opencl()));
+    EXPECT_TRUE(computes(g, expected, gpu()));
     EXPECT_GT(release_pools(), 0);
 }
 
@@ -101,7 +101,7 @@ TEST_F(Enable, RefusesToEnableTwice) {
     EXPECT_THAT(enabling_error(), AllOf(HasSubstr("consumer"), HasSubstr("once")));
     Pipeline rewrapped(g);
     EXPECT_THAT(error_of([&] { enable(rewrapped); }), AllOf(HasSubstr("producer"), HasSubstr("original Funcs")));
-    EXPECT_TRUE(computes(g, expected, opencl()));
+    EXPECT_TRUE(computes(g, expected, gpu()));
 }
 
 TEST_F(Enable, RefusesAFuncWithNoStorageOfOurs) {
@@ -130,15 +130,15 @@ TEST_F(Enable, RefusesGlobalOnOtherGpuApis) {
 
 TEST_F(Enable, AKernelWithoutThePassFailsToCompile) {
     schedule_on_gpu();
-    EXPECT_THAT(error_of([&] { g.compile_jit(opencl()); }), HasSubstr("producer"));
+    EXPECT_THAT(error_of([&] { g.compile_jit(gpu()); }), HasSubstr("producer"));
     enable(g);
-    EXPECT_THAT(error_of([&] { Pipeline(g).compile_jit(opencl()); }), HasSubstr("producer"));
+    EXPECT_THAT(error_of([&] { Pipeline(g).compile_jit(gpu()); }), HasSubstr("producer"));
 }
 
 /** docs/directive.md quotes these. */
 TEST_F(Enable, HalidesErrorsWithoutThePassAreThoseDocumented) {
     schedule_on_gpu();
-    EXPECT_THAT(error_of([&] { g.compile_jit(opencl()); }), HasSubstr("must live in shared or heap memory"));
+    EXPECT_THAT(error_of([&] { g.compile_jit(gpu()); }), HasSubstr("must live in shared or heap memory"));
     enable(g);
     for (const Target &target : {opencl(), cuda()}) {
         EXPECT_THAT(error_of([&] { Pipeline(g).compile_to_module({}, "dropped", target); }),
@@ -155,10 +155,10 @@ TEST_F(Enable, AfterSerializing) {
         EXPECT_EQ(f.function().schedule().memory_type(), memory);
 
         Func read = deserialize_pipeline(bytes, {}).outputs().front();
-        EXPECT_THAT(error_of([&] { read.compile_jit(opencl()); }), HasSubstr("must live in shared or heap memory"));
+        EXPECT_THAT(error_of([&] { read.compile_jit(gpu()); }), HasSubstr("must live in shared or heap memory"));
         enable(read, with_slots(3));
         EXPECT_EQ(lowering::find_pass(read.custom_lowering_passes())->marks.at(f.name()).requested, memory);
-        EXPECT_TRUE(computes(read, expected, opencl()));
+        EXPECT_TRUE(computes(read, expected, gpu()));
         EXPECT_GT(release_pools(), 0);
     }
     enable(g);
@@ -168,7 +168,7 @@ TEST_F(Enable, AfterSerializing) {
 
 TEST_F(Enable, GlobalOutsideAnyParallelLoopIsOrdinaryStorage) {
     f.compute_root().store_in(global).gpu_tile(x, xo, xi, 8, guard);
-    EXPECT_TRUE(pooled_computes(g, expected, opencl()));
+    EXPECT_TRUE(pooled_computes(g, expected, gpu()));
     EXPECT_EQ(release_pools(), 0);
 }
 

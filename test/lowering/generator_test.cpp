@@ -47,7 +47,7 @@ private:
     }
 };
 
-class Generators : public OnOpenCl {
+class Generators : public OnGpu {
 protected:
     static Internal::AbstractGeneratorPtr make(const GeneratorContext &context, const GeneratorParamsMap &params = {}) {
         Internal::AbstractGeneratorPtr generator = Stencils::create(context, "stencils", "Stencils");
@@ -56,7 +56,7 @@ protected:
     }
 
     static Buffer<> run(const GeneratorParamsMap &params) {
-        Buffer<> result = make(GeneratorContext(opencl()), params)->build_pipeline().realize({64, 64}, opencl())[0];
+        Buffer<> result = make(GeneratorContext(gpu()), params)->build_pipeline().realize({64, 64}, gpu())[0];
         result.copy_to_host();
         return result;
     }
@@ -70,21 +70,21 @@ protected:
 
 TEST_F(Generators, TheBuildOverridesEachOption) {
     const Buffer<> stock = run({{"spillway_enable", "false"}});
-    EXPECT_EQ(opencl_log().launches.back().blocks, 64);
+    EXPECT_EQ(gpu_log().launches.back().blocks, 64);
     EXPECT_EQ(release_pools(), 0);
 
     const auto launch_with = [&](const GeneratorParamsMap &params) {
         EXPECT_TRUE(same_values(run(params), stock));
-        return opencl_log().launches.back();
+        return gpu_log().launches.back();
     };
     EXPECT_EQ(launch_with({}).blocks, 3);
     EXPECT_EQ(launch_with({{"spillway_max_slots", "5"}, {"spillway_max_threads", "50"}}).blocks, 5);
-    EXPECT_EQ(opencl_log().launches.back().threads, 50);
+    EXPECT_EQ(gpu_log().launches.back().threads, 50);
     EXPECT_EQ(launch_with({{"spillway_max_slots", "0"}, {"spillway_max_pool_bytes", "512"}}).blocks, 1);
     EXPECT_EQ(launch_with({{"is_global", "false"}, {"spillway_adopt_heap", "true"}}).blocks, 3);
 
     Pipeline pipeline =
-        make(GeneratorContext(opencl()), {{"spillway_shared_limit", "7"}, {"spillway_automatic_spill", "false"}})
+        make(GeneratorContext(gpu()), {{"spillway_shared_limit", "7"}, {"spillway_automatic_spill", "false"}})
             ->build_pipeline();
     const Options &options = lowering::find_pass(pipeline.custom_lowering_passes())->options;
     EXPECT_EQ(options.shared_limit, 7);
@@ -96,8 +96,8 @@ TEST_F(Generators, TurnedOffStillShareAFuncAlongARowOfThreads) {
 }
 
 TEST_F(Generators, TurnedOffNeedNoRuntime) {
-    EXPECT_EQ(calls_to_runtime(make(GeneratorContext(opencl()), {{"spillway_enable", "false"}})->build_module("f")), 0);
-    EXPECT_GT(calls_to_runtime(make(GeneratorContext(opencl()))->build_module("f")), 0);
+    EXPECT_EQ(calls_to_runtime(make(GeneratorContext(gpu()), {{"spillway_enable", "false"}})->build_module("f")), 0);
+    EXPECT_GT(calls_to_runtime(make(GeneratorContext(gpu()))->build_module("f")), 0);
 }
 
 TEST_F(Generators, FallBackToHeapWithAWarning) {
@@ -115,7 +115,7 @@ TEST_F(Generators, EnableWhatTheAutoschedulerEmits) {
     const Internal::TemporaryFile plan("plan", ".txt");
     const std::string prefix = std::filesystem::path(plan.pathname()).replace_extension();
     const Module module =
-        make(GeneratorContext(opencl(), autoscheduler),
+        make(GeneratorContext(gpu(), autoscheduler),
              {{"spillway_shared_limit", "1"}, {"spillway_max_threads", "64"}, {"spillway_explain", prefix}})
             ->build_module("scheduled");
     ASSERT_NE(module.get_auto_scheduler_results(), nullptr);
@@ -128,12 +128,12 @@ TEST_F(Generators, EnableWhatTheAutoschedulerEmits) {
 
     // As build_module does, but for JIT.
     const Internal::AbstractGeneratorPtr generator =
-        make(GeneratorContext(opencl(), autoscheduler), {{"spillway_shared_limit", "1"}});
+        make(GeneratorContext(gpu(), autoscheduler), {{"spillway_shared_limit", "1"}});
     Pipeline pipeline = generator->build_pipeline();
-    pipeline.apply_autoscheduler(opencl(), generator->context().autoscheduler_params());
-    Buffer<> result = pipeline.realize({512, 512}, opencl())[0];
+    pipeline.apply_autoscheduler(gpu(), generator->context().autoscheduler_params());
+    Buffer<> result = pipeline.realize({512, 512}, gpu())[0];
     result.copy_to_host();
-    EXPECT_EQ(opencl_log().launches.back().blocks, 3);
+    EXPECT_EQ(gpu_log().launches.back().blocks, 3);
     EXPECT_TRUE(same_values(
         result, make(GeneratorContext(cpu(), autoscheduler))->build_pipeline().realize({512, 512}, cpu())[0]));
 }

@@ -5,7 +5,7 @@
 namespace spillway::test {
 namespace {
 
-class Language : public OnOpenCl {
+class Language : public OnGpu {
 protected:
     /** Defines a two-stage stencil, and tiles its output. */
     void two_stages(TailStrategy tail = guard) {
@@ -17,7 +17,7 @@ protected:
     }
 
     testing::AssertionResult is_right(const Options &options = with_slots(3)) {
-        return pooled_computes(out, expected, opencl(), options);
+        return pooled_computes(out, expected, gpu(), options);
     }
 
     Func f{"f"}, g{"g"}, out{"out"};
@@ -66,13 +66,13 @@ TEST_F(Language, IntegerAtomics) {
     f.compute_at(out, y).store_in(Halide::MemoryType::GPUShared).gpu_threads(x).update().atomic().gpu_threads(item);
     g.compute_at(out, y).gpu_threads(x);
     EXPECT_TRUE(is_right());
-    EXPECT_EQ(opencl_log().launches.back().shared_bytes, 8 * 4 + 32);
+    EXPECT_EQ(gpu_log().launches.back().shared_bytes, 8 * 4 + 32);
     f.store_in(global);
     g.store_in(global);
     EXPECT_TRUE(is_right());
 }
 
-TEST_F(Language, OpenClHasNoFloatAtomicsInSharedMemory) {
+TEST_F(Language, FloatAtomicsInSharedMemoryAreRefusedOnlyOnOpenCl) {
     const RDom item(0, 32);
     f(x, y) = 0.0F;
     f(item % 8, y) += 1.0F;
@@ -80,7 +80,11 @@ TEST_F(Language, OpenClHasNoFloatAtomicsInSharedMemory) {
     expected = reference(out, {8, 7});
     out.bound(x, 0, 8).gpu_blocks(y).gpu_threads(x);
     f.compute_at(out, y).store_in(Halide::MemoryType::GPUShared).gpu_threads(x).update().atomic().gpu_threads(item);
-    EXPECT_THAT(is_right().message(), AllOf(HasSubstr("Func f"), HasSubstr("atomic"), HasSubstr("Global")));
+    if (on_cuda()) {
+        EXPECT_TRUE(is_right());
+    } else {
+        EXPECT_THAT(is_right().message(), AllOf(HasSubstr("Func f"), HasSubstr("atomic"), HasSubstr("Global")));
+    }
 }
 
 TEST_F(Language, Rfactor) {
@@ -108,7 +112,7 @@ TEST_F(Language, Specializations) {
     enable(out, with_slots(3));
     for (const bool value : {false, true}) {
         fast.set(value);
-        EXPECT_TRUE(computes(out, expected, opencl()));
+        EXPECT_TRUE(computes(out, expected, gpu()));
     }
 }
 
@@ -123,7 +127,7 @@ TEST_F(Language, OneFuncInAKernelAndInAParallelLoop) {
     enable(out, with_slots(3));
     for (const bool value : {false, true}) {
         on_gpu.set(value);
-        EXPECT_TRUE(computes(out, expected, opencl()));
+        EXPECT_TRUE(computes(out, expected, gpu()));
         EXPECT_GT(release_pools(), 0);
     }
 }
@@ -217,8 +221,8 @@ TEST_F(Language, WrappersAndNamesThatArePrefixes) {
     f.in(longer).compute_at(out, xo).store_in(global).gpu_threads(x);
     longer.compute_at(out, xo).gpu_threads(x);
     EXPECT_TRUE(is_right());
-    EXPECT_GT(opencl_log().launches.back().shared_bytes, 0);
-    EXPECT_EQ(opencl_log().launches.back().blocks, 3);
+    EXPECT_GT(gpu_log().launches.back().shared_bytes, 0);
+    EXPECT_EQ(gpu_log().launches.back().blocks, 3);
 }
 
 TEST_F(Language, SeveralKernelsAndOutputsShareOnePool) {
@@ -237,7 +241,7 @@ TEST_F(Language, SeveralKernelsAndOutputsShareOnePool) {
     enable(pipeline, with_slots(3));
     Buffer<int> first(21, 13);
     Buffer<int> second(40);
-    pipeline.realize({first, second}, opencl());
+    pipeline.realize({first, second}, gpu());
     first.copy_to_host();
     second.copy_to_host();
     EXPECT_TRUE(same_values(first, expected));
@@ -276,9 +280,9 @@ TEST_F(Language, AStageThatIsSkipped) {
     out.gpu_tile(x, xo, xi, 8, guard);
     f.compute_at(out, xo).store_in(global).gpu_threads(x);
     enable(out, with_slots(3));
-    EXPECT_TRUE(computes(out, with, opencl()));
+    EXPECT_TRUE(computes(out, with, gpu()));
     wanted.set(false);
-    EXPECT_TRUE(computes(out, without, opencl()));
+    EXPECT_TRUE(computes(out, without, gpu()));
 }
 
 TEST_F(Language, AScalarAndABool) {
@@ -305,7 +309,7 @@ TEST_F(Language, TargetFeatures) {
     g.compute_at(out, xi).store_in(global).vectorize(x, 4, TailStrategy::RoundUp);
     out.jit_handlers().custom_print = [](JITUserContext *, const char *) {};
     for (const Target::Feature feature : {Target::Profile, Target::NoAsserts, Target::LargeBuffers, Target::Debug}) {
-        EXPECT_TRUE(pooled_computes(out, expected, opencl().with_feature(feature))) << Target::feature_to_name(feature);
+        EXPECT_TRUE(pooled_computes(out, expected, gpu().with_feature(feature))) << Target::feature_to_name(feature);
     }
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using namespace Internal;
 
-/** Lets OpenCL run what the pass makes of a Metal kernel. */
+/** Lets our device run what the pass makes of a Metal kernel. */
 class Relabel : public IRMutator {
 public:
     explicit Relabel(DeviceAPI to) : api(to) {}
@@ -28,7 +28,7 @@ private:
     DeviceAPI api;
 };
 
-class OtherApis : public OnOpenCl {
+class OtherApis : public OnGpu {
 protected:
     /** Blocks' Funcs of two types, a thread's of fixed size, and a thread's of run-time size. */
     OtherApis() {
@@ -82,11 +82,10 @@ TEST_F(OtherApis, GiveTheRightValues) {
         Func relabelled(enabled.function());
         relabelled.add_custom_lowering_pass(new Relabel(DeviceAPI::Metal));
         relabelled.add_custom_lowering_pass(enabled.custom_lowering_passes().front().pass, nullptr);
-        relabelled.add_custom_lowering_pass(new Relabel(DeviceAPI::OpenCL));
-        EXPECT_TRUE(computes(relabelled, expected, opencl())) << memory;
-        EXPECT_EQ(opencl_log().launches.back().blocks, 4);
-        EXPECT_EQ(opencl_log().launches.back().shared_bytes,
-                  memory == Halide::MemoryType::Auto ? (18 + 17) * 4 : 17 * 4);
+        relabelled.add_custom_lowering_pass(new Relabel(get_default_device_api_for_target(gpu())));
+        EXPECT_TRUE(computes(relabelled, expected, gpu())) << memory;
+        EXPECT_EQ(gpu_log().launches.back().blocks, 4);
+        EXPECT_EQ(gpu_log().launches.back().shared_bytes, memory == Halide::MemoryType::Auto ? (18 + 17) * 4 : 17 * 4);
         EXPECT_EQ(release_pools(), 0);
     }
 }

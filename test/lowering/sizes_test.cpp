@@ -6,7 +6,7 @@
 namespace spillway::test {
 namespace {
 
-class Sizes : public OnOpenCl {
+class Sizes : public OnGpu {
 protected:
     Sizes() {
         f(z, x) = z * 3 + x;
@@ -21,13 +21,13 @@ protected:
     /** Checks the values too. The pool is the last buffer, unless a sizing kernel's was large enough. */
     int64_t slot_bytes() {
         release_pools();
-        watch_opencl();
-        EXPECT_TRUE(pooled_computes(out, expected, opencl(), with_slots(1)));
-        return opencl_log().created.back();
+        watch_gpu();
+        EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_slots(1)));
+        return gpu_log().created.back();
     }
 
     size_t sizing_kernels() const {
-        return opencl_log().launches.size() - 1;
+        return gpu_log().launches.size() - 1;
     }
 
     void per_block() {
@@ -73,13 +73,13 @@ TEST_F(Sizes, ASecondCallAllocatesNothingEvenToMeasure) {
     per_block();
     enable(out);
     Buffer<int> result(90);
-    out.realize(result, opencl());
-    watch_opencl();
-    out.realize(result, opencl());
+    out.realize(result, gpu());
+    watch_gpu();
+    out.realize(result, gpu());
     result.copy_to_host();
     EXPECT_TRUE(same_values(result, expected));
     EXPECT_EQ(sizing_kernels(), 1U);
-    EXPECT_THAT(opencl_log().created, testing::IsEmpty());
+    EXPECT_THAT(gpu_log().created, testing::IsEmpty());
 }
 
 TEST_F(Sizes, ThatRiseAndFallWithTheThread) {
@@ -139,21 +139,21 @@ TEST_F(Sizes, ThatOverflow32BitsAreAnError) {
     out(x) = plane(0, x) + plane(side, x + side);
     out.gpu_tile(x, xo, xi, 8, guard);
     plane.compute_at(out, xo).store_in(global);
-    EXPECT_THAT(pooled_computes(out, Buffer<int>(8), opencl()).message(),
+    EXPECT_THAT(pooled_computes(out, Buffer<int>(8), gpu()).message(),
                 AllOf(HasSubstr("plane"), HasSubstr("needs 40003600128 bytes")));
-    EXPECT_TRUE(opencl_log().launches.empty());
+    EXPECT_TRUE(gpu_log().launches.empty());
 }
 
-using SharedSpace = OnOpenCl;
+using SharedSpace = OnGpu;
 
 TEST_F(SharedSpace, AChainOfTwelveHoldsTwoStages) {
     const Func input = BoundaryConditions::repeat_edge(random_input(UInt(32), {8, 8}));
     Func chain = workloads::stencil_chain(input, 12, 2, {workloads::Schedule::Fused});
     enable(chain, with_slots(1));
-    watch_opencl({true});
+    watch_gpu({true});
     Buffer<uint32_t> output(256, 256);
-    chain.realize(output, opencl());
-    EXPECT_THAT(opencl_log().created.back(),
+    chain.realize(output, gpu());
+    EXPECT_THAT(gpu_log().created.back(),
                 AllOf(testing::Ge((108 * 108 + 104 * 104) * 4), testing::Le(2 * 108 * 108 * 4)));
 }
 

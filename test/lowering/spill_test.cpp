@@ -32,7 +32,7 @@ int count_kernels(const Internal::Stmt &pipeline) {
 }
 
 /** `hot` is 160 bytes that a block reads 256 times, and `cold` is 1024 bytes that it reads 16 times. */
-class Spill : public OnOpenCl {
+class Spill : public OnGpu {
 protected:
     void define(bool hot_first) {
         for (Func *stage : hot_first ? std::vector{&hot, &cold} : std::vector{&cold, &hot}) {
@@ -54,11 +54,11 @@ protected:
 
     testing::AssertionResult is_right(const Options &options) {
         release_pools();
-        return pooled_computes(out, expected, opencl(), options);
+        return pooled_computes(out, expected, gpu(), options);
     }
 
-    static workloads::OpenClLaunch launch() {
-        return opencl_log().launches.back();
+    static workloads::GpuLaunch launch() {
+        return gpu_log().launches.back();
     }
 
     Func hot, cold, out;
@@ -133,7 +133,7 @@ TEST_F(Spill, HeapIsLeftAloneUnlessAdopted) {
     cold.store_in(Memory::Heap);
     Options options = with_slots(3);
     EXPECT_TRUE(is_right(options));
-    EXPECT_EQ(opencl_log().created.back(), 7 * 1024);
+    EXPECT_EQ(gpu_log().created.back(), 7 * 1024);
     EXPECT_EQ(release_pools(), 0);
     options.adopt_heap = true;
     EXPECT_TRUE(is_right(options));
@@ -182,7 +182,7 @@ TEST_F(Spill, RunTimeSizesNeedOneMoreVersionThanFuncsUpToACap) {
     }
 }
 
-class TooLargeForSharedMemory : public OnOpenCl {
+class TooLargeForSharedMemory : public OnGpu {
 protected:
     static constexpr int limit = 48 << 10;
 
@@ -192,13 +192,13 @@ protected:
         Func stock = build({Schedule::Fused, Memory::Auto});
         {
             Buffer<> unused = make_buffer(expected.type(), sizes);
-            watch_opencl({true});
-            stock.realize(unused, opencl());
-            EXPECT_GT(opencl_log().launches.back().shared_bytes, limit);
+            watch_gpu({true});
+            stock.realize(unused, gpu());
+            EXPECT_GT(gpu_log().launches.back().shared_bytes, limit);
         }
-        watch_opencl();
-        EXPECT_TRUE(pooled_computes(stock, expected, opencl(), with_limit(limit)));
-        EXPECT_LE(opencl_log().launches.back().shared_bytes, limit);
+        watch_gpu();
+        EXPECT_TRUE(pooled_computes(stock, expected, gpu(), with_limit(limit)));
+        EXPECT_LE(gpu_log().launches.back().shared_bytes, limit);
         EXPECT_GT(release_pools(), 0);
     }
 

@@ -7,9 +7,9 @@ namespace {
 
 using Memory = Halide::MemoryType;
 
-class StockSchedule : public OnOpenCl {
+class StockSchedule : public OnGpu {
 protected:
-    void expect_right_wherever_stored(const std::vector<Func> &funcs, const Target &target = opencl()) {
+    void expect_right_wherever_stored(const std::vector<Func> &funcs, const Target &target = gpu()) {
         for (const Memory memory : {Memory::Auto, global}) {
             for (Func func : funcs) {
                 func.store_in(memory);
@@ -158,16 +158,16 @@ TEST_F(StockSchedule, ABlocksPrivateFuncThatThreadsShareMovesToSharedMemory) {
     out.gpu_tile(x, y, xo, yo, xi, yi, 8, 2);
     for (const Memory memory : {Memory::Register, Memory::Stack}) {
         f.store_in(memory).compute_at(out, xo);
-        EXPECT_TRUE(pooled_computes(out, expected, opencl())) << "computed by one thread";
-        EXPECT_EQ(opencl_log().launches.back().shared_bytes, 9 * 2 * 4);
+        EXPECT_TRUE(pooled_computes(out, expected, gpu())) << "computed by one thread";
+        EXPECT_EQ(gpu_log().launches.back().shared_bytes, 9 * 2 * 4);
     }
     f.gpu_threads(x).compute_at(out, yi);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl())) << "computed by a row of threads";
+    EXPECT_TRUE(pooled_computes(out, expected, gpu())) << "computed by a row of threads";
     f.gpu_threads(y).compute_at(out, xo).store_in(Memory::Register);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl()));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu()));
     Options no_room;
     no_room.shared_limit = 1;
-    EXPECT_TRUE(pooled_computes(out, expected, opencl(), no_room));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), no_room));
     EXPECT_GT(release_pools(), 0);
 }
 
@@ -183,8 +183,8 @@ TEST_F(StockSchedule, ABlocksPrivateFuncThatThreadsDoNotShareStaysPrivate) {
     Options options;
     for (const int threads : {0, 3}) {
         options.max_threads = threads;
-        EXPECT_TRUE(pooled_computes(out, expected, opencl(), options));
-        EXPECT_EQ(opencl_log().launches.back().shared_bytes, 0);
+        EXPECT_TRUE(pooled_computes(out, expected, gpu(), options));
+        EXPECT_EQ(gpu_log().launches.back().shared_bytes, 0);
         EXPECT_EQ(release_pools(), 0);
     }
 }
@@ -195,8 +195,8 @@ TEST_F(StockSchedule, SoDoesOneThatThreadsIndexThroughAFusedLoop) {
     expected = reference(out, {12, 8});
     out.tile(x, y, xo, yo, xi, yi, 6, 4).fuse(xi, yi, xt).gpu_blocks(xo, yo).gpu_threads(xt);
     f.compute_at(out, xo).store_in(Memory::Register).fuse(x, y, xt).gpu_threads(xt);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl()));
-    EXPECT_EQ(opencl_log().launches.back().shared_bytes, 0);
+    EXPECT_TRUE(pooled_computes(out, expected, gpu()));
+    EXPECT_EQ(gpu_log().launches.back().shared_bytes, 0);
 }
 
 TEST_F(StockSchedule, GuardedVectors) {
@@ -225,7 +225,7 @@ TEST_F(StockSchedule, VectorsOfSixteenUnderEachKindOfPredicate) {
         out(x, y) = select(input(x, y) > 9, input(x, y), input(x + 1, y) / 2);
         expected = reference(out, {37, 3});
         out.vectorize(x, 16, tail).gpu_blocks(y).gpu_threads(x);
-        EXPECT_TRUE(pooled_computes(out, expected, opencl())) << tail;
+        EXPECT_TRUE(pooled_computes(out, expected, gpu())) << tail;
     }
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 using Memory = Halide::MemoryType;
 
-class Threads : public OnOpenCl {
+class Threads : public OnGpu {
 protected:
     /** A tile of f has (16 + 2 reach)^2 points. */
     void define(const Expr &reach) {
@@ -25,7 +25,7 @@ protected:
     }
 
     static int64_t launched() {
-        return opencl_log().launches.back().threads;
+        return gpu_log().launches.back().threads;
     }
 
     Func f{"f"}, g{"g"}, out{"out"};
@@ -34,11 +34,11 @@ protected:
 
 TEST_F(Threads, StrideWhereverTheFuncIsStored) {
     define(30);
-    const int limit = Device::query(opencl()).max_threads;
+    const int limit = Device::query(gpu()).max_threads;
     ASSERT_LT(limit, 76 * 76);
     for (const Memory memory : {global, Memory::Auto, Memory::GPUShared, Memory::Heap}) {
         f.store_in(memory);
-        EXPECT_TRUE(pooled_computes(out, expected, opencl(), Options())) << memory;
+        EXPECT_TRUE(pooled_computes(out, expected, gpu(), Options())) << memory;
         EXPECT_THAT(launched(), AllOf(testing::Le(limit), testing::Gt(limit * 9 / 10)));
     }
 }
@@ -47,7 +47,7 @@ TEST_F(Threads, OfRunTimeExtentStrideOnlyWhenTheyMust) {
     Param<int> reach("reach", 2);
     define(reach);
     enable(out);
-    EXPECT_TRUE(computes(out, expected, opencl()));
+    EXPECT_TRUE(computes(out, expected, gpu()));
     EXPECT_EQ(launched(), 20 * 20);
 
     reach.set(30);
@@ -55,16 +55,16 @@ TEST_F(Threads, OfRunTimeExtentStrideOnlyWhenTheyMust) {
     wide.for_each_element([&](int i, int j) {
         wide(i, j) = (i - 30) * 7 + (j - 30) * (j - 30) + 3 * ((i + 30) * 7 + (j + 30) * (j + 30));
     });
-    EXPECT_TRUE(computes(out, wide, opencl()));
-    EXPECT_LE(launched(), Device::query(opencl()).max_threads);
+    EXPECT_TRUE(computes(out, wide, gpu()));
+    EXPECT_LE(launched(), Device::query(gpu()).max_threads);
 }
 
 TEST_F(Threads, StrideInAKernelWithNoScratch) {
     out(x, y, z) = x + 100 * y + 10000 * z;
     expected = reference(out, {20, 20, 20});
     out.gpu_tile(x, y, z, xo, yo, zo, xi, yi, zi, 20, 20, 20);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl(), Options()));
-    EXPECT_TRUE(pooled_computes(out, expected, opencl(), with_threads(7)));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), Options()));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_threads(7)));
     EXPECT_LE(launched(), 7);
 }
 
@@ -75,27 +75,30 @@ TEST_F(Threads, ThatStrideTakeScratchForThoseThatRun) {
     expected = reference(out, {128});
     out.gpu_tile(x, xo, xi, 128);
     g.compute_at(out, xi).store_in(global);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl(), with_threads(8)));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_threads(8)));
     EXPECT_EQ(release_pools(), 8 * 64 * 4);
     g.store_in(Memory::Heap);
-    EXPECT_TRUE(pooled_computes(out, expected, opencl(), with_threads(8)));
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_threads(8)));
 }
 
 TEST_F(Threads, KeepWithinWhatTheKernelsRegistersAllow) {
-    const int limit = Device::query(opencl()).max_threads;
+    if (on_cuda()) {
+        GTEST_SKIP() << "on CUDA a cap on registers decides this, which the runtime's tests cover";
+    }
+    const int limit = Device::query(gpu()).max_threads;
     out(x) = x * x;
     expected = reference(out, {limit});
     out.gpu_tile(x, xo, xi, limit);
     enable(out);
-    workloads::OpenClFaults faults;
+    workloads::GpuFaults faults;
     faults.kernel_threads = limit / 2;
-    watch_opencl(faults);
-    EXPECT_TRUE(computes(out, expected, opencl()));
+    watch_gpu(faults);
+    EXPECT_TRUE(computes(out, expected, gpu()));
     EXPECT_EQ(launched(), limit / 2);
-    watch_opencl(faults);
-    EXPECT_TRUE(computes(out, expected, opencl()));
+    watch_gpu(faults);
+    EXPECT_TRUE(computes(out, expected, gpu()));
     EXPECT_EQ(launched(), limit / 2);
-    EXPECT_EQ(opencl_log().kernel_queries, 0);
+    EXPECT_EQ(gpu_log().kernel_queries, 0);
 }
 
 TEST_F(Threads, AKernelThatFitsIsStockHalides) {
@@ -122,8 +125,8 @@ TEST_F(Threads, ExplainShowsThoseAskedForAndUsed) {
     EXPECT_THAT(MemoryPlan{{launch}}.table(), HasSubstr("988 threads, which stride over 5,776"));
 
     enable(out, with_threads(500));
-    launch = explain(out, opencl(), Device::query(opencl())).launches.at(0);
-    ASSERT_TRUE(computes(out, expected, opencl()));
+    launch = explain(out, gpu(), Device::query(gpu())).launches.at(0);
+    ASSERT_TRUE(computes(out, expected, gpu()));
     EXPECT_EQ(launch.threads, launched());
     EXPECT_LE(launch.threads, 500);
 }

@@ -47,7 +47,7 @@ testing::AssertionResult computes_within_budget(const RandomPipeline &drawn) {
 std::string error_from_stock_halide(unsigned seed, const Target &target) {
     Func output = random_pipeline(seed, true).output;
     return error_of([&] {
-        const bool has_no_device = target.has_feature(Target::CUDA);
+        const bool has_no_device = target.has_feature(Target::CUDA) && !on_cuda();
         has_no_device ? void(output.compile_to_module(output.infer_arguments(), "stock", target))
                       : output.compile_jit(target);
     });
@@ -72,7 +72,7 @@ std::string gist(const std::string &error) {
 /** The outcome, or else empty with a failure added. */
 std::string judge(unsigned seed, const RandomPipeline &drawn) {
     // OpenCL has no lanes, so only CUDA's compiler sees those that are kept.
-    if (drawn.features.count("lanes") != 0) {
+    if (drawn.features.count("lanes") != 0 && !on_cuda()) {
         const std::string error = error_of([&] { lowered(drawn.output, cuda(), drawn.options); });
         if (!error.empty() && error_from_stock_halide(seed, cuda()).empty()) {
             ADD_FAILURE() << "seed " << seed << " on CUDA: " << error << "\n" << drawn.code;
@@ -80,11 +80,12 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
         }
     }
     const testing::AssertionResult result = computes_within_budget(drawn);
-    if (result) {
+    const std::string faults = take_faults();
+    if (result && faults.empty()) {
         return "right";
     }
-    const std::string message = result.message();
-    if (message.find("rror") != std::string::npos) {
+    const std::string message = faults + result.message();
+    if (faults.empty() && message.find("rror") != std::string::npos) {
         const std::string stock_error = error_from_stock_halide(seed, drawn.target);
         const bool is_ours = message.find("Spillway") != std::string::npos;
         if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message) || is_a_users_mistake(drawn))) {
@@ -95,12 +96,12 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     return "";
 }
 
-using Property = OnOpenCl;
+using Property = OnGpu;
 
 TEST_F(Property, RandomSchedulesEqualTheCpu) {
     const unsigned first = setting("SPILLWAY_FIRST_SEED", 0);
     const unsigned count = setting("SPILLWAY_SEEDS", 60);
-    const std::string driver = workloads::opencl_driver_name();
+    const std::string driver = device_name();
     for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) {
         std::signal(signal, print_schedule_and_die);
     }

@@ -26,7 +26,7 @@ public:
             schedule_producer(index);
         }
         draw_options();
-        result.target = on_gpu ? opencl() : cpu();
+        result.target = on_gpu ? gpu() : cpu();
         // These halve the time to compile, but would hide a refusal at run time.
         if (!dice.chance(4) && result.options.max_pool_bytes == 0 && !needs_shared) {
             result.target.set_features({Target::NoAsserts, Target::NoBoundsQuery});

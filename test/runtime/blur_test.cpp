@@ -9,13 +9,14 @@
 #include <HalideBuffer.h>
 
 #include "blur.h"
-#include "support/opencl_test.h"
+#include "blur_cuda.h"
+#include "support/gpu_test.h"
 
 namespace spillway::test {
 namespace {
 
 using Image = Halide::Runtime::Buffer<uint32_t>;
-using AotBlur = OpenClTest;
+using AotBlur = GpuTest;
 
 uint32_t box_sum(const Image &input, int x, int y, int radius) {
     const auto times_read = [&](int index, int centre, int extent) {
@@ -50,14 +51,14 @@ TEST_F(AotBlur, IsRightOnBothSidesOfTheLimit) {
     for (const int radius : radii) {
         SCOPED_TRACE(radius);
         Image output(radius < 10 ? 97 : 32, 32);
-        ASSERT_EQ(blur(input, radius, output), 0);
+        ASSERT_EQ((on_cuda() ? blur_cuda : blur)(input, radius, output), 0);
         ASSERT_EQ(output.copy_to_host(), 0);
         int wrong = 0;
         output.for_each_element([&](int x, int y) { wrong += output(x, y) != box_sum(input, x, y, radius) ? 1 : 0; });
         EXPECT_EQ(wrong, 0);
         if (limit > 0) {
             const bool fits = radius <= largest_that_fits;
-            EXPECT_EQ(opencl_log().launches.back().shared_bytes, fits ? (32 + 2 * radius) * 32 * 4 : 0);
+            EXPECT_EQ(gpu_log().launches.back().shared_bytes, fits ? (32 + 2 * radius) * 32 * 4 : 0);
             EXPECT_EQ(release_pools() == 0, fits);
         }
     }

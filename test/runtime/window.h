@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include <gtest/gtest.h>
+
 #include <HalideBuffer.h>
 
 namespace spillway::test {
@@ -30,6 +32,11 @@ struct Window {
     int run(Pipeline pipeline, int reach = kilobyte_reach) {
         last_reach = reach;
         return pipeline(input, reach, output);
+    }
+
+    void move_to(const halide_device_interface_t *device) {
+        EXPECT_EQ(input.copy_to_device(device), 0);
+        EXPECT_EQ(output.copy_to_device(device), 0);
     }
 
     bool is_right() {

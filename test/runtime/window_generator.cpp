@@ -10,6 +10,11 @@ public:
     GeneratorParam<int64_t> budget{"budget", 0};
     GeneratorParam<int> slots{"slots", 0};
     GeneratorParam<int> width{"width", 32};
+    GeneratorParam<Halide::MemoryType> memory{"memory",
+                                              spillway::MemoryType::Global,
+                                              {{"Global", spillway::MemoryType::Global},
+                                               {"Auto", Halide::MemoryType::Auto},
+                                               {"GPUShared", Halide::MemoryType::GPUShared}}};
 
     Input<Buffer<int32_t, 1>> input{"input"};
     Input<int> reach{"reach", 0, 0, 1 << 28};
@@ -25,7 +30,7 @@ public:
         output(x) = squares(x) + squares(x + reach);
 
         output.split(x, block, thread, width);
-        squares.compute_at(output, block).store_in(spillway::MemoryType::Global);
+        squares.compute_at(output, block).store_in(memory);
         if (get_target().has_gpu_feature()) {
             output.gpu_blocks(block).gpu_threads(thread);
             squares.split(x, x, thread, 32, TailStrategy::GuardWithIf).gpu_threads(thread);

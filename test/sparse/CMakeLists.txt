@@ -1,6 +1,6 @@
 add_library(layer_case STATIC layer_case.cpp)
 target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test")
-target_link_libraries(layer_case PUBLIC spillway_patterns spillway_opencl_spy GTest::gmock)
+target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock)
 
 spillway_add_test_program(layer_tests arguments_test.cpp direct_test.cpp numbers_test.cpp passes_test.cpp
                           planner_test.cpp training_test.cpp)
@@ -10,7 +10,10 @@ spillway_add_test_program(layer_funcs_tests funcs_test.cpp)
 target_link_libraries(layer_funcs_tests PRIVATE Spillway::SparseFuncs)
 foreach (name IN ITEMS layer large_layer layer_funcs)
     target_link_libraries(${name}_tests PRIVATE layer_case)
-    spillway_add_test(sparse.${name} ${name}_tests)
+    spillway_add_test(sparse.${name} ${name}_tests "--gtest_filter=-*/Cuda")
+endforeach ()
+foreach (name IN ITEMS layer layer_funcs)
+    spillway_add_cuda_test(${name} $<TARGET_FILE:${name}_tests> "--gtest_filter=*/Cuda")
 endforeach ()
 
 spillway_add_oclgrind_test(layer 49152 layer_tests "Passes.*Random*/OpenCL:Passes.*EveryKernel/OpenCL:Training.*/OpenCL-*Largest*")

@@ -16,7 +16,10 @@ using Halide::Var;
 
 Halide::Target target_of(Device device) {
     const Halide::Target host = Halide::get_host_target();
-    return device == Device::Cpu ? host : host.with_feature(Halide::Target::OpenCL);
+    return device == Device::Cpu ? host
+           : device == Device::Cuda
+               ? host.with_feature(Halide::Target::CUDA).with_feature(Halide::Target::CUDACapability80)
+               : host.with_feature(Halide::Target::OpenCL);
 }
 
 Buffer<float> empty_buffer(int batch, int features, Layout layout) {

@@ -1,13 +1,11 @@
 #ifndef SPILLWAY_TEST_LAYER_CASE_H
 #define SPILLWAY_TEST_LAYER_CASE_H
 
-#include <cstdlib>
-
 #include <gmock/gmock.h>
 
 #include <spillway/sparse/layer.h>
 
-#include "workloads/opencl_spy.h"
+#include "support/gpu_test.h"
 #include "workloads/patterns.h"
 #include "workloads/reference.h"
 
@@ -54,22 +52,30 @@ inline auto throws(const std::string &part) {
     return testing::ThrowsMessage<Error>(testing::HasSubstr(part));
 }
 
-/** Runs on the CPU and on OpenCL. Without a device that half is skipped, or in CI, fails. */
+/** Without a GPU API's device, that API's tests are skipped, or in CI, fail. */
 class OnEachDevice : public testing::TestWithParam<Device> {
+public:
+    static std::string name_of(const testing::TestParamInfo<Device> &tested) {
+        return tested.param == Device::Cpu ? "Cpu" : tested.param == Device::OpenCL ? "OpenCL" : "Cuda";
+    }
+
 protected:
     void SetUp() override {
-        if (GetParam() == Device::OpenCL && !has_opencl_device()) {
-            ASSERT_EQ(std::getenv("CI"), nullptr) << "CI needs an OpenCL device";
-            GTEST_SKIP() << "there is no OpenCL device; install pocl-opencl-icd";
+        using spillway::test::GpuApi;
+        if (GetParam() != Device::Cpu) {
+            require_device(GetParam() == Device::Cuda ? GpuApi::Cuda : GpuApi::OpenCL);
         }
+    }
+
+    void TearDown() override {
+        EXPECT_EQ(spillway::test::take_faults(), "");
     }
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define SPILLWAY_ON_EACH_DEVICE(suite)                                                                                 \
     class suite : public OnEachDevice {};                                                                              \
-    INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Cpu, Device::OpenCL),                                    \
-                             [](const auto &tested) { return tested.param == Device::Cpu ? "Cpu" : "OpenCL"; })
+    INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Cpu, Device::OpenCL, Device::Cuda), suite::name_of)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace spillway::sparse::test

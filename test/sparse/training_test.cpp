@@ -46,6 +46,9 @@ TEST_P(Training, BiasAndReluHaveTheirGradients) {
             Tensor dz(batch, outputs, type);
             layer.grad_relu(y, dy, dz);
             EXPECT_EQ(dz.values(), masked);
+            dz.assign(activations);
+            layer.grad_relu(dz, dy, dz);
+            EXPECT_EQ(dz.values(), masked);
             layer.grad_relu(y, dy, dy);
             EXPECT_EQ(dy.values(), masked);
 
@@ -233,11 +236,11 @@ TEST_P(Training, TheLargestGradientsAreThoseOfBruteForce) {
     }
 }
 
-class OnOpenCl : public OnEachDevice {};
-INSTANTIATE_TEST_SUITE_P(, OnOpenCl, testing::Values(Device::OpenCL), [](const auto &) { return "OpenCL"; });
+class OnGpu : public OnEachDevice {};
+INSTANTIATE_TEST_SUITE_P(, OnGpu, testing::Values(Device::OpenCL, Device::Cuda), OnGpu::name_of);
 
-TEST_P(OnOpenCl, AStepCopiesAndAllocatesNothing) {
-    Layer layer(random_matrix(uneven_pattern(40, 30, 0.3, 1), 2), on(Device::OpenCL));
+TEST_P(OnGpu, AStepCopiesAndAllocatesNothing) {
+    Layer layer(random_matrix(uneven_pattern(40, 30, 0.3, 1), 2), on(GetParam()));
     const Tensor x = random_tensor(16, 30, 3);
     Tensor bias(1, 40);
     Tensor y(16, 40);
@@ -245,7 +248,7 @@ TEST_P(OnOpenCl, AStepCopiesAndAllocatesNothing) {
     Tensor dbias(1, 40);
     Matrix dw(layer.weights().pattern());
     for (int step = 0; step < 3; step++) {
-        watch_opencl();
+        watch_gpu();
         layer.forward(x, y, {bias, true});
         layer.grad_relu(y, y, y);
         layer.grad_a(y, dx);
@@ -253,13 +256,13 @@ TEST_P(OnOpenCl, AStepCopiesAndAllocatesNothing) {
         layer.grad_bias(y, dbias);
         layer.combine(layer.weights(), 1, dw, -0.01F);
         layer.combine(bias, 1, dbias, -0.01F);
-        EXPECT_EQ(opencl_log().copies == 0, step > 0);
-        EXPECT_EQ(opencl_log().created.empty(), step > 0);
+        EXPECT_EQ(gpu_log().copies == 0, step > 0);
+        EXPECT_EQ(gpu_log().created.empty(), step > 0);
     }
 }
 
-TEST_P(OnOpenCl, TensorsMoveBetweenLayersOnDifferentDevices) {
-    Layer doubling(from_dense({1, 1, {2}}), on(Device::OpenCL));
+TEST_P(OnGpu, TensorsMoveBetweenLayersOnDifferentDevices) {
+    Layer doubling(from_dense({1, 1, {2}}), on(GetParam()));
     Layer tripling(from_dense({1, 1, {3}}));
     Tensor a(1, 1);
     Tensor b(1, 1);

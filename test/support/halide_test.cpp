@@ -26,6 +26,26 @@ Target cuda() {
     return get_host_target().with_feature(Target::CUDA).with_feature(Target::CUDACapability80);
 }
 
+Target gpu() {
+    return on_cuda() ? cuda() : opencl();
+}
+
+void OnGpu::SetUp() {
+    GpuTest::SetUp();
+    // On CUDA, Halide would round its buffers up and recycle them, which hides their sizes and what is unwritten.
+    if (on_cuda()) {
+        Internal::JITSharedRuntime::get(nullptr, cuda().with_feature(Target::JIT));
+        Internal::JITSharedRuntime::reuse_device_allocations(false);
+    }
+}
+
+void OnCuda::SetUp() {
+    if (!on_cuda()) {
+        GTEST_SKIP() << "this is for CUDA; run it under test/on_cuda.sh";
+    }
+    OnGpu::SetUp();
+}
+
 Options with_slots(int slots) {
     Options options;
     options.max_slots = slots;

@@ -11,7 +11,7 @@
 #include <spillway/spillway.h>
 
 #include "lowering/ir/ir.h"
-#include "support/opencl_test.h"
+#include "support/gpu_test.h"
 #include "workloads/buffers.h"
 
 namespace spillway::test {
@@ -30,6 +30,8 @@ inline constexpr TailStrategy guard = TailStrategy::GuardWithIf;
 Target cpu();
 Target opencl();
 Target cuda();
+/** The one of those two that is being tested. */
+Target gpu();
 
 Options with_slots(int slots);
 
@@ -65,7 +67,16 @@ struct Vars {
     Var x{"x"}, y{"y"}, z{"z"}, xo{"xo"}, yo{"yo"}, zo{"zo"}, xi{"xi"}, yi{"yi"}, zi{"zi"}, xt{"xt"}, yt{"yt"};
 };
 
-class OnOpenCl : public OpenClTest, public Vars {};
+class OnGpu : public GpuTest, public Vars {
+protected:
+    void SetUp() override;
+};
+
+/** Skipped unless CUDA is being tested. */
+class OnCuda : public OnGpu {
+protected:
+    void SetUp() override;
+};
 
 class OnCpu : public testing::Test, public Vars {
 protected:

@@ -95,7 +95,7 @@ public:
     void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace);
 
     /** Takes `dy` back through the ReLU that gave `y`. The other gradients take the result, `dz`, as
-     * their dY. It may be `dy` itself. */
+     * their dY. It may be `dy` or `y` itself. */
     void grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz);
     /** `dbias` is float32, of shape [1, outputs]. */
     void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace);

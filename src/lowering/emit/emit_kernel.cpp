@@ -1,10 +1,14 @@
 #include "lowering/emit/emit_kernel.h"
 
+#include "lowering/capture/launches.h"
+#include "lowering/emit/cuda_launch.h"
 #include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/grid.h"
 #include "lowering/emit/measure.h"
+#include "lowering/emit/ptx_faults.h"
 #include "lowering/emit/stride_threads.h"
 #include "lowering/emit/vectors.h"
+#include "runtime/shared_memory.h"
 
 namespace spillway::lowering {
 namespace {
@@ -23,17 +27,41 @@ public:
     }
 
 private:
-    Stmt launch(const Kernel &scheduled, const Variant &variant) const {
+    struct Launch {
+        Stmt statement;
+        std::string cuda_key;  // empty unless our runtime needs the kernel
+    };
+
+    Launch launch(const Kernel &scheduled, const Variant &variant) const {
         const Kernel kernel = variant.strides ? stride_threads(scheduled, record.threads) : scheduled;
         const Layout &layout = variant.layout;
         const std::string slot = block_loop_name(kernel.name + ".slot");
         Rebased rebased =
             rebase(kernel, record.plan.versions[variant.version], layout, Variable::make(Int(32), slot), lease.slots());
         rebased.body = mend_vectors(rebased.body, kernel.api);
-        const Stmt grid = rebased.pool_buffers.empty() ? on_own_grid(kernel, rebased, layout.shared_bytes)
-                                                       : on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot,
-                                                                           lease.slots(), lease.memory());
-        return rebased.arguments.wrap(grid);
+        const bool is_pooled = !rebased.pool_buffers.empty();
+        Launch result;
+        result.statement =
+            is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease.slots(), lease.memory())
+                      : on_own_grid(kernel, rebased, layout.shared_bytes);
+        result.statement = avoid_ptx_faults(result.statement, kernel.api);
+        const bool is_large = may_be_large(layout.shared_bytes);
+        if (kernel.api == DeviceAPI::CUDA && (is_pooled || is_large)) {
+            result.statement = rewrite_kernels(result.statement, [&](const For *loop, const Context &) {
+                const Stmt named = is_pooled ? Stmt(loop) : with_unique_name(loop);
+                result.cuda_key = key_of(named.as<For>());
+                return is_large ? allow_large_shared(named.as<For>(), kernel.name, result.cuda_key, layout.shared_bytes)
+                                : named;
+            });
+        }
+        result.statement = rebased.arguments.wrap(result.statement);
+        return result;
+    }
+
+    bool may_be_large(const Expr &shared_bytes) const {
+        const bool is_capped = options.shared_limit > 0 && is_const_zero(record.stock_shared_bytes);
+        return std::min(as_const_int(shared_bytes).value_or(INT64_MAX), is_capped ? options.shared_limit : INT64_MAX) >
+               runtime::cuda_shared_limit;
     }
 
     /** Binds the condition under which each variant can run. */
@@ -70,18 +98,25 @@ private:
         const Expr limit = Variable::make(Int(64), limit_name);
         Bindings lets;
         const std::vector<Expr> conditions = bind_conditions(limit, lets);
-        Stmt host = launch(kernel, record.variants.back());
+        const Launch last = launch(kernel, record.variants.back());
+        Stmt host = last.statement;
+        Expr cuda_key = last.cuda_key;
         Expr some_fits = conditions.back();
         for (size_t index = conditions.size() - 1; index-- > 0;) {
-            host = IfThenElse::make(conditions[index], launch(kernel, record.variants[index]), host);
+            const Launch earlier = launch(kernel, record.variants[index]);
+            host = IfThenElse::make(conditions[index], earlier.statement, host);
+            cuda_key = Select::make(conditions[index], earlier.cuda_key, cuda_key);
             some_fits = some_fits || conditions[index];
         }
 
         const LeaseRequest request = request_of_first(conditions);
-        if (kernel.api == DeviceAPI::OpenCL && !is_const_zero(request.slot_bytes)) {
+        const bool may_pool = !is_const_zero(request.slot_bytes);
+        if (kernel.api == DeviceAPI::OpenCL && may_pool) {
             host = with_device_memory(kernel.api, lease.memory(), host, request.slot_bytes != 0);
         }
-        host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host) : lease.acquire(request, host);
+        const Expr cuda_kernel = kernel.api == DeviceAPI::CUDA && may_pool ? describe_cuda_kernel(cuda_key) : Expr();
+        host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host)
+                                          : lease.acquire(request, host, cuda_kernel);
         if (!is_const_one(conditions.back())) {
             host = Block::make(fail_unless(some_fits, halide_error_code_buffer_allocation_too_large,
                                            why_it_cannot_fit(kernel, record.variants.back(), limit)),
@@ -92,8 +127,8 @@ private:
             return host;
         }
         const Expr asked = simplify(max(record.stock_shared_bytes, options.shared_limit));
-        return LetStmt::make(limit_name,
-                             options.shared_limit > 0 ? min(lease.shared_limit(), asked) : lease.shared_limit(), host);
+        const Expr allowed = lease.shared_limit(record.variants.back().request);
+        return LetStmt::make(limit_name, options.shared_limit > 0 ? min(allowed, asked) : allowed, host);
     }
 
     /** The last version holds in shared memory only what may not be moved. */

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lowering/emit/grid.h"
+#include "lowering/emit/ptx_faults.h"
 #include "lowering/size/sizes.h"
 
 namespace spillway::lowering {
@@ -121,7 +122,7 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     }
     Stmt launch = with_zeroed(columns.running, columns.count(), Block::make(work));
     launch = make_loop(thread, sizing_threads, ForType::GPUThread, kernel.api, launch);
-    launch = make_loop(block, lease.slots(), ForType::GPUBlock, kernel.api, launch);
+    launch = avoid_ptx_faults(make_loop(block, lease.slots(), ForType::GPUBlock, kernel.api, launch), kernel.api);
 
     std::set<std::string> funcs;
     for (const Allocation &allocation : kernel.allocations) {

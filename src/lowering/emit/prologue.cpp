@@ -17,14 +17,11 @@ Stmt on_exit(const std::string &destructor, const Expr &object) {
     return Evaluate::make(Call::make(Handle(), Call::register_destructor, {destructor, object}, Call::Intrinsic));
 }
 
-Expr driver_symbols(DeviceAPI api) {
-    return pointer("spillway.symbols_of_" + api_name(api));
+Expr opencl_symbols() {
+    return pointer("spillway.opencl_symbols");
 }
 
-size_t symbol_count(DeviceAPI api) {
-    return api == DeviceAPI::OpenCL ? runtime::opencl_symbols.size() + runtime::opencl_program_symbols.size()
-                                    : runtime::cuda_symbols.size();
-}
+constexpr size_t opencl_symbol_count = runtime::opencl_symbols.size() + runtime::opencl_program_symbols.size();
 
 runtime::Api runtime_api(DeviceAPI api) {
     return api == DeviceAPI::Host     ? runtime::Api::Host
@@ -32,7 +29,9 @@ runtime::Api runtime_api(DeviceAPI api) {
                                       : runtime::Api::CUDA;
 }
 
-Stmt look_up_symbols(DeviceAPI api, const Expr &symbols) {
+/** Hands `keep` each index, and the driver's function that Halide's runtime finds for it. */
+template<typename Keep>
+Stmt look_up_symbols(DeviceAPI api, const Expr &count, Keep keep) {
     const std::string name = fresh_name("symbol");
     const Expr index = Variable::make(Int(32), name);
     const Expr text =
@@ -40,8 +39,22 @@ Stmt look_up_symbols(DeviceAPI api, const Expr &symbols) {
     const Expr symbol =
         call_extern(Handle(), api == DeviceAPI::OpenCL ? "halide_opencl_get_symbol" : "halide_cuda_get_symbol",
                     {user_context(), text});
-    return make_serial_loop(name, static_cast<int>(symbol_count(api)),
-                            store_scalar(symbols.as<Variable>()->name, symbol, index));
+    return make_serial_loop(name, count, keep(index, symbol));
+}
+
+Stmt look_up_opencl_symbols(const Expr &symbols) {
+    return look_up_symbols(DeviceAPI::OpenCL, int{opencl_symbol_count}, [&](const Expr &index, const Expr &symbol) {
+        return store_scalar(symbols.as<Variable>()->name, symbol, index);
+    });
+}
+
+Stmt look_up_cuda_symbols() {
+    const std::string count = fresh_name("wanted");
+    const auto keep = [](const Expr &index, const Expr &symbol) {
+        return run("spillway_cuda_set_symbol", {index, symbol});
+    };
+    return LetStmt::make(count, call_extern(Int(32), "spillway_cuda_symbols_wanted", {}),
+                         look_up_symbols(DeviceAPI::CUDA, Variable::make(Int(32), count), keep));
 }
 
 /** Asks Halide's runtime for its context and queue, which it writes to the two scalars. */
@@ -72,9 +85,10 @@ Stmt open_lease(DeviceAPI api, const Expr &lease) {
     }
     const std::string context = fresh_name("context");
     const std::string queue = fresh_name("queue");
-    Stmt opening =
-        Block::make(fetch_context(api, context, queue),
-                    open_on(load_scalar(Handle(), context, 0), load_scalar(Handle(), queue, 0), driver_symbols(api)));
+    const bool is_cuda = api == DeviceAPI::CUDA;
+    Stmt opening = sequence({fetch_context(api, context, queue), is_cuda ? look_up_cuda_symbols() : Stmt(),
+                             open_on(load_scalar(Handle(), context, 0), load_scalar(Handle(), queue, 0),
+                                     is_cuda ? make_zero(Handle()) : opencl_symbols())});
     for (const std::string &scalar : {context, queue}) {
         opening = Allocate::make(scalar, Handle(), Halide::MemoryType::Stack, {1}, const_true(), opening);
     }
@@ -85,7 +99,7 @@ Expr describe_opencl_program() {
     // Halide embeds the source under this name, once our pass has run.
     return make_array({Variable::make(type_of<halide_buffer_t *>(), "opencl_gpu_source_kernels.buffer"),
                        call_extern(type_of<const char *>(), "halide_opencl_get_build_options", {user_context()}),
-                       driver_symbols(DeviceAPI::OpenCL)});
+                       opencl_symbols()});
 }
 
 /** If `body` uses the variable, gives it a name of its own, this value, and the set-up for it. */
@@ -113,12 +127,8 @@ public:
             s = define_if_used(
                 lease_on(api), stack_storage(), [&](const Expr &lease) { return open_lease(api, lease); }, s);
         }
-        for (const DeviceAPI api : {DeviceAPI::OpenCL, DeviceAPI::CUDA}) {
-            s = define_if_used(
-                driver_symbols(api), stack_storage(symbol_count(api) * sizeof(uint64_t)),
-                [&](const Expr &symbols) { return look_up_symbols(api, symbols); }, s);
-        }
-        return s;
+        return define_if_used(opencl_symbols(), stack_storage(opencl_symbol_count * sizeof(uint64_t)),
+                              look_up_opencl_symbols, s);
     }
 
 private:

@@ -5,15 +5,12 @@
 #include "runtime/abi.h"
 
 namespace spillway::lowering {
-namespace {
 
-int64_t identity_of(const Kernel &kernel, const ThreadPlan &plan) {
-    std::ostringstream code;
-    code << kernel.body << plan.used[0] << plan.used[1] << plan.used[2];
-    return static_cast<int64_t>(std::hash<std::string>()(code.str()));
+int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads) {
+    std::ostringstream text;
+    text << code << threads[0] << threads[1] << threads[2];
+    return static_cast<int64_t>(std::hash<std::string>()(text.str()));
 }
-
-}  // namespace
 
 Lease::Lease(DeviceAPI device) : api(device), name(fresh_name("lease")) {}
 
@@ -21,8 +18,9 @@ Expr Lease::handle() const {
     return lease_on(api);
 }
 
-Expr Lease::shared_limit() const {
-    return call_extern(Int(64), "spillway_lease_shared_limit", {handle()});
+Expr Lease::shared_limit(const LeaseRequest &last) const {
+    return call_extern(Int(64), "spillway_lease_shared_limit_for",
+                       {handle(), int64(last.blocks), int64(last.threads), int64(last.shared_bytes)});
 }
 
 Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const {
@@ -35,13 +33,13 @@ Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_th
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const Expr fields =
         make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(max_threads),
-                    int64(plan.has_lanes ? 1 : 0), int64(is_opencl ? identity_of(kernel, plan) : 0)});
+                    int64(plan.has_lanes ? 1 : 0), int64(is_opencl ? identity_of(kernel.body, plan.used) : 0)});
     static_assert(sizeof(runtime::ThreadRequest) == 6 * sizeof(int64_t), "every field must be listed above");
     const Expr program = is_opencl ? opencl_program() : make_zero(Handle());
     return Block::make(run("spillway_lease_fit_threads", {handle(), fields, kernel.name, program}), body);
 }
 
-Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body) const {
+Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel) const {
     const std::vector<Expr> fields = {int64(request.blocks),
                                       int64(request.threads),
                                       int64(request.shared_bytes),
@@ -56,12 +54,13 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body) const {
     static_assert(sizeof(runtime::Request) == 11 * sizeof(int64_t), "every field must be listed above");
     const Stmt launch = LetStmt::make(name + ".slots", call_extern(Int(32), "spillway_lease_slots", {handle()}),
                                       IfThenElse::make(slots() > 0, body));
-    const std::vector<Expr> args = {handle(), request.launch, request.funcs, make_array(fields)};
+    const std::vector<Expr> args = {handle(), request.launch, request.funcs, make_array(fields),
+                                    cuda_kernel.defined() ? cuda_kernel : make_zero(Handle())};
     if (is_const_zero(request.slot_bytes)) {
-        return Block::make(run("spillway_lease_acquire", args), launch);  // it can't fail, and holds nothing
+        return Block::make(run("spillway_lease_acquire_for", args), launch);  // it can't fail, and holds nothing
     }
     return Block::make(
-        {run_checked("spillway_lease_acquire", args), launch, run("spillway_lease_release", {handle()})});
+        {run_checked("spillway_lease_acquire_for", args), launch, run("spillway_lease_release", {handle()})});
 }
 
 Expr Lease::slots() const {
@@ -77,7 +76,7 @@ Stmt Lease::read_maxima(int count, const std::string &maxima) const {
 }
 
 bool acquires_pool(const Stmt &statement) {
-    return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire"; });
+    return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire_for"; });
 }
 
 Stmt with_device_memory(DeviceAPI api, const Expr &memory, const Stmt &body, const Expr &needed) {

@@ -17,13 +17,15 @@ public:
     /** DeviceAPI::Host, OpenCL or CUDA. */
     explicit Lease(DeviceAPI device);
 
-    Expr shared_limit() const;
+    /** For a kernel whose last resort is `last`. */
+    Expr shared_limit(const LeaseRequest &last) const;
 
     /** Defines the plan's `used` threads around `body`. */
     Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const;
 
-    /** Runs `body` with a pool, unless the launch is to be skipped. It can use `slots` and `memory`. */
-    Stmt acquire(const LeaseRequest &request, const Stmt &body) const;
+    /** Runs `body` with a pool, unless the launch is to be skipped. It can use `slots` and `memory`.
+     * `cuda_kernel` is the runtime::CudaKernel that it launches, if any. */
+    Stmt acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel = Expr()) const;
 
     Expr slots() const;
     Expr memory() const;
@@ -37,6 +39,9 @@ private:
     DeviceAPI api;
     std::string name;
 };
+
+/** Tells a kernel's code, and its threads, from any other's. */
+int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads);
 
 bool acquires_pool(const Stmt &statement);
 

@@ -5,7 +5,7 @@
 
 #include "lowering/plan/layout.h"
 #include "lowering/plan/ranking.h"
-#include "runtime/slots.h"
+#include "runtime/shared_memory.h"
 
 namespace spillway::lowering {
 namespace {
@@ -19,8 +19,14 @@ constexpr int64_t least_opencl_shared = 1024;
 /** Its full profile promises this much. */
 constexpr int64_t usual_opencl_shared = 32 << 10;
 
-/** The limits of common OpenCL devices, which the versions that we keep should suit. */
-constexpr std::array<int64_t, max_versions - 2> common_limits = {48 << 10, 32 << 10, 16 << 10};
+/** The most that a CUDA block can opt in to, on an H100. Only what can't spill is given more. */
+constexpr int64_t most_cuda_shared = 227 << 10;
+
+/** The limits of common devices, which the versions that we keep should suit. CUDA's are those that leave
+ * room for a second block, on sm_90, sm_80 and sm_86. */
+using CommonLimits = std::array<int64_t, max_versions - 2>;
+constexpr CommonLimits common_opencl_limits = {48 << 10, 32 << 10, 16 << 10};
+constexpr CommonLimits common_cuda_limits = {113 << 10, 81 << 10, 49 << 10};
 
 /** For a block whose size is known only at run time. */
 constexpr int64_t typical_threads = 256;
@@ -82,7 +88,8 @@ public:
         const int64_t asked = options.shared_limit > 0 ? options.shared_limit : INT64_MAX;
         lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
         lowest_limit = kernel.stock_shared.empty() ? lowest_limit : 0;
-        highest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : INT64_MAX);
+        highest_limit = std::min(asked, is_cuda ? most_cuda_shared : INT64_MAX);
+        common_limits = is_cuda ? common_cuda_limits : common_opencl_limits;
 
         std::vector<const Allocation *> movable;
         for (const Allocation &allocation : kernel.allocations) {
@@ -97,7 +104,8 @@ public:
             upper_bounds.push_back(most.defined() ? min(most, INT32_MAX) : int64(INT32_MAX));
             lower_bounds.push_back(is_const(least) ? least : int64(0));
         }
-        plan.spill_order = rank_for_spilling(movable, highest_limit, estimator);
+        plan.spill_order =
+            rank_for_spilling(movable, is_cuda ? std::min(asked, common_limits.front()) : asked, estimator);
     }
 
     Plan finish() {
@@ -128,6 +136,9 @@ public:
             if (&version != &plan.versions.back() || version.spilled.size() < plan.spill_order.size()) {
                 take_back_what_is_free(version);
             }
+        }
+        if (kernel.api == DeviceAPI::CUDA) {
+            take_back_what_always_fits(plan.versions.back());
         }
         plan.last_is_rare = plan.versions.size() > 1 && kernel.stock_shared.empty() &&
                             shared_bytes(plan.versions.end()[-2], upper_bounds, most_threads) <=
@@ -181,20 +192,33 @@ private:
         return *as_const_int(lay_out(version, kernel.allocations, counts, int64(threads), constants).shared_bytes);
     }
 
-    /** A colder Func may not be live when shared memory is fullest, and then spilling it gains nothing. */
-    void take_back_what_is_free(Version &version) const {
-        const int64_t estimate = shared_bytes(version, estimates, typical_threads);
-        const int64_t most = shared_bytes(version, upper_bounds, most_threads);
+    /** Returns spilled Funcs to shared memory, the hottest first, where the result is acceptable. */
+    template<typename Predicate>
+    void take_back(Version &version, Predicate is_acceptable) const {
         for (const std::string &func : reverse_view(plan.spill_order)) {
             std::set<std::string> fewer = version.spilled;
             if (fewer.erase(func) != 0) {
                 const Version candidate = make_version(fewer);
-                if (shared_bytes(candidate, estimates, typical_threads) <= estimate &&
-                    (most > lowest_limit || shared_bytes(candidate, upper_bounds, most_threads) <= lowest_limit)) {
-                    version = candidate;
-                }
+                version = is_acceptable(candidate) ? candidate : version;
             }
         }
+    }
+
+    /** A colder Func may not be live when shared memory is fullest, and then spilling it gains nothing. */
+    void take_back_what_is_free(Version &version) const {
+        const int64_t estimate = shared_bytes(version, estimates, typical_threads);
+        const int64_t most = shared_bytes(version, upper_bounds, most_threads);
+        take_back(version, [&](const Version &candidate) {
+            return shared_bytes(candidate, estimates, typical_threads) <= estimate &&
+                   (most > lowest_limit || shared_bytes(candidate, upper_bounds, most_threads) <= lowest_limit);
+        });
+    }
+
+    /** Colder Funcs went first to keep a hot one in large shared memory. Where it has to go too, they can return. */
+    void take_back_what_always_fits(Version &version) const {
+        take_back(version, [&](const Version &candidate) {
+            return shared_bytes(candidate, upper_bounds, most_threads) <= lowest_limit;
+        });
     }
 
     /** Keeps the first version, the last, and a spread of those between. */
@@ -217,6 +241,7 @@ private:
 
     const Kernel &kernel;
     Plan plan;
+    CommonLimits common_limits;
     int64_t lowest_limit, highest_limit;                      // that a launch may meet
     std::vector<Expr> lower_bounds, estimates, upper_bounds;  // constant element counts
 };

@@ -1,0 +1,106 @@
+#include "lowering/emit/ptx_faults.h"
+
+namespace spillway::lowering {
+namespace {
+
+/** Halide aligns a thread's array to its element, but accesses it as if it were aligned to its vectors.
+ * The type of an Allocate decides only its size and alignment. */
+class AlignPrivateArrays : public IRMutator {
+    using IRMutator::visit;
+
+    Stmt visit(const Allocate *op) override {
+        const bool has_vectors =
+            contains<Load>(op->body,
+                           [&](const Load *load) { return load->name == op->name && load->type.is_vector(); }) ||
+            contains<Store>(op->body, [&](const Store *store) {
+                return store->name == op->name && store->value.type().is_vector();
+            });
+        if (op->memory_type == Halide::MemoryType::GPUShared || !has_vectors) {
+            return IRMutator::visit(op);
+        }
+        const Type widest = UInt(32, 4);
+        const int widest_bytes = widest.bytes() * widest.lanes();
+        const int bytes = op->constant_allocation_size() * op->type.bytes() * op->type.lanes();
+        return Allocate::make(op->name, widest, op->memory_type, {(bytes + widest_bytes - 1) / widest_bytes},
+                              op->condition, mutate(op->body));
+    }
+};
+
+/** LLVM zero-extends both sides of a signed comparison of two packed bytes. It packs scalars too, and turns
+ * comparisons of widened or biased bytes into that one. So one side gets an xor with a zero that it can't see. */
+class HideByteComparisons : public IRMutator {
+public:
+    explicit HideByteComparisons(Expr unknown) : zero(std::move(unknown)) {}
+
+private:
+    using IRMutator::visit;
+
+    /** Any load counts, since a thread's arrays become registers. */
+    bool may_be_a_byte(const Expr &e) const {
+        return contains<Load>(e) || contains<Cast>(e, [](const Cast *op) { return op->type.bits() == 8; }) ||
+               contains<Variable>(e, [&](const Variable *op) { return bytes.contains(op->name); });
+    }
+
+    template<typename LetNode>
+    auto visit_let(const LetNode *op) -> decltype(op->body) {
+        const Expr value = mutate(op->value);
+        const ScopedBinding<> bound(may_be_a_byte(op->value), bytes, op->name);
+        return LetNode::make(op->name, value, mutate(op->body));
+    }
+
+    template<typename Comparison>
+    Expr visit_comparison(const Comparison *op) {
+        if (!may_be_a_byte(op->a) || !may_be_a_byte(op->b) || op->a.type().is_bool()) {
+            return IRMutator::visit(op);
+        }
+        const Type type = op->a.type().with_bits(std::max(op->a.type().bits(), 16));
+        const Type bits = type.with_code(Type::UInt);
+        const Expr hidden = reinterpret(type, reinterpret(bits, cast(type, mutate(op->a))) ^ cast(bits, zero));
+        return Comparison::make(hidden, cast(type, mutate(op->b)));
+    }
+
+    Expr visit(const Let *op) override {
+        return visit_let(op);
+    }
+
+    Stmt visit(const LetStmt *op) override {
+        return visit_let(op);
+    }
+
+    Expr visit(const LT *op) override {
+        return visit_comparison(op);
+    }
+
+    Expr visit(const LE *op) override {
+        return visit_comparison(op);
+    }
+
+    Expr visit(const GT *op) override {
+        return visit_comparison(op);
+    }
+
+    Expr visit(const GE *op) override {
+        return visit_comparison(op);
+    }
+
+    const Expr zero;
+    Scope<> bytes;
+};
+
+}  // namespace
+
+Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api) {
+    if (api != DeviceAPI::CUDA) {
+        return launch;
+    }
+    Stmt mended = AlignPrivateArrays().mutate(launch);
+    const auto is_byte = [](const auto *op) { return op->type.bits() == 8; };
+    if (!contains<Load>(launch, is_byte) && !contains<Cast>(launch, is_byte)) {
+        return mended;
+    }
+    // Defined on the host, it becomes an argument.
+    const std::string zero = fresh_name("zero");
+    return LetStmt::make(zero, make_zero(UInt(64)), HideByteComparisons(Variable::make(UInt(64), zero)).mutate(mended));
+}
+
+}  // namespace spillway::lowering

@@ -1,0 +1,52 @@
+#ifndef SPILLWAY_RUNTIME_LEASE_H
+#define SPILLWAY_RUNTIME_LEASE_H
+
+#include <string>
+
+#include "runtime/call.h"
+#include "runtime/pool_cache.h"
+
+namespace spillway::runtime {
+
+/** One task's use of a device, and of one pool at a time. What can fail returns a halide_error_code_t. */
+class Lease {
+public:
+    int open(Call *owner, const Device &where);
+    void choose_threads(const ThreadRequest &request, const char *launch, const Program *program);
+    /** `kernel` may be null. */
+    int acquire(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel);
+    int launch_kernel(const char *launch, const CudaKernel &kernel, const CudaShape &shape, void **arguments) const;
+    int read_maxima(int64_t count, int64_t *maxima) const;
+    void release();
+
+    Limits limits;
+    Threads threads = {1, 1, 1};
+    int64_t slots = 0;
+    uint64_t memory = 0;
+
+private:
+    /** The part of a caller's workspace that one lease may use. */
+    struct Region {
+        uint64_t handle;
+        int64_t bytes;
+    };
+
+    int reserve(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel, bool runs);
+    std::string describe_limit(const Request &request) const;
+    void record_need(const Request &request) const;
+    std::optional<Region> workspace_region(const Request &request) const;
+
+    Call *call = nullptr;
+    Device device;
+    Pool *pool = nullptr;
+    LastUse *last_use = nullptr;  // of the device's memory, while it is held
+    int64_t bytes = 0;
+    bool holds_device_mutex = false;
+};
+
+/** Why this thread's latest call failed. */
+const char *latest_error();
+
+}  // namespace spillway::runtime
+
+#endif

@@ -1,0 +1,100 @@
+// The calls that generated code makes on a Lease.
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <type_traits>
+
+#include "runtime/lease.h"
+#include "runtime/shared_memory.h"
+
+namespace spillway::runtime {
+namespace {
+
+template<typename Fields>
+Fields unpack(const int64_t *values) {
+    Fields fields;
+    std::memcpy(static_cast<void *>(&fields), values, sizeof(fields));
+    return fields;
+}
+
+static_assert(sizeof(Lease) <= opaque_bytes && std::is_trivially_destructible_v<Lease>);
+
+}  // namespace
+}  // namespace spillway::runtime
+
+using namespace spillway::runtime;
+
+int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols) {
+    Device device{static_cast<Api>(api), context, queue};
+    if (device.api == Api::OpenCL) {
+        std::copy_n(symbols, device.symbols.size(), device.symbols.begin());
+    }
+    for (int i = 0; device.api == Api::CUDA && symbols != nullptr && i < first_cuda_symbols; i++) {
+        spillway_cuda_set_symbol(i, symbols[i]);
+    }
+    return (new (lease) Lease)->open(static_cast<Call *>(call), device);
+}
+
+int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes) {
+    return shared_limit(static_cast<const Lease *>(lease)->limits, blocks, threads, least_bytes);
+}
+
+int64_t spillway_lease_shared_limit(const void *lease) {
+    return static_cast<const Lease *>(lease)->limits.shared_per_block;
+}
+
+int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program) {
+    static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request), launch,
+                                                static_cast<const Program *>(program));
+    return 0;
+}
+
+int spillway_lease_threads(const void *lease, int32_t dimension) {
+    return static_cast<int>(static_cast<const Lease *>(lease)->threads[static_cast<size_t>(dimension)]);
+}
+
+int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request) {
+    return spillway_lease_acquire_for(lease, launch, funcs, request, nullptr);
+}
+
+int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
+                               const void *kernel) {
+    return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<Request>(request),
+                                                static_cast<const CudaKernel *>(kernel));
+}
+
+int spillway_lease_is_large(const void *lease, int64_t shared_bytes) {
+    return shared_bytes > static_cast<const Lease *>(lease)->limits.shared_per_block ? 1 : 0;
+}
+
+int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments) {
+    return static_cast<Lease *>(lease)->launch_kernel(launch, *static_cast<const CudaKernel *>(kernel),
+                                                      *static_cast<const CudaShape *>(shape),
+                                                      static_cast<void **>(arguments));
+}
+
+int spillway_lease_slots(const void *lease) {
+    return static_cast<int>(static_cast<const Lease *>(lease)->slots);
+}
+
+uint64_t spillway_lease_memory(const void *lease) {
+    return static_cast<const Lease *>(lease)->memory;
+}
+
+int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima) {
+    return static_cast<Lease *>(lease)->read_maxima(count, maxima);
+}
+
+int spillway_lease_release(void *lease) {
+    static_cast<Lease *>(lease)->release();
+    return 0;
+}
+
+void spillway_lease_close(void * /*user_context*/, void *lease) {
+    static_cast<Lease *>(lease)->release();
+}
+
+const char *spillway_error_message() {
+    return latest_error();
+}

@@ -1,0 +1,28 @@
+#ifndef SPILLWAY_RUNTIME_SHARED_MEMORY_H
+#define SPILLWAY_RUNTIME_SHARED_MEMORY_H
+
+/** \file
+ * How much shared memory a block may take, and how many such blocks a compute unit holds at once.
+ */
+
+#include "runtime/slots.h"
+
+namespace spillway::runtime {
+
+/** Halide's CUDA runtime never opts in to more shared memory than this. */
+constexpr int64_t cuda_shared_limit = int64_t{48} << 10;
+
+/** What a block leaves free on an OpenCL GPU, whose driver keeps a few bytes of the size that it reports. */
+constexpr int64_t opencl_spare_shared = 64;
+
+/** By threads and shared memory alone, so registers can make it fewer. */
+int64_t resident_blocks(const Limits &limits, int64_t threads, int64_t shared_bytes);
+
+/** The bytes past which a launch's Funcs spill. It is at least `least_bytes`, which can't spill, if the
+ * device has that much. Large shared memory is taken while two blocks stay resident on a unit, so that one
+ * can run while the other waits at a barrier, or one block, where a second would not be there anyway. */
+int64_t shared_limit(const Limits &limits, int64_t blocks, int64_t threads, int64_t least_bytes);
+
+}  // namespace spillway::runtime
+
+#endif

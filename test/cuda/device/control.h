@@ -1,0 +1,41 @@
+#ifndef SPILLWAY_TEST_CUDA_CONTROL_H
+#define SPILLWAY_TEST_CUDA_CONTROL_H
+
+/** \file
+ * What the interpreter offers a test beside the driver's API. Use it while no other thread calls the driver.
+ */
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace spillway::test {
+
+struct LaunchCounts {
+    std::string kernel;
+    int64_t blocks = 0;
+    int64_t threads = 0;
+    int64_t shared_bytes = 0;
+    /** Run by warps, without the moves that ptxas removes. */
+    int64_t instructions = 0;
+    /** The 32-byte sectors of global memory that each warp's access touches, summed. */
+    int64_t sectors_loaded = 0;
+    int64_t sectors_stored = 0;
+};
+
+struct Interpreter {
+    /** Each is printed too. A process that ends with any here fails. */
+    std::vector<std::string> faults;
+    std::vector<LaunchCounts> launches;
+
+    /** What every kernel is taken to need, up to the cap that its module was loaded with. */
+    int registers_per_thread = 32;
+    /** The driver does not promise that cuMemFree waits for work on the memory, but Halide relies on it. */
+    bool frees_wait = true;
+};
+
+}  // namespace spillway::test
+
+extern "C" spillway::test::Interpreter *spillway_cuda_interpreter();
+
+#endif
