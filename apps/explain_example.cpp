@@ -1,5 +1,5 @@
-// Prints the memory plan of a fused stencil chain that has no store_in, for a GPU with 48 KB of
-// shared memory. With an argument, also writes the plan to that path plus .txt, .json and .svg.
+// Prints the memory plan of a fused stencil chain that has no store_in, for an H100 that
+// is held to 48 KB of shared memory. With an argument, also writes the plan to that path plus .txt, .json and .svg.
 
 #include <iostream>
 
@@ -12,7 +12,9 @@ int main(int argc, char **argv) try {
     Halide::Func chain = workloads::stencil_chain(Halide::BoundaryConditions::repeat_edge(input), 9, 2,
                                                   {workloads::Schedule::Fused, Halide::MemoryType::Auto});
     chain.set_estimates({{0, 3840}, {0, 2160}});
-    enable(chain);
+    Options options;
+    options.shared_limit = 48 << 10;
+    enable(chain, options);
 
     const MemoryPlan plan = explain(chain, Halide::get_host_target().with_feature(Halide::Target::CUDA), Device());
     std::cout << plan.table();

@@ -27,8 +27,10 @@ group sparse ':(glob)src/sparse/*.cpp'
 group files 'src/sparse/*/*.cpp'
 group generators 'generators/*.cpp'
 group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{peak,targets}.cpp
-group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' 'test/support/*.cpp'
-group other_tests 'test/runtime/*_test.cpp' test/runtime/cuda_stand_in.cpp
+group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
+    test/cuda/arithmetic_test.cpp
+group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
+group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp'
 group file_tests 'test/sparse/files/*.cpp'
 group test_generators 'test/*generator.cpp' test/package/jit.cpp test/docs/context.h

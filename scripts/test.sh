@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds everything and runs the tests.
 # usage: test.sh [CTEST_OPTIONS...]
-#        test.sh --seeds COUNT    runs only the property test, on that many random schedules
+#        test.sh --seeds COUNT [opencl|cuda]    runs only the property test, on that many random schedules
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/install.sh
@@ -10,6 +10,14 @@ for package in numpy scipy pytest; do
 done
 scripts/build.sh
 if [ "${1:-}" = --seeds ]; then
-    SPILLWAY_SEEDS=${2:?--seeds needs a count} exec build/test/lowering_tests --gtest_filter='Property.*'
+    export SPILLWAY_SEEDS=${2:?--seeds needs a count}
+    launcher=()
+    case ${3:-opencl} in
+    opencl) ;;
+    cuda) launcher=(test/on_cuda.sh build) ;;
+    *) echo "--seeds runs on opencl or cuda, not on $3" >&2 && exit 2 ;;
+    esac
+    exec "${launcher[@]}" build/test/lowering_tests --gtest_filter='Property.*'
 fi
+test/on_cuda.sh build true
 .venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the GPU bundle, and runs its checks on OpenCL from a copy outside the checkout.
+# Builds the GPU bundle, and runs its checks on OpenCL and on CUDA from a copy outside the checkout.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -39,5 +39,7 @@ from pathlib import Path
 
 first, *others = json.loads(Path("spillway-gpu/report.json").read_text())["checks"]
 assert "values are wrong" in first["problem"]
-assert len(others) == 20 and not any(check["problem"] for check in others)
+assert len(others) == 23 and not any(check["problem"] for check in others)
 PYTHON
+
+SPILLWAY_SANITIZER="" "$root/test/on_cuda.sh" "$root/build" "a bundle/run" --checks-only --seconds 3600

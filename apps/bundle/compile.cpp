@@ -43,7 +43,7 @@ public:
     Compiler(std::string api_name, fs::path objects_folder, fs::path bundle_folder)
         : api(std::move(api_name)), objects(std::move(objects_folder)), bundle(std::move(bundle_folder)),
           target(portable_target()) {
-        target.set_features(api == "cuda" ? std::vector{Halide::Target::CUDA, Halide::Target::CUDACapability80}
+        target.set_features(is_for_cuda() ? std::vector{Halide::Target::CUDA, Halide::Target::CUDACapability80}
                                           : std::vector{Halide::Target::OpenCL});
     }
 
@@ -59,6 +59,35 @@ public:
                 scheduled.has_host_copy ? Residence::DeviceAndStaleHost : Residence::DeviceOnly;
         }
         cases.push_back(added);
+    }
+
+    /** A tile of its stage has (16 + 2 reach)^2 ints, and as many threads. */
+    void add_wide_stage(const std::string &variant, Halide::MemoryType memory, int reach, bool is_large_shared) {
+        const Halide::Var x("x");
+        const Halide::Var y("y");
+        const Halide::Var xo("xo");
+        const Halide::Var yo("yo");
+        Func stage("stage");
+        Func out("out");
+        stage(x, y) = x * 7 + y * y;
+        out(x, y) = stage(x - reach, y - reach) + 3 * stage(x + reach, y + reach);
+        Case added{"ThreadsThatStride", variant, true, true};
+        added.expected = store(workloads::reference(out, {64, 48}));
+        out.gpu_tile(x, y, xo, yo, x, y, 16, 16).set_estimates({{0, 64}, {0, 48}});
+        stage.compute_at(out, xo).store_in(memory).gpu_threads(x, y);
+        Options few_slots;
+        few_slots.max_slots = 3;
+        added.call = compile({"", [&] { return out; }, few_slots}, target);
+
+        const LaunchPlan plan = explain(out, target, Device()).launches.at(0);
+        if (plan.threads == plan.threads_asked || plan.is_large_shared != is_large_shared) {
+            throw std::logic_error("the check \"" + variant + "\" no longer covers what it names");
+        }
+        cases.push_back(added);
+    }
+
+    bool is_for_cuda() const {
+        return api == "cuda";
     }
 
     void add_workload(const std::string &name, const workloads::Workload &workload,
@@ -149,6 +178,14 @@ void compile_all(Compiler &compiler, int units) {
             fused("within " + std::to_string(kilobytes) + " KB", chain, Halide::MemoryType::Auto, kilobytes << 10));
     }
     compiler.add_workload("AutomaticSpill", chain, spills, Role::SmallCheck);
+    compiler.add_wide_stage("shared", Halide::MemoryType::Auto, 30, false);
+    compiler.add_wide_stage("pool", MemoryType::Global, 30, false);
+    compiler.add_wide_stage("300 KB with no store_in", Halide::MemoryType::Auto, 131, false);
+    if (compiler.is_for_cuda()) {
+        // Every GPU that the bundle is for has 99 KB or more.
+        compiler.add_wide_stage("95 KB with no store_in", Halide::MemoryType::Auto, 70, true);
+        compiler.add_wide_stage("95 KB in GPUShared", Halide::MemoryType::GPUShared, 70, true);
+    }
     // Under Heap, this one passes 2^31 elements.
     const workloads::Workload median = workloads::median_workload(4096, 2160);
     compiler.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global, 0)}, Role::LargeCheck);
@@ -169,9 +206,9 @@ int main(int argc, char **argv) try {
     }
     spillway::bundle::Compiler compiler(argv[1], argv[2], argv[3]);
     // The sweep of slots is compiled in: for an H100, or for the cores that PoCL would have here.
-    const bool is_cuda = std::string(argv[1]) == "cuda";
-    spillway::bundle::compile_all(compiler, is_cuda ? spillway::Device().compute_units
-                                                    : static_cast<int>(std::thread::hardware_concurrency()));
+    spillway::bundle::compile_all(compiler, compiler.is_for_cuda()
+                                                ? spillway::Device().compute_units
+                                                : static_cast<int>(std::thread::hardware_concurrency()));
     return 0;
 } catch (const Halide::Error &error) {
     std::cerr << error.what() << '\n';

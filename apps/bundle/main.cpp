@@ -185,7 +185,7 @@ private:
     }
 
     std::string spawn(const Command &command, const std::string &name) const {
-        constexpr double most_for_one = 60;
+        const double most_for_one = std::max(60.0, settings.seconds / 5.0);
         const double left = settings.seconds - seconds_spent();
         return left <= 0 ? "there was no time left; raise --seconds"
                          : run_process(command, output / "logs" / (name + ".txt"), std::min(left, most_for_one));

@@ -11,7 +11,7 @@
 
 namespace spillway {
 
-/** Frees every cached pool that no call is using, and returns their bytes. Call it before
+/** Frees every cached pool that no call or CUDA graph is using, and returns their bytes. Call it before
  * halide_device_release. */
 int64_t release_pools();
 
@@ -34,7 +34,7 @@ struct Workspace {
     /** For `parallel` loops. Any alignment. */
     void *host = nullptr;
     int64_t host_bytes = 0;
-    /** For kernels: a cl_mem or a CUdeviceptr of the context that the pipeline runs in. */
+    /** For kernels: a cl_mem, or a CUdeviceptr of any alignment, of the context that the pipeline runs in. */
     uint64_t device = 0;
     int64_t device_bytes = 0;
 };

@@ -36,7 +36,7 @@ Stmt Pass::mutate(const Stmt &pipeline) {
     s = rewrite_kernels(s, [&](const For *loop, const Context &host) { return expand_kernel(loop, host); });
     s = rewrite_pooled_loops(
         s, marks, [&](const For *loop, const Context &host, Share share) { return expand_tasks(loop, host, share); });
-    s = detach_carriers(s, marks);
+    s = detach_carriers(drop_sizes_of_lanes(s), marks);
     return uses_runtime ? add_prologues(s) : s;
 }
 

@@ -12,6 +12,11 @@ class Command:
     def __init__(self, program):
         self.program = program
 
+    def run_pass(self, *arguments):
+        """On the GPU API that is being tested, unless the arguments choose a device."""
+        api = os.environ.get("SPILLWAY_TEST_GPU")
+        self.run(*arguments, *(["--device", api] if api and "--device" not in arguments else []))
+
     def start(self, *arguments, **options):
         return subprocess.run([self.program, *arguments], capture_output=True, timeout=120, check=False, **options)
 
@@ -32,19 +37,19 @@ class Command:
 
     def forward(self, weights, x, *flags):
         np.save("x.npy", x)
-        self.run("forward", weights, "--input", "x.npy", "--output", "y.npy", *flags)
+        self.run_pass("forward", weights, "--input", "x.npy", "--output", "y.npy", *flags)
         return np.load("y.npy")
 
     def grad_a(self, weights, dy, *flags):
         np.save("dy.npy", dy)
-        self.run("grad-a", weights, "--grad", "dy.npy", "--output", "dx.npy", *flags)
+        self.run_pass("grad-a", weights, "--grad", "dy.npy", "--output", "dx.npy", *flags)
         return np.load("dx.npy")
 
     def grad_w(self, weights, x, dy, *flags, output="dw.npz"):
         """Returns the output's name."""
         np.save("x.npy", x)
         np.save("dy.npy", dy)
-        self.run("grad-w", weights, "--input", "x.npy", "--grad", "dy.npy", "--output", output, *flags)
+        self.run_pass("grad-w", weights, "--input", "x.npy", "--grad", "dy.npy", "--output", output, *flags)
         return output
 
 

@@ -58,6 +58,36 @@ TEST_F(PtxFaults, BytesCompareWithTheirSignsHoweverItIsWritten) {
     }
 }
 
+TEST_F(PtxFaults, LanesThatPadAWarpReachItsBarriers) {
+    const ImageParam input = random_input(Int(32), {30, 9});
+    Func row("row");
+    Func scratch("scratch");
+    row(x, y) = input(x, y) * 2;
+    scratch(z, x, y) = row(x, y) + row(x, y + 1) + z;
+    out(x, y) = scratch(x % 5, x, y) + scratch(4, x, y);
+    const Buffer<> expected = reference(out, {30, 8});
+    out.tile(x, y, xo, yo, xi, yi, 3, 2).gpu_blocks(xo).gpu_threads(yi).gpu_lanes(xi).reorder(xi, yi, yo, xo);
+    row.compute_at(out, yo).gpu_threads(y).gpu_lanes(x);
+    for (const Memory memory : {Memory::Auto, global}) {
+        scratch.compute_at(out, xi).store_in(memory);
+        EXPECT_TRUE(pooled_computes(out, expected, cuda())) << memory;
+    }
+}
+
+TEST_F(PtxFaults, ALanesFuncOfRunTimeSizeHasOne) {
+    const Param<int> reach("reach", 5);
+    Func inner("inner");
+    Func outer("outer");
+    inner(x, y) = x * 3 + y;
+    outer(x, y) = inner(x, y) + inner(clamp(x, 1, 19), y - 2);
+    out(x, y) = outer(x, y) + outer(x + reach, y / 2);
+    const Buffer<> expected = reference(out, {35, 7});
+    out.tile(x, y, xo, yo, xi, yi, 4, 3, guard).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi);
+    outer.compute_at(out, xi);
+    inner.compute_at(out, xi).store_in(global).vectorize(x, 4, guard);
+    EXPECT_TRUE(pooled_computes(out, expected, cuda()));
+}
+
 /** Each of a block's two stages is `reach` + 32 ints, and the block reads one far more often. */
 class LargeShared : public OnCuda {
 protected:

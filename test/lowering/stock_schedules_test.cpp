@@ -199,6 +199,15 @@ TEST_F(StockSchedule, SoDoesOneThatThreadsIndexThroughAFusedLoop) {
     EXPECT_EQ(gpu_log().launches.back().shared_bytes, 0);
 }
 
+TEST_F(StockSchedule, ARowsTupleOfRunTimeSizeThatEveryLaneComputes) {
+    f(x, y) = Tuple(x + y, x * y);
+    out(x, y) = f(x, y)[0] + f(x / 2 - 2, y + 2)[1];
+    expected = reference(out, {40, 18});
+    out.tile(x, y, xo, yo, xi, yi, 4, 3, guard).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi);
+    f.compute_at(out, yi);
+    expect_right_wherever_stored({f});
+}
+
 TEST_F(StockSchedule, GuardedVectors) {
     f(x, y) = x + y;
     out(x, y) = f(x, y) + f(x + 1, y);

@@ -76,6 +76,22 @@ TEST_P(Passes, AreRightUnderEveryKernel) {
     }
 }
 
+TEST_P(Passes, AreRightUnderEveryScheduleLayoutAndType) {
+    for (const Type type : {Type::Float32, Type::Float16, Type::BFloat16}) {
+        for (const Memory inputs : {Memory::BatchMajor, Memory::FeatureMajor}) {
+            for (const Memory outputs : {Memory::BatchMajor, Memory::FeatureMajor}) {
+                for (const auto [block, batch] : {std::array{1, 132}, {1, 5}, {4, 36}, {4, 5}}) {
+                    LayerOptions options = on(GetParam());
+                    options.type = type;
+                    options.block = {block, block};
+                    expect_right({uneven_pattern(44, 36, 0.3, 1, options.block), batch, options, inputs, outputs},
+                                 true);
+                }
+            }
+        }
+    }
+}
+
 TEST_P(Passes, AreRightOnPopsparsesShapes) {
     struct Shape {
         int inputs, outputs, batch;

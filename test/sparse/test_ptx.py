@@ -1,4 +1,4 @@
-"""The CUDA kernels inside Spillway::Sparse assemble, with wide loads and no spills. Nothing here runs them."""
+"""The CUDA kernels inside Spillway::Sparse assemble, with wide loads and no spills."""
 
 import os
 import re

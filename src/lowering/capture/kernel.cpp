@@ -70,7 +70,7 @@ private:
         if (mark == nullptr) {
             return ContextMutator::visit(op);
         }
-        const Expr count = mark->second.is_size_forgotten ? Expr() : element_count(op);
+        const Expr count = mark->second.is_size_forgotten ? Expr() : trusted_count(op);
         if (level == Level::Thread && stays_private(op, count, mark->second)) {
             int64_t &bytes = kernel.registers[mark->first];
             bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());
@@ -88,6 +88,13 @@ private:
         kernel.allocations.push_back(allocation);
         const ScopedBinding<size_t> binding(captured, op->name, kernel.allocations.size() - 1);
         return mutate(op->body);
+    }
+
+    /** A lane's size may use names that are not defined there: see drop_sizes_of_lanes. */
+    Expr trusted_count(const Allocate *op) const {
+        const Expr count = element_count(op);
+        const bool is_in_lanes = !kernel.threads.empty() && kernel.threads.back().type == ForType::GPULane;
+        return is_in_lanes && !is_const(count) ? Expr() : count;
     }
 
     bool stays_private(const Allocate *op, const Expr &count, const Mark &mark) const {

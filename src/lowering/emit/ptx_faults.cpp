@@ -1,5 +1,7 @@
 #include "lowering/emit/ptx_faults.h"
 
+#include "lowering/emit/barriers.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -24,6 +26,35 @@ class AlignPrivateArrays : public IRMutator {
         return Allocate::make(op->name, widest, op->memory_type, {(bytes + widest_bytes - 1) / widest_bytes},
                               op->condition, mutate(op->body));
     }
+};
+
+/** Halide rounds a loop over lanes up to a power of two, and has the extra lanes skip its whole body, barriers
+ * included. Here they skip only what is between the barriers, and follow lane 0 from one to the next. */
+class BringIdleLanesToBarriers : public StretchMutator {
+    using StretchMutator::visit;
+
+    Stmt rewrite(const Stmt &stretch) override {
+        return is_active.defined() ? IfThenElse::make(is_active, stretch) : stretch;
+    }
+
+    Stmt visit(const For *op) override {
+        const ScopedValue<std::string> scoped(lane, op->for_type == ForType::GPULane ? op->name : lane);
+        return StretchMutator::visit(op);
+    }
+
+    Stmt visit(const IfThenElse *op) override {
+        if (is_active.defined() || op->else_case.defined() || !expr_uses_var(op->condition, lane)) {
+            return StretchMutator::visit(op);
+        }
+        const std::string name = fresh_name("is_active");
+        const ScopedValue<Expr> scoped(is_active, Variable::make(Bool(), name));
+        const Stmt body =
+            LetStmt::make(lane, select(is_active, Variable::make(Int(32), lane), 0), mutate(op->then_case));
+        return IfThenElse::make(substitute(lane, 0, op->condition), LetStmt::make(name, op->condition, body));
+    }
+
+    std::string lane;
+    Expr is_active;
 };
 
 /** LLVM zero-extends both sides of a signed comparison of two packed bytes. It packs scalars too, and turns
@@ -93,7 +124,7 @@ Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api) {
     if (api != DeviceAPI::CUDA) {
         return launch;
     }
-    Stmt mended = AlignPrivateArrays().mutate(launch);
+    Stmt mended = BringIdleLanesToBarriers().mutate(AlignPrivateArrays().mutate(launch));
     const auto is_byte = [](const auto *op) { return op->type.bits() == 8; };
     if (!contains<Load>(launch, is_byte) && !contains<Cast>(launch, is_byte)) {
         return mended;

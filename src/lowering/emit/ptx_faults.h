@@ -5,8 +5,9 @@
 
 namespace spillway::lowering {
 
-/** Rewrites what Halide 21 and its LLVM compile to wrong PTX: wide accesses to a thread's arrays, and
- * comparisons of bytes. `launch` is a finished kernel, since this hides things from any later analysis. */
+/** Rewrites what Halide 21 and its LLVM compile to wrong PTX: wide accesses to a thread's arrays,
+ * barriers beside idle lanes, and comparisons of bytes. `launch` is a finished kernel, since this hides things from any
+ * later analysis. */
 Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api);
 
 }  // namespace spillway::lowering

@@ -133,7 +133,10 @@ std::set<const Dim *> resolve_lanes(LoopNest &nest) {
         for (const Site &site : nest.sites(func.name())) {
             const bool may_cross_warps =
                 is_private(memory) && !in_threads(site) && with_threads.count(kernel_of(site)) != 0;
-            if (may_cross_warps || (is_global(memory) && !has_loop(site, ForType::GPULane))) {
+            // Halide would give each lane a copy, in Heap if its size varies.
+            const bool is_repeated_by_lanes =
+                memory == Halide::MemoryType::Auto && in_threads(site) && !has_own_loop(func, ForType::GPULane);
+            if (may_cross_warps || ((is_global(memory) || is_repeated_by_lanes) && !has_loop(site, ForType::GPULane))) {
                 as_threads.insert(kernel_of(site));
             }
         }

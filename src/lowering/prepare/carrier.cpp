@@ -66,6 +66,23 @@ private:
     const Marks &marks;
 };
 
+class DropUnusedIntegers : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Variable *op) override {
+        used.insert(op->name);
+        return op;
+    }
+
+    Stmt visit(const LetStmt *op) override {
+        Stmt body = mutate(op->body);
+        const bool is_unused = used.count(op->name) == 0 && op->value.type() == Int(32) && is_pure(op->value);
+        return is_unused ? body : LetStmt::make(op->name, mutate(op->value), body);
+    }
+
+    std::set<std::string> used;
+};
+
 /** Halide rounds a small Stack allocation up to a constant bound, however loose. Aligning its
  * outermost dimension to a 1 that Halide can't see through keeps the exact size, and no stride changes. */
 void hide_size(Function &func) {
@@ -134,6 +151,11 @@ const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocatio
 
 Stmt reveal_sizes(const Stmt &pipeline) {
     return RevealSizes().mutate(pipeline);
+}
+
+Stmt drop_sizes_of_lanes(const Stmt &pipeline) {
+    const bool has_lanes = contains<For>(pipeline, [](const For *op) { return op->for_type == ForType::GPULane; });
+    return has_lanes ? DropUnusedIntegers().mutate(pipeline) : pipeline;
 }
 
 Stmt detach_carriers(const Stmt &pipeline, const Marks &marks) {

@@ -45,6 +45,10 @@ const Marks::value_type *find_mark(const Marks &marks, const Allocate *allocatio
 /** Removes what attach_carrier did to the sizes. */
 Stmt reveal_sizes(const Stmt &pipeline);
 
+/** Halide lifts what a lane allocates to the top of its loop, away from the names in its size, and then hoists
+ * parts of that size further. Once the allocations are gone, this removes those parts. */
+Stmt drop_sizes_of_lanes(const Stmt &pipeline);
+
 /** Gives back to Halide the carried allocations that turned out to be in no kernel or parallel loop. */
 Stmt detach_carriers(const Stmt &pipeline, const Marks &marks);
 

@@ -10,7 +10,7 @@ using Kind = Instruction::Kind;
 constexpr uint64_t sector_bytes = 32;
 
 uint32_t next_epoch() {
-    static uint32_t epoch = 1;  // the host's
+    static uint32_t epoch = 0;
     return ++epoch;
 }
 
@@ -23,7 +23,7 @@ Accesses::Accesses(const Launch &running, const GlobalMemory &allocations, Touch
         tables.copy_from_host(0, launch.module->tables.data(), tables.size);
     }
     for (uint64_t thread = 0; thread < (launch.kernel->local_bytes > 0 ? count_of(launch.block) : 0); thread++) {
-        locals.emplace_back("local memory", launch.kernel->local_bytes);
+        locals.emplace_back("local memory", launch.kernel->local_bytes, true);
     }
     now.launch = next_epoch();
     now.loads_may_meet_atomics = launch.kernel->has_compare_and_swap;
@@ -97,7 +97,7 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
     latest = nullptr;
     sectors.clear();
     for_each_lane(lanes, [&](size_t lane) {
-        now.thread = first_thread + static_cast<uint32_t>(lane);
+        now.thread = static_cast<uint16_t>(first_thread + lane);
         const Value address = registers.get(instruction.sources[0], lane);
         if (address.doubt != 0 && instruction.kind != Kind::Load) {
             throw Fault("the address depends on unwritten memory");

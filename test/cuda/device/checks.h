@@ -15,13 +15,9 @@ namespace spillway::test::ptx {
 struct History {
     uint32_t written;  // an epoch
     uint32_t read;
-    uint32_t site;  // of the store
-    uint32_t writer : 11;
-    uint32_t reader : 11;
-    uint32_t was_atomic : 1;
-    uint32_t was_read_non_coherently : 1;
-    /** The bits that would differ if unwritten memory held something else. */
-    uint32_t doubt : 8;
+    uint32_t site;    // of the store
+    uint16_t writer;  // a thread
+    uint16_t reader;
 };
 
 /** Who accesses a byte, and when. */
@@ -29,14 +25,14 @@ struct Moment {
     uint32_t launch = 0;  // the first epoch of each
     uint32_t block = 0;
     uint32_t epoch = 0;
-    uint32_t thread = 0;
+    uint16_t thread = 0;
     /** A loop around a compare-and-swap starts with a plain load, whose race is harmless. */
     bool loads_may_meet_atomics = false;
 };
 
 /** Each throws Fault, or else adds the access to the history. */
 // @{
-void check_load(History &byte, const Moment &now, bool is_non_coherent);
+void check_load(History &byte, const Moment &now);
 /** A store that changes nothing races with nothing: tiles that overlap make such stores. */
 void check_store(History &byte, const Moment &now, bool changes_it, bool is_atomic, uint32_t site);
 // @}

@@ -7,20 +7,32 @@ namespace spillway::test::ptx {
 namespace {
 
 /** Unwritten bytes read as a large positive number, and might have been -1 or NaN. */
-constexpr uint8_t garbage = 0x5A;
-constexpr uint8_t other_garbage = 0xFF;
+constexpr uint64_t garbage = 0x5A5A5A5A5A5A5A5A;
+constexpr uint64_t garbage_doubt = ~garbage;
 
-/** Before every launch's epochs. */
-constexpr History written_by_host = {1, 0, 0, 0, 0, 0, 0, 0};
+template<typename T>
+T *zeroed(uint64_t count) {
+    // With room to read eight bytes at the end.
+    void *memory = std::calloc(count + 8, sizeof(T));
+    return memory != nullptr ? static_cast<T *>(memory) : throw std::bad_alloc();
+}
+
+uint64_t read_word(const uint8_t *from, uint64_t bytes, uint64_t if_zero) {
+    uint64_t word = 0;
+    std::memcpy(&word, from, sizeof(word));
+    return (word ^ if_zero) & ~uint64_t{0} >> (64 - 8 * bytes);
+}
 
 }  // namespace
 
-Region::Region(std::string description, uint64_t bytes)
-    : name(std::move(description)), size(bytes), data(static_cast<uint8_t *>(std::calloc(bytes + 1, 1)), std::free),
-      histories(static_cast<History *>(std::calloc(bytes + 1, sizeof(History))), std::free) {
-    if (!data || !histories) {
-        throw std::bad_alloc();
-    }
+Region::Region(std::string description, uint64_t bytes, bool is_private)
+    : name(std::move(description)), size(bytes), data(zeroed<uint8_t>(bytes), std::free),
+      doubts(zeroed<uint8_t>(bytes), std::free), histories(is_private ? nullptr : zeroed<History>(bytes), std::free) {}
+
+void Region::forget_before(uint32_t epoch) {
+    born = epoch;
+    std::fill_n(data.get(), size, 0);
+    std::fill_n(doubts.get(), size, 0);
 }
 
 void Region::check_range(uint64_t offset, uint64_t bytes) const {
@@ -31,51 +43,64 @@ void Region::check_range(uint64_t offset, uint64_t bytes) const {
 }
 
 Value Region::peek(uint64_t offset, uint64_t bytes) const {
-    Value value;
-    for (uint64_t i = 0; i < bytes; i++) {
-        const History &history = histories.get()[offset + i];
-        const bool is_written = history.written >= born;
-        value.bits |= uint64_t{is_written ? data.get()[offset + i] : garbage} << 8 * i;
-        value.doubt |= static_cast<uint64_t>(is_written ? history.doubt : garbage ^ other_garbage) << 8 * i;
+    return {read_word(data.get() + offset, bytes, garbage), read_word(doubts.get() + offset, bytes, garbage_doubt)};
+}
+
+void Region::note_non_coherent(uint64_t offset, uint64_t bytes, const Moment &now) {
+    const bool is_first = non_coherent.launch != now.launch;
+    non_coherent = {now.launch, is_first ? offset : std::min(non_coherent.first, offset),
+                    std::max(is_first ? 0 : non_coherent.end, offset + bytes)};
+    for (uint64_t i = 0; i < bytes && latest_store >= now.launch; i++) {
+        if (const History &byte = histories.get()[offset + i]; byte.written >= now.launch) {
+            throw Fault("a non-coherent load of what this launch stored, at " + describe_site(byte.site));
+        }
     }
-    return value;
 }
 
 Value Region::load(uint64_t offset, uint64_t bytes, Moment now, bool is_non_coherent) {
     now.launch = std::max(now.launch, born);
-    for (uint64_t i = 0; i < bytes; i++) {
-        check_load(histories.get()[offset + i], now, is_non_coherent);
+    if (is_non_coherent) {
+        note_non_coherent(offset, bytes, now);
+    } else if (histories) {
+        std::for_each_n(histories.get() + offset, bytes, [&](History &byte) { check_load(byte, now); });
     }
     return peek(offset, bytes);
 }
 
 void Region::store(uint64_t offset, uint64_t bytes, Value value, Moment now, bool is_atomic, uint32_t site) {
     now.launch = std::max(now.launch, born);
+    latest_store = now.epoch;
+    if (non_coherent.launch == now.launch && offset < non_coherent.end && non_coherent.first < offset + bytes) {
+        throw Fault("a store among what this launch loaded non-coherently");
+    }
+    const Value old = peek(offset, bytes);
+    const uint64_t changes = (old.bits ^ value.bits) | (old.doubt ^ value.doubt);
     for (uint64_t i = 0; i < bytes; i++) {
-        History &history = histories.get()[offset + i];
-        uint8_t &byte = data.get()[offset + i];
-        const auto bits = static_cast<uint8_t>(value.bits >> 8 * i);
-        check_store(history, now, history.written < born || byte != bits, is_atomic, site);
-        history.doubt = static_cast<uint8_t>(value.doubt >> 8 * i);
-        byte = bits;
+        if (histories) {
+            check_store(histories.get()[offset + i], now, (changes >> 8 * i & 0xFF) != 0, is_atomic, site);
+        }
+        data.get()[offset + i] = static_cast<uint8_t>((value.bits ^ garbage) >> 8 * i);
+        doubts.get()[offset + i] = static_cast<uint8_t>((value.doubt ^ garbage_doubt) >> 8 * i);
     }
 }
 
 void Region::copy_from_host(uint64_t offset, const void *from, uint64_t bytes) {
     check_range(offset, bytes);
-    std::memcpy(data.get() + offset, from, bytes);
-    std::fill_n(histories.get() + offset, bytes, written_by_host);
+    const auto *first = static_cast<const uint8_t *>(from);
+    std::transform(first, first + bytes, data.get() + offset, [](uint8_t byte) { return byte ^ (garbage & 0xFF); });
+    std::fill_n(doubts.get() + offset, bytes, garbage_doubt & 0xFF);
 }
 
 void Region::copy_to_host(uint64_t offset, void *to, uint64_t bytes) const {
     check_range(offset, bytes);
     for (uint64_t i = 0; i < bytes; i++) {
-        const History &history = histories.get()[offset + i];
-        if (history.doubt != 0) {
+        const Value byte = peek(offset + i, 1);
+        // What nothing ever wrote may be a gap between rows, and a test's values show it otherwise.
+        if (const History &history = histories.get()[offset + i]; byte.doubt != 0 && history.written != 0) {
             throw Fault("the host gets a value that depends on unwritten memory, stored by " +
                         describe_site(history.site));
         }
-        static_cast<uint8_t *>(to)[i] = history.written >= born ? data.get()[offset + i] : garbage;
+        static_cast<uint8_t *>(to)[i] = static_cast<uint8_t>(byte.bits);
     }
 }
 
@@ -83,6 +108,7 @@ void Region::copy_from(uint64_t offset, const Region &from, uint64_t from_offset
     check_range(offset, bytes);
     from.check_range(from_offset, bytes);
     std::memmove(data.get() + offset, from.data.get() + from_offset, bytes);
+    std::memmove(doubts.get() + offset, from.doubts.get() + from_offset, bytes);
     std::memmove(histories.get() + offset, from.histories.get() + from_offset, bytes * sizeof(History));
 }
 

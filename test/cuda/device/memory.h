@@ -23,12 +23,11 @@ struct Value {
 /** A range of bytes, with the history of each. Accesses throw Fault. */
 class Region {
 public:
-    Region(std::string description, uint64_t bytes);
+    /** One thread's memory can have no race, so it keeps no history. */
+    Region(std::string description, uint64_t bytes, bool is_private = false);
 
     /** Makes it unwritten, as shared and local memory are when a block starts. */
-    void forget_before(uint32_t epoch) {
-        born = epoch;
-    }
+    void forget_before(uint32_t epoch);
 
     void check_range(uint64_t offset, uint64_t bytes) const;
 
@@ -50,9 +49,18 @@ private:
     template<typename T>
     using Zeroed = std::unique_ptr<T, decltype(&std::free)>;  // so that untouched pages cost nothing
 
-    Zeroed<uint8_t> data;
+    /** What a launch has loaded non-coherently, and so must not store to. */
+    struct Span {
+        uint32_t launch = 0;
+        uint64_t first = 0, end = 0;
+    };
+
+    void note_non_coherent(uint64_t offset, uint64_t bytes, const Moment &now);
+
+    Zeroed<uint8_t> data, doubts;  // each as a difference from an unwritten byte's
     Zeroed<History> histories;
-    uint32_t born = 1;
+    uint32_t born = 0, latest_store = 0;  // epochs
+    Span non_coherent;
 };
 
 struct Allocation {

@@ -12,7 +12,7 @@ namespace {
 
 /** Never destroyed, since Halide calls the driver during exit. */
 std::deque<std::string> &sites() {
-    static auto *described = new std::deque<std::string>{"the host"};
+    static auto *described = new std::deque<std::string>;
     return *described;
 }
 
