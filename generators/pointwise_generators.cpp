@@ -1,4 +1,7 @@
 // The small kernels around the passes, which let a whole step of training stay on its device.
+//
+// Halide takes inputs never to change, and on CUDA loads them through a cache that stores don't reach. So a
+// kernel that can work in place is told which inputs are its output, and reads those through the output.
 
 #include "layer_generator.h"
 
@@ -76,6 +79,7 @@ public:
     Input<float> keep{"keep"};
     Input<Buffer<float, 2>> source{"source"};
     Input<float> scale{"scale"};
+    Input<bool> source_is_target{"source_is_target"};
     Output<Buffer<float, 2>> combined{"combined"};
 
     void generate() {
@@ -83,13 +87,15 @@ public:
         const Var feature("feature");
         combined(sample, feature) = Halide::undef<float>();
         combined(sample, feature) =
-            keep * unless_zero(keep, combined(sample, feature)) + scale * source(sample, feature);
-        spread(combined.update(), sample, feature, {allow_strides(source), allow_strides(combined)}, processor());
+            keep * unless_zero(keep, combined(sample, feature)) +
+            scale * select(source_is_target, combined(sample, feature), source(sample, feature));
+
+        const std::vector<Strides> strides = {allow_strides(source), allow_strides(combined)};
+        spread(combined.update().specialize(source_is_target), sample, feature, strides, processor());
+        spread(combined.update(), sample, feature, strides, processor());
     }
 };
 
-/** Halide takes inputs never to change, and on CUDA loads them through a cache that stores don't reach.
- * So an input that is dZ itself is read through dZ. */
 class GradReluGenerator : public LayerGenerator<GradReluGenerator> {
 public:
     Input<Buffer<void, 2>> y{"y"};

@@ -130,11 +130,15 @@ void check_apart(const char *input_name, const Tensor &input, const char *output
     }
 }
 
+bool has_same_memory(const Tensor &a, const Tensor &b) {
+    const RawBuffer &first = Access::of(a).buffer;
+    const RawBuffer &second = Access::of(b).buffer;
+    return first.data() == second.data() && first.dim(0).stride() == second.dim(0).stride() &&
+           first.dim(1).stride() == second.dim(1).stride();
+}
+
 void check_same_or_apart(const char *input_name, const Tensor &input, const char *output_name, const Tensor &output) {
-    const RawBuffer &from = Access::of(input).buffer;
-    const RawBuffer &to = Access::of(output).buffer;
-    if (from.data() != to.data() || from.dim(0).stride() != to.dim(0).stride() ||
-        from.dim(1).stride() != to.dim(1).stride()) {
+    if (!has_same_memory(input, output)) {
         check_apart(input_name, input, output_name, output);
     }
 }

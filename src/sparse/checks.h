@@ -23,6 +23,8 @@ void check_adjacent(const char *name, const Tensor &tensor);
 
 void check_apart(const char *input_name, const Tensor &input, const char *output_name, const Tensor &output);
 
+bool has_same_memory(const Tensor &a, const Tensor &b);
+
 /** For a pointwise kernel, whose output may be its input, but may not otherwise overlap it. */
 void check_same_or_apart(const char *input_name, const Tensor &input, const char *output_name, const Tensor &output);
 

@@ -124,11 +124,10 @@ void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz) {
     check_same_or_apart("dY", dy, "dZ", dz);
     if (y.batch() > 0 && outputs() > 0) {
         const BackEnd back_end = self().back_end;
-        const auto is_dz = [&](const Tensor &input) {
-            return Access::of(input).buffer.data() == Access::of(dz).buffer.data();
-        };
+        const bool y_is_dz = has_same_memory(y, dz);
+        const bool dy_is_dz = has_same_memory(dy, dz);
         run_kernel(find_kernel(Kind::GradRelu, back_end, options.type), to_read(y, back_end), to_read(dy, back_end),
-                   is_dz(y), is_dz(dy), to_write(dz, back_end, is_dz(y) || is_dz(dy) ? Write::Add : Write::Replace));
+                   y_is_dz, dy_is_dz, to_write(dz, back_end, y_is_dz || dy_is_dz ? Write::Add : Write::Replace));
         finish_writing(dz);
     }
 }
@@ -161,7 +160,7 @@ void Layer::combine(Matrix &target, float keep, const Matrix &source, float scal
             from.emplace(to_read(Access::of(source).buffer, back_end), std::initializer_list<int>{count, 1});
         }
         run_kernel(find_kernel(Kind::Combine, back_end, Type::Float32), keep, from ? from->get() : to.get(), scale,
-                   to.get());
+                   !from, to.get());
     }
 }
 
@@ -173,7 +172,7 @@ void Layer::combine(Tensor &target, float keep, const Tensor &source, float scal
     if (target.batch() > 0 && target.features() > 0) {
         const BackEnd back_end = self().back_end;
         run_kernel(find_kernel(Kind::Combine, back_end, Type::Float32), keep, to_read(source, back_end), scale,
-                   to_write(target, back_end, Write::Add));
+                   has_same_memory(source, target), to_write(target, back_end, Write::Add));
         finish_writing(target);
     }
 }

@@ -64,6 +64,18 @@ TEST_P(Training, BiasAndReluHaveTheirGradients) {
     }
 }
 
+TEST_P(Training, PointwiseStepsWorkInPlaceThroughTwoViewsToo) {
+    Layer layer(from_dense({2, 1, {1, 1}}), on(GetParam()));
+    std::vector<float> memory = {3, -4};
+    Tensor view = Tensor::view(memory.data(), Type::Float32, 1, 2, 2, 1);
+    const Tensor twin = Tensor::view(memory.data(), Type::Float32, 1, 2, 2, 1);
+    layer.combine(view, 2, view, 3);
+    layer.combine(view, 1, twin, 1);
+    EXPECT_THAT(memory, testing::ElementsAre(30, -40));
+    layer.grad_relu(twin, twin, view);
+    EXPECT_THAT(memory, testing::ElementsAre(30, 0));
+}
+
 TEST_P(Training, SeesWhatAnEditWritesAfterAPass) {
     Layer layer(from_dense({1, 1, {1}}), on(GetParam()));
     Tensor x(1, 1);
