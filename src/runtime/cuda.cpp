@@ -26,6 +26,14 @@ void *cuda_function(Cu function) {
     return cuda_functions.at(static_cast<size_t>(function));
 }
 
+void adopt_first_cuda_symbols(void *const *first) {
+    for (size_t i = 0; i < cuda_symbols.size(); i++) {
+        if (cuda_functions.at(i) == nullptr) {
+            cuda_functions.at(i) = i < first_cuda_symbols ? first[i] : dlsym(RTLD_DEFAULT, cuda_symbols.at(i));
+        }
+    }
+}
+
 CudaScope::CudaScope(void *context)
     : is_pushed(call_cuda(Cu::CtxPushCurrent, context) == 0), capture_mode(cu_stream_capture_mode_relaxed) {
     call_cuda(Cu::ThreadExchangeStreamCaptureMode, &capture_mode);

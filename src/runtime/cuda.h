@@ -43,6 +43,9 @@ static_assert(static_cast<size_t>(Cu::Count) == cuda_symbols.size());
 /** Null if the driver is too old to have it. */
 void *cuda_function(Cu function);
 
+/** From a library that gives only first_cuda_symbols. The rest are looked for in the process. */
+void adopt_first_cuda_symbols(void *const *first);
+
 /** Returns a CUresult. */
 template<typename... Args>
 int call_cuda(Cu function, Args... args) {

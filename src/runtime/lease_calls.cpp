@@ -5,6 +5,7 @@
 #include <new>
 #include <type_traits>
 
+#include "runtime/cuda.h"
 #include "runtime/lease.h"
 #include "runtime/shared_memory.h"
 
@@ -30,8 +31,8 @@ int spillway_lease_open(void *lease, void *call, int32_t api, void *context, voi
     if (device.api == Api::OpenCL) {
         std::copy_n(symbols, device.symbols.size(), device.symbols.begin());
     }
-    for (int i = 0; device.api == Api::CUDA && symbols != nullptr && i < first_cuda_symbols; i++) {
-        spillway_cuda_set_symbol(i, symbols[i]);
+    if (device.api == Api::CUDA && symbols != nullptr) {
+        adopt_first_cuda_symbols(symbols);
     }
     return (new (lease) Lease)->open(static_cast<Call *>(call), device);
 }

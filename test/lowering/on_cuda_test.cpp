@@ -43,16 +43,24 @@ TEST_F(PtxFaults, BytesCompareWithTheirSignsHoweverItIsWritten) {
     const Expr b = cast<int8_t>(bytes(x + 4));
     Func widened;
     widened(y, x) = select(y == 0, cast<int>(a), cast<int>(b));
+    const Expr difference = cast<int16_t>(a) - cast<int16_t>(b);
+    const Expr wide_difference = cast<int>(a) - cast<int>(b);
+    std::vector<Expr> values = {cast<int8_t>(clamp(difference, -1, 1))};
     for (const Expr &condition : {a < b, a >= b, cast<int>(a) < cast<int>(b), cast<float>(a) <= cast<float>(b),
-                                  (bytes(x) ^ 128) < (bytes(x + 4) ^ 128), widened(0, x) < widened(1, x)}) {
+                                  (bytes(x) ^ 128) < (bytes(x + 4) ^ 128), widened(0, x) < widened(1, x),
+                                  difference < 0, cast<int>(abs(wide_difference)) == wide_difference,
+                                  cast<int16_t>(bytes(x) ^ 128) - cast<int16_t>(bytes(x + 4) ^ 128) < 0}) {
+        values.push_back(select(condition, a, b + 1));
+    }
+    for (const Expr &value : values) {
         for (const Internal::ForType kind : {Internal::ForType::Vectorized, Internal::ForType::Unrolled}) {
             out = Func();
-            out(x) = select(condition, a, b + 1);
+            out(x) = value;
             const Buffer<> expected = reference(out, {256});
             out.bound(x, 0, 256).split(x, x, xt, 4).gpu_tile(x, xo, xi, 8);
             kind == Internal::ForType::Vectorized ? out.vectorize(xt) : out.unroll(xt);
             widened.compute_at(out, xi);
-            EXPECT_TRUE(pooled_computes(out, expected, cuda())) << condition << ", " << kind;
+            EXPECT_TRUE(pooled_computes(out, expected, cuda())) << value << ", " << kind;
             widened.compute_inline();
         }
     }
@@ -80,12 +88,19 @@ TEST_F(PtxFaults, ALanesFuncOfRunTimeSizeHasOne) {
     Func outer("outer");
     inner(x, y) = x * 3 + y;
     outer(x, y) = inner(x, y) + inner(clamp(x, 1, 19), y - 2);
-    out(x, y) = outer(x, y) + outer(x + reach, y / 2);
+    Func table("table");
+    table(x, y) = x ^ y;
+    out(x, y) = outer(x, y) + outer(x + reach, y / 2) + table(x, 0) + table(x, 4000);
     const Buffer<> expected = reference(out, {35, 7});
     out.tile(x, y, xo, yo, xi, yi, 4, 3, guard).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi);
     outer.compute_at(out, xi);
     inner.compute_at(out, xi).store_in(global).vectorize(x, 4, guard);
     EXPECT_TRUE(pooled_computes(out, expected, cuda()));
+
+    // Spillway's own launch must leave out the arguments that only such a size had a use for.
+    table.compute_at(out, xo).store_in(Memory::GPUShared).gpu_lanes(x);
+    EXPECT_TRUE(pooled_computes(out, expected, cuda()));
+    EXPECT_GT(gpu_log().launches.back().shared_bytes, 48 << 10);
 }
 
 /** Each of a block's two stages is `reach` + 32 ints, and the block reads one far more often. */

@@ -13,6 +13,9 @@
 #include "window_cuda_unmarked.h"
 #include "window_cuda_wide.h"
 
+extern "C" int halide_cuda_acquire_context(void *user_context, void **context, bool create);
+extern "C" int halide_cuda_release_context(void *user_context);
+
 namespace spillway::test {
 namespace {
 
@@ -221,6 +224,26 @@ TEST_F(SharedTiers, AnOldDriverHasOnlyTheOrdinaryOneAndThePool) {
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 48), in_shared(48));
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 49), in_pool(many_blocks * 49));
     set_later_symbols(true);
+}
+
+TEST_F(SharedTiers, ALibraryThatGivesOnlyTheFirstSymbolsHasAllOfThem) {
+    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
+    std::vector<void *> first;
+    for (size_t i = 0; i < runtime::cuda_symbols.size(); i++) {
+        spillway_cuda_set_symbol(static_cast<int>(i), nullptr);
+        first.push_back(i < runtime::first_cuda_symbols ? dlsym(RTLD_DEFAULT, runtime::cuda_symbols[i]) : nullptr);
+    }
+    void *context = nullptr;
+    ASSERT_EQ(halide_cuda_acquire_context(nullptr, &context, true), 0);
+    halide_cuda_release_context(nullptr);
+    alignas(16) std::array<char, runtime::opaque_bytes> call{};
+    alignas(16) std::array<char, runtime::opaque_bytes> lease{};
+    spillway_call_begin(call.data());
+    EXPECT_EQ(spillway_lease_open(lease.data(), call.data(), static_cast<int>(runtime::Api::CUDA), context, nullptr,
+                                  first.data()),
+              0);
+    spillway_call_end(nullptr, call.data());
+    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
 }
 
 }  // namespace

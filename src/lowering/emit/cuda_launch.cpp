@@ -45,7 +45,7 @@ std::vector<Expr> arguments_of(const For *kernel) {
 Stmt with_unique_name(const For *kernel) {
     // Halide tells a loop's axis by the last part of its name.
     std::string name = kernel->name;
-    name.insert(name.rfind('.'), "." + unique_name('n'));
+    name.insert(name.rfind('.'), ".spillway_" + unique_name('n'));
     return make_loop(name, kernel->extent, kernel->for_type, kernel->device_api,
                      LetStmt::make(kernel->name, Variable::make(Int(32), name), kernel->body));
 }

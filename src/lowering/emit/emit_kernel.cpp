@@ -44,7 +44,7 @@ private:
         result.statement =
             is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease.slots(), lease.memory())
                       : on_own_grid(kernel, rebased, layout.shared_bytes);
-        result.statement = avoid_ptx_faults(result.statement, kernel.api);
+        result.statement = drop_sizes_of_lanes(avoid_ptx_faults(result.statement, kernel.api));
         const bool is_large = may_be_large(layout.shared_bytes);
         if (kernel.api == DeviceAPI::CUDA && (is_pooled || is_large)) {
             result.statement = rewrite_kernels(result.statement, [&](const For *loop, const Context &) {

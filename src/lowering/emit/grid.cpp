@@ -37,7 +37,7 @@ Stmt on_threads(const Kernel &kernel, const Stmt &body) {
 }
 
 std::string block_loop_name(const std::string &hint) {
-    return hint + "." + unique_name('n') + gpu_block_name(0);
+    return hint + ".spillway_" + unique_name('n') + gpu_block_name(0);
 }
 
 Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, const Stmt &body) {

@@ -58,7 +58,8 @@ class BringIdleLanesToBarriers : public StretchMutator {
 };
 
 /** LLVM zero-extends both sides of a signed comparison of two packed bytes. It packs scalars too, and turns
- * comparisons of widened or biased bytes into that one. So one side gets an xor with a zero that it can't see. */
+ * comparisons of widened or biased bytes into that one, as well as the sign of their difference. So one side of a
+ * comparison, and each byte that is widened, gets an xor with a zero that it can't see. */
 class HideByteComparisons : public IRMutator {
 public:
     explicit HideByteComparisons(Expr unknown) : zero(std::move(unknown)) {}
@@ -85,9 +86,29 @@ private:
             return IRMutator::visit(op);
         }
         const Type type = op->a.type().with_bits(std::max(op->a.type().bits(), 16));
+        return Comparison::make(hidden(type, op->a), cast(type, mutate(op->b)));
+    }
+
+    Expr hidden(Type type, const Expr &e) {
         const Type bits = type.with_code(Type::UInt);
-        const Expr hidden = reinterpret(type, reinterpret(bits, cast(type, mutate(op->a))) ^ cast(bits, zero));
-        return Comparison::make(hidden, cast(type, mutate(op->b)));
+        return reinterpret(type, reinterpret(bits, cast(type, mutate(e))) ^ cast(bits, zero));
+    }
+
+    /** An unsigned byte straight from memory has no bias. */
+    static bool may_be_signed_byte(const Expr &e) {
+        return e.type().bits() == 8 && (e.type().is_int() || e.as<Load>() == nullptr);
+    }
+
+    Expr visit(const Cast *op) override {
+        return may_be_signed_byte(op->value) && op->type.bits() > 8 ? hidden(op->type, op->value)
+                                                                    : IRMutator::visit(op);
+    }
+
+    Expr visit(const Call *op) override {
+        if (op->is_intrinsic(Call::widening_sub) && may_be_signed_byte(op->args[0])) {
+            return hidden(op->type, op->args[0]) - cast(op->type, mutate(op->args[1]));
+        }
+        return IRMutator::visit(op);
     }
 
     Expr visit(const Let *op) override {
