@@ -86,6 +86,10 @@ spillway_add_library(Schedule STATIC
                      lowering/size/sizes.cpp)
 target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
 spillway_speed_up_build(spillway_schedule)
+# Each file spends most of its time on Halide.h, so a project that only uses Spillway compiles them in batches.
+if (NOT SPILLWAY_BUILD_TESTS)
+    set_target_properties(spillway_schedule PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
+endif ()
 
 if (SPILLWAY_SPARSE)
     add_subdirectory(sparse)

@@ -41,8 +41,8 @@ def test_batches(spillway, random, batch):
 def test_devices(spillway, random, device):
     np.save("one.npy", [[1]])
     probe = spillway.start("forward", "one.npy", "--input", "one.npy", "--output", "y.npy", "--device", device)
-    is_optional = {"cuda": os.environ.get("SPILLWAY_TEST_GPU") != "cuda", "opencl": not os.environ.get("CI")}.get(device)
-    if probe.returncode != 0 and is_optional:
+    is_optional = {"cuda": os.environ.get("SPILLWAY_TEST_GPU") != "cuda", "opencl": not os.environ.get("CI")}
+    if probe.returncode != 0 and is_optional.get(device):
         assert probe.returncode == 1
         [line] = probe.stderr.decode().splitlines()
         assert device in line.lower()

@@ -15,7 +15,8 @@ endforeach ()
 foreach (name IN ITEMS layer layer_funcs)
     spillway_add_cuda_test(${name} $<TARGET_FILE:${name}_tests> "--gtest_filter=*/Cuda")
 endforeach ()
-set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200)
+# It takes the longest, so it starts first.
+set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200 COST 1000)
 
 spillway_add_oclgrind_test(layer 49152 layer_tests "Passes.*Random*/OpenCL:Passes.*EveryKernel/OpenCL:Training.*/OpenCL-*Largest*")
 set_tests_properties(oclgrind.layer PROPERTIES ENVIRONMENT "SPILLWAY_SEEDS=40;SPILLWAY_LARGEST=80")
