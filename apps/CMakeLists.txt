@@ -22,7 +22,7 @@ spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/referen
 target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
 
 if (SPILLWAY_BUILD_APPS)
-    spillway_add_workload(spillway_suite workloads/sparse_pipelines.cpp workloads/suite.cpp)
+    spillway_add_workload(spillway_suite workloads/ragged_pipelines.cpp workloads/sparse_pipelines.cpp workloads/suite.cpp)
     target_link_libraries(spillway_suite PUBLIC spillway_pipelines PRIVATE Spillway::SparseFuncs spillway_patterns)
     spillway_speed_up_build(spillway_suite)
 

@@ -33,12 +33,13 @@ group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp
 group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp'
 group file_tests 'test/sparse/files/*.cpp'
-group test_generators 'test/*generator.cpp' test/package/jit.cpp test/docs/context.h
-# The package test's own generator makes the header that its AOT program includes.
+group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/package/jit.cpp test/docs/context.h
+# The generators of the package test and of the example make the headers that their programs include.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
+echo 'using B = struct halide_buffer_t *; int top_k(B, B, B, B, B);' >build/lint/top_k.h
 
 programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{compile,main,run_layer,run_pipeline}.cpp
-    test/package/{aot,layer,variants}.cpp)
+    test/package/{aot,layer,variants}.cpp examples/top_k/main.cpp)
 peers=()
 if [ -e /usr/local/cuda/include/cusparse.h ]; then
     programs+=(apps/bundle/nvidia.cpp)

@@ -36,8 +36,11 @@ spillway_add_library(Schedule STATIC
                      $<TARGET_OBJECTS:spillway_report>
                      compare/compare.cpp
                      compare/probes.cpp
+                     explain/at_root.cpp
                      explain/device.cpp
                      explain/explain.cpp
+                     explain/launch.cpp
+                     explain/peak.cpp
                      explain/picture.cpp
                      explain/print.cpp
                      explain/text.cpp
@@ -47,6 +50,7 @@ spillway_add_library(Schedule STATIC
                      lowering/capture/launches.cpp
                      lowering/capture/tasks.cpp
                      lowering/emit/barriers.cpp
+                     lowering/emit/claims.cpp
                      lowering/emit/cuda_launch.cpp
                      lowering/emit/emit_kernel.cpp
                      lowering/emit/emit_stock.cpp
@@ -80,6 +84,15 @@ spillway_add_library(Schedule STATIC
                      lowering/prepare/prepare.cpp
                      lowering/prepare/serializable.cpp
                      lowering/prepare/trial.cpp
+                     lowering/ragged/lengths.cpp
+                     lowering/ragged/markers.cpp
+                     lowering/ragged/motion.cpp
+                     lowering/ragged/reads.cpp
+                     lowering/ragged/rewrite.cpp
+                     lowering/ragged/rows.cpp
+                     lowering/ragged/shorten.cpp
+                     lowering/ragged/span.cpp
+                     lowering/ragged/trim_loops.cpp
                      lowering/size/cancel.cpp
                      lowering/size/estimates.cpp
                      lowering/size/maximum.cpp

@@ -192,7 +192,10 @@ void compile_all(Compiler &compiler, int units) {
 
     for (const std::string &name : workloads::workload_names()) {
         const workloads::Workload workload = workloads::make_workload(name);
-        compiler.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+        // The bundle makes its inputs at random, which lengths are not.
+        if (!workload.is_ragged) {
+            compiler.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+        }
     }
     compiler.finish();
 }

@@ -113,6 +113,8 @@ void add_bench_commands(CLI::App &app, Options &options) {
         add("schedules", "Pipelines under compute_root, shared memory, Heap and the pool", bench_schedules);
     schedules->add_option("PIPELINE", options.pipelines, "By default, all")
         ->check(CLI::IsMember(workloads::workload_names()));
+    schedules->add_option("--graph", options.graph, "The pattern for graph; by default, a generated one")
+        ->type_name("FILE");
     add_choice(schedules, "--device", options.schedules_device, devices, "Where to run; opencl by default");
 
     CLI::App *layer = add("sparse", "The layer's three passes", bench_sparse);

@@ -25,6 +25,7 @@ struct Options {
     // @{
     std::vector<std::string> files;
     std::vector<std::string> pipelines;
+    std::string graph;
     sparse::Device schedules_device = sparse::Device::OpenCL;
     sparse::Layout layout = sparse::Layout::FeatureMajor;
     std::string report_folder = "spillway-bench";

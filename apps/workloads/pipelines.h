@@ -24,6 +24,8 @@ struct Schedule {
     Kind kind = Reference;
     /** Where fused stages are stored. */
     Halide::MemoryType memory = MemoryType::Global;
+    /** A ragged Func is written as an update that stops at its length, which is how stock Halide skips the rest. */
+    bool stops_by_hand = false;
 };
 
 /** `stages` cross-shaped stencils of radius `radius` over a uint32 image, in 64x64 tiles. */

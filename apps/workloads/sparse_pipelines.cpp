@@ -3,22 +3,14 @@
 #include <spillway/sparse/formats.h>
 #include <spillway/sparse/funcs.h>
 
+#include "workloads/buffers.h"
+
 namespace spillway::workloads {
 namespace {
 
 using namespace Halide;
 
 constexpr int strip_samples = 16;
-
-template<typename T>
-ImageParam input_of(const std::vector<T> &values) {
-    Buffer<T> buffer(static_cast<int>(values.size()));
-    std::copy(values.begin(), values.end(), buffer.data());
-    buffer.set_host_dirty();
-    ImageParam input(type_of<T>(), 1);
-    input.set(buffer);
-    return input;
-}
 
 struct Product {
     Var sample{"sample"}, row{"row"}, strip{"strip"}, rows{"rows"}, thread{"thread"};

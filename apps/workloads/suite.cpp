@@ -1,7 +1,10 @@
 #include "workloads/suite.h"
 
+#include <spillway/sparse/formats.h>
+
 #include "workloads/buffers.h"
 #include "workloads/patterns.h"
+#include "workloads/ragged_pipelines.h"
 #include "workloads/sparse_pipelines.h"
 
 namespace spillway::workloads {
@@ -58,6 +61,46 @@ Workload two_layers_workload() {
     return {{batch, inputs}, [=](const Schedule &schedule) { return two_layers(first, second, x, schedule); }};
 }
 
+/** Heavy-tailed, with a mean of a tenth of the bound. */
+sparse::Compressed segments_of(int count, int bound) {
+    return to_csr(random_matrix(uneven_pattern(count, bound, 0.1, 1), 1));
+}
+
+Workload sequences_workload() {
+    constexpr int features = 64;
+    constexpr int queries = 16;
+    constexpr int sequences = 128;
+    constexpr int bound = 8192;
+    const std::vector<int32_t> offsets = segments_of(sequences, bound).offsets;
+    const Segments segments{input_of(offsets), bound};
+    const ImageParam query = random_input(Float(32), {features, queries, sequences});
+    const ImageParam key = random_input(Float(32), {features, offsets.back()});
+    const ImageParam value = random_input(Float(32), {features, offsets.back() + 1});
+    return {{features, queries, sequences},
+            [=](const Schedule &schedule) {
+                return attention_over_sequences(segments, query, key, value, features, schedule);
+            },
+            true};
+}
+
+Workload top_k_workload() {
+    constexpr int features = 64;
+    constexpr int count = 8;
+    constexpr int searches = 1024;
+    constexpr int items = 16384;
+    constexpr int levels = 16;  // which keeps a key within an int
+    const sparse::Compressed lists = segments_of(searches, items);
+    const Segments segments{input_of(lists.offsets), items};
+    const ImageParam candidates = input_of(lists.indices);
+    const ImageParam query = random_input(UInt(8), {features, searches}, levels);
+    const ImageParam item = random_input(UInt(8), {features, items}, levels);
+    return {{count, searches},
+            [=](const Schedule &schedule) {
+                return top_of_segments(segments, candidates, query, item, features, count, schedule);
+            },
+            true};
+}
+
 const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
     using Input = const Func &;
     using How = const Schedule &;
@@ -75,7 +118,10 @@ const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
         {"forward", [] { return pass_workload(sparse::Pass::Forward); }},
         {"grad_a", [] { return pass_workload(sparse::Pass::GradA); }},
         {"grad_w", [] { return pass_workload(sparse::Pass::GradW); }},
-        {"two_layers", two_layers_workload}};
+        {"two_layers", two_layers_workload},
+        {"sequences", sequences_workload},
+        {"top_k", top_k_workload},
+        {"graph", [] { return graph_workload(uneven_pattern(2048, 2048, 0.1, 1)); }}};
     return all;
 }
 
@@ -111,6 +157,25 @@ Workload median_workload(int width, int height) {
     return image_workload(UInt(8), {width, height}, median);
 }
 
+Workload graph_workload(const sparse::Pattern &edges) {
+    constexpr int features = 64;
+    constexpr int heads = 4;
+    if (edges.nonzeros() == 0) {
+        throw std::invalid_argument("the graph has no edges");
+    }
+    const sparse::Compressed lists = to_csr(random_matrix(edges, 1));
+    const Segments segments{input_of(lists.offsets), edges.columns()};
+    const ImageParam neighbours = input_of(lists.indices);
+    const ImageParam query = random_input(Float(32), {features, heads, edges.rows()});
+    const ImageParam key = random_input(Float(32), {features, heads, edges.columns() + 1});
+    const ImageParam value = random_input(Float(32), {features, heads, edges.columns() + 2});
+    return {{features, heads, edges.rows()},
+            [=](const Schedule &schedule) {
+                return attention_over_edges(segments, neighbours, query, key, value, features, heads, schedule);
+            },
+            true};
+}
+
 std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, int units) {
     const auto build = [&](const Schedule &schedule) {
         return [workload, schedule] { return workload.build(schedule); };
@@ -122,6 +187,14 @@ std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, 
         {"compute_root", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu}), std::nullopt},
         {"Heap", fused(Halide::MemoryType::Heap), std::nullopt},
         {"pool", fused(MemoryType::Global)}};
+    if (workload.is_ragged) {
+        const Halide::MemoryType heap = Halide::MemoryType::Heap;
+        variants.insert(
+            variants.end(),
+            {{"compute_root, by hand", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu, heap, true}),
+              std::nullopt},
+             {"Heap, by hand", build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, heap, true}), std::nullopt}});
+    }
     if (!on_gpu) {
         variants.push_back({"no store_in", fused(Halide::MemoryType::Auto), std::nullopt});
         return variants;

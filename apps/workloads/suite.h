@@ -6,6 +6,7 @@
  */
 
 #include <spillway/compare.h>
+#include <spillway/sparse/matrix.h>
 
 #include "workloads/pipelines.h"
 
@@ -15,6 +16,7 @@ struct Workload {
     std::vector<int> sizes;
     /** Its inputs are set, to the same values at every call. */
     std::function<Halide::Func(const Schedule &)> build;
+    bool is_ragged = false;
 };
 
 const std::vector<std::string> &workload_names();
@@ -23,6 +25,8 @@ Workload make_workload(const std::string &name);
 
 Workload chain_workload(int width, int height, int stages);
 Workload median_workload(int width, int height);
+/** A row of `edges` lists a node's neighbours. */
+Workload graph_workload(const sparse::Pattern &edges);
 
 /** The one variant of Spillway's that may not fit. */
 constexpr const char *shared_variant = "shared memory";

@@ -55,6 +55,8 @@ struct FuncPlan {
     /** How many adjacent elements each owner has before the next owner's; 0 if contiguous. */
     int interleave = 0;
     std::vector<std::string> shares_with;
+    /** For a Func that is read up to a loaded length: how long it is taken to be, or why it keeps its bound. */
+    std::string raggedness;
 };
 
 /** A Func of a kernel that Spillway does not place, though its schedule did not ask for Heap. */
@@ -91,10 +93,22 @@ struct LaunchPlan {
     bool is_large_shared = false;
     /** The most blocks that a compute unit holds at once. A kernel's registers can make it fewer. */
     int64_t resident_blocks = 0;
+    /** The parameters and buffers that need an estimate or a value, for lack of which some figures are unknown. */
+    std::vector<std::string> missing;
 };
 
 struct MemoryPlan {
+    /** In place of any figure that could not be found. */
+    static constexpr int unknown = -1;
+
     std::vector<LaunchPlan> launches;
+    /** The most that a call holds beside its inputs and outputs. Stacks and shared memory don't count. */
+    int64_t peak_bytes = 0;
+    /** The same, if the launches' Funcs that are not in registers were compute_root, or in Halide::MemoryType::Heap. */
+    int64_t peak_bytes_at_root = 0;
+    int64_t peak_bytes_in_heap = 0;
+    /** As for a launch, but for the whole pipeline. */
+    std::vector<std::string> missing;
 
     std::string table() const;
     std::string json() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include "explain/text.h"
@@ -43,15 +44,19 @@ std::string field(const char *name, int64_t number) {
     return field(name, std::to_string(number));
 }
 
+std::string json_of(std::vector<std::string> names) {
+    std::transform(names.begin(), names.end(), names.begin(), json_string);
+    return "[" + join(names, ", ") + "]";
+}
+
 std::string json_of(const FuncPlan &func) {
-    std::vector<std::string> sharers;
-    std::transform(func.shares_with.begin(), func.shares_with.end(), std::back_inserter(sharers), json_string);
     return "{" +
            join({field("func", json_string(func.func)), field("space", json_string(name_of(func.space))),
                  field("reason", json_string(func.reason)), field("owner", json_string(name_of(func.owner))),
                  field("bytes", func.bytes), field("arena", func.arena), field("offset", func.offset),
                  field("first_step", func.first_step), field("last_step", func.last_step),
-                 field("interleave", func.interleave), field("shares_with", "[" + join(sharers, ", ") + "]")},
+                 field("interleave", func.interleave), field("shares_with", json_of(func.shares_with)),
+                 field("raggedness", json_string(func.raggedness))},
                 ", ") +
            "}";
 }
@@ -69,16 +74,26 @@ std::string json_of(const LaunchPlan &launch) {
                        "}");
     }
     return "  {\n    " +
-           join({field("name", json_string(launch.name)), field("api", json_string(name_of(launch.api))),
-                 field("blocks", launch.blocks), field("threads", launch.threads), field("version", launch.version),
-                 field("versions", launch.versions), field("shared_bytes", launch.shared_bytes),
-                 field("shared_limit", launch.shared_limit), field("slots", launch.slots),
-                 field("slot_bytes", launch.slot_bytes), field("pool_bytes", launch.pool_bytes),
-                 field("heap_bytes", launch.heap_bytes), field("is_measured", launch.is_measured ? "true" : "false"),
-                 field("problem", json_string(launch.problem)), field("funcs", "[" + join(funcs, ",") + "\n    ]"),
-                 field("threads_asked", launch.threads_asked), field("left_to_halide", "[" + join(left, ", ") + "]"),
+           join({field("name", json_string(launch.name)),
+                 field("api", json_string(name_of(launch.api))),
+                 field("blocks", launch.blocks),
+                 field("threads", launch.threads),
+                 field("version", launch.version),
+                 field("versions", launch.versions),
+                 field("shared_bytes", launch.shared_bytes),
+                 field("shared_limit", launch.shared_limit),
+                 field("slots", launch.slots),
+                 field("slot_bytes", launch.slot_bytes),
+                 field("pool_bytes", launch.pool_bytes),
+                 field("heap_bytes", launch.heap_bytes),
+                 field("is_measured", launch.is_measured ? "true" : "false"),
+                 field("problem", json_string(launch.problem)),
+                 field("funcs", "[" + join(funcs, ",") + "\n    ]"),
+                 field("threads_asked", launch.threads_asked),
+                 field("left_to_halide", "[" + join(left, ", ") + "]"),
                  field("is_large_shared", launch.is_large_shared ? "true" : "false"),
-                 field("resident_blocks", launch.resident_blocks)},
+                 field("resident_blocks", launch.resident_blocks),
+                 field("missing", json_of(launch.missing))},
                 ",\n    ") +
            "\n  }";
 }
@@ -89,7 +104,7 @@ std::string MemoryPlan::table() const {
     std::ostringstream out;
     for (const LaunchPlan &launch : launches) {
         out << printable(launch.name) << " on " << name_of(launch.api) << ": " << summary_of(launch) << "\n";
-        if (launch.api != Halide::DeviceAPI::Host) {
+        if (launch.api != Halide::DeviceAPI::Host && launch.version != unknown) {
             out << "  Version " << launch.version << " (of " << launch.versions << ", from 0) uses "
                 << with_commas(launch.shared_bytes) << " of " << with_commas(launch.shared_limit) << " bytes of "
                 << (launch.is_large_shared ? "large " : "") << "shared memory. A compute unit holds "
@@ -103,11 +118,27 @@ std::string MemoryPlan::table() const {
             {"Func", "Lives in", "Per", "Bytes", "Offset", "Live", "Layout", "Why", "Shares space with"}};
         std::transform(launch.funcs.begin(), launch.funcs.end(), std::back_inserter(rows), row_of);
         out << (launch.funcs.empty() ? "" : aligned(rows, "lllrrllll"));
+        std::set<std::string> noted;
+        for (const FuncPlan &func : launch.funcs) {
+            if (!func.raggedness.empty() && noted.insert(func.func).second) {
+                out << "  Of " << printable(func.func + ": " + func.raggedness) << ".\n";
+            }
+        }
         for (const LeftToHalide &each : launch.left_to_halide) {
             out << "  Halide places " << printable(each.func) << ": " << each.reason << ".\n";
         }
     }
-    return launches.empty() ? "No kernel, and no parallel loop with a pool.\n" : out.str();
+    out << (launches.empty() ? "No kernel, and no parallel loop with a pool.\n" : "");
+    out << "The pipeline holds " << figure(peak_bytes) << " bytes at its peak.";
+    if (!launches.empty()) {
+        out << " With these Funcs at the root it would hold " << figure(peak_bytes_at_root) << " bytes, and in Heap "
+            << figure(peak_bytes_in_heap) << " bytes.";
+    }
+    if (!missing.empty()) {
+        out << "\nGive the size or the value of " << printable(lowering::list_names({missing.begin(), missing.end()}))
+            << " with set_estimate or set_estimates.";
+    }
+    return out.str() + "\n";
 }
 
 std::string MemoryPlan::json() const {
@@ -116,7 +147,11 @@ std::string MemoryPlan::json() const {
     for (const LaunchPlan &launch : launches) {
         parts.push_back(json_of(launch));
     }
-    return "{\"launches\": [\n" + join(parts, ",\n") + "\n]}\n";
+    return "{\"launches\": [\n" + join(parts, ",\n") + "\n],\n" +
+           join({field("peak_bytes", peak_bytes), field("peak_bytes_at_root", peak_bytes_at_root),
+                 field("peak_bytes_in_heap", peak_bytes_in_heap), field("missing", json_of(missing))},
+                ",\n") +
+           "}\n";
 }
 
 void MemoryPlan::write(const std::string &prefix) const {

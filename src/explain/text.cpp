@@ -16,7 +16,14 @@ std::string name_of(Halide::DeviceAPI api) {
     return api == Halide::DeviceAPI::Host ? "CPU" : lowering::api_name(api);
 }
 
+std::string figure(int64_t number) {
+    return number == MemoryPlan::unknown ? "an unknown number of" : with_commas(number);
+}
+
 std::string summary_of(const LaunchPlan &launch) {
+    if (launch.slots == MemoryPlan::unknown) {
+        return "its sizes are unknown";
+    }
     const std::string striding =
         launch.threads_asked > launch.threads ? ", which stride over " + with_commas(launch.threads_asked) : "";
     const std::string grid = launch.api == Halide::DeviceAPI::Host
@@ -26,7 +33,9 @@ std::string summary_of(const LaunchPlan &launch) {
                                  ? "no pool"
                                  : "pool " + with_commas(launch.pool_bytes) + " bytes (" + with_commas(launch.slots) +
                                        " slots of " + with_commas(launch.slot_bytes) + ")";
-    return with_commas(launch.blocks) + grid + "; " + pool + "; Heap would take " + with_commas(launch.heap_bytes);
+    const std::string heap =
+        launch.heap_bytes == MemoryPlan::unknown ? "" : "; Heap would take " + with_commas(launch.heap_bytes);
+    return figure(launch.blocks) + grid + "; " + pool + heap;
 }
 
 }  // namespace spillway::text

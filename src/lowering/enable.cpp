@@ -60,7 +60,9 @@ Halide::Pipeline changed_copy(Halide::Pipeline original, Change change) {
 lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const Options &options,
                           const std::optional<Halide::Target> &target = std::nullopt) {
     expose_runtime_to_jit();
-    return new lowering::Pass(lowering::prepare(outputs, options, target), options);
+    const std::vector<lowering::Function> originals =
+        lowering::copy_funcs(std::vector<Halide::Func>(outputs.begin(), outputs.end()));
+    return new lowering::Pass(lowering::prepare(outputs, options, target), options, originals);
 }
 
 /** Null if the generator has Spillway turned off. */

@@ -10,6 +10,7 @@
 #include "lowering/emit/query.h"
 #include "lowering/plan/plan_kernel.h"
 #include "lowering/plan/plan_tasks.h"
+#include "lowering/ragged/markers.h"
 #include "lowering/size/sizes.h"
 
 namespace spillway::lowering {
@@ -27,31 +28,45 @@ bool uses_our_runtime(const Stmt &pipeline, const Marks &marks) {
 
 Stmt Pass::mutate(const Stmt &pipeline) {
     const bool uses_runtime = uses_our_runtime(pipeline, marks);
-    Stmt s = reveal_sizes(pipeline);
+    Stmt s = name_unknowns(reveal_sizes(pipeline));
+    const std::set<std::string> strays = funcs_with_stray_lengths(s);
     if (uses_runtime) {
         s = unprofile_pooled_funcs(s, marks);
         s = skip_empty_buffers(s);
         s = skip_work_in_queries(s, marks);
     }
-    s = rewrite_kernels(s, [&](const For *loop, const Context &host) { return expand_kernel(loop, host); });
-    s = rewrite_pooled_loops(
-        s, marks, [&](const For *loop, const Context &host, Share share) { return expand_tasks(loop, host, share); });
-    s = detach_carriers(drop_sizes_of_lanes(s), marks);
+    s = rewrite_kernels(s, [&](const For *loop, const Context &host) { return expand_kernel(loop, host, strays); });
+    s = rewrite_pooled_loops(s, marks, [&](const For *loop, const Context &host, Share share) {
+        return expand_tasks(loop, host, share, strays);
+    });
+    s = detach_carriers(drop_sizes_of_lanes(resolve_other_lengths(s, marks)), marks);
     return uses_runtime ? add_prologues(s) : s;
 }
 
-Stmt Pass::expand_kernel(const For *loop, const Context &host) const {
-    Kernel kernel = capture_kernel(loop, marks);
-    find_sizes(kernel.allocations, kernel.scratch, host);
-    const LaunchRecord record = plan_kernel(kernel, host, options);
+Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::string> unmeasured) const {
+    for (const auto &[func, mark] : has_driver(loop->device_api) ? Marks() : marks) {
+        unmeasured.insert(func);
+    }
+    Lengths lengths;
+    const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, lengths);
+    const Context estimated = lengths.estimated(host);
+    Kernel kernel = capture_kernel(resolved.as<For>(), marks);
+    find_sizes(kernel.allocations, kernel.scratch, estimated);
+    LaunchRecord record = plan_kernel(kernel, estimated, options);
+    record.lengths = lengths;
     report(record);
     return has_driver(kernel.api) ? emit_kernel(kernel, record, options) : emit_as_stock_halide(kernel, record);
 }
 
-Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share) const {
-    Tasks tasks = capture_tasks(loop, marks);
-    find_sizes(tasks.allocations, tasks.scratch, host);
-    const LaunchRecord record = plan_tasks(tasks, host, share, options);
+Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
+                        const std::set<std::string> &unmeasured) const {
+    Lengths lengths;
+    const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, lengths);
+    const Context estimated = lengths.estimated(host);
+    Tasks tasks = capture_tasks(resolved.as<For>(), marks);
+    find_sizes(tasks.allocations, tasks.scratch, estimated);
+    LaunchRecord record = plan_tasks(tasks, estimated, share, options);
+    record.lengths = lengths;
     report(record);
     return emit_tasks(tasks, record);
 }

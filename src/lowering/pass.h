@@ -10,18 +10,21 @@ namespace spillway::lowering {
  * it keeps no state between them. */
 class Pass : public IRMutator {
 public:
-    Pass(Marks placed, const Options &chosen, LaunchRecords listener = nullptr)
-        : marks(std::move(placed)), options(chosen), records(listener) {}
+    Pass(Marks placed, const Options &chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)
+        : marks(std::move(placed)), options(chosen), originals(std::move(outputs)), records(listener) {}
 
     using IRMutator::mutate;
     Stmt mutate(const Stmt &pipeline) override;
 
     const Marks marks;
     const Options options;
+    /** Copies of the outputs from before they were enabled. */
+    const std::vector<Function> originals;
 
 private:
-    Stmt expand_kernel(const For *loop, const Context &host) const;
-    Stmt expand_tasks(const For *loop, const Context &host, Share share) const;
+    /** The ragged Funcs in `unmeasured` keep their bounds. */
+    Stmt expand_kernel(const For *loop, const Context &host, std::set<std::string> unmeasured) const;
+    Stmt expand_tasks(const For *loop, const Context &host, Share share, const std::set<std::string> &unmeasured) const;
     void report(const LaunchRecord &record) const;
 
     LaunchRecords records;

@@ -22,12 +22,17 @@ constexpr int opaque_bytes = 256;
 /** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
 constexpr int slice_alignment = 128;
 
+/** A launch's counter is 32-bit words: the claims made so far, then two for each slot to pass its claims in. */
+constexpr int64_t counter_words(int64_t slots) {
+    return 1 + 2 * slots;
+}
+
 /** OpenCL's functions that spillway_lease_open takes, in order. */
 constexpr std::array<const char *, 5> opencl_symbols = {"clGetCommandQueueInfo", "clGetDeviceInfo", "clCreateBuffer",
                                                         "clReleaseMemObject", "clEnqueueReadBuffer"};
 
 /** CUDA's functions that spillway_cuda_set_symbol takes. */
-constexpr std::array<const char *, 24> cuda_symbols = {"cuCtxPushCurrent_v2",
+constexpr std::array<const char *, 25> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuCtxPopCurrent_v2",
                                                        "cuCtxGetDevice",
                                                        "cuDeviceGetAttribute",
@@ -50,7 +55,8 @@ constexpr std::array<const char *, 24> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuModuleGetFunction",
                                                        "cuFuncSetAttribute",
                                                        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-                                                       "cuLaunchKernel"};
+                                                       "cuLaunchKernel",
+                                                       "cuMemcpyHtoDAsync_v2"};
 
 /** Libraries that an earlier Spillway compiled give only so many of them, to spillway_lease_open. */
 constexpr int first_cuda_symbols = 9;
@@ -132,9 +138,13 @@ int spillway_lease_acquire_for(void *lease, const char *launch, const char *func
 /** Whether Halide could not launch a CUDA kernel with these bytes, so that spillway_lease_launch has to. */
 int spillway_lease_is_large(const void *lease, int64_t shared_bytes);
 int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments);
+int spillway_lease_is_capturing(const void *lease);
 /** 0 if the launch must be skipped. */
 int spillway_lease_slots(const void *lease);
 uint64_t spillway_lease_memory(const void *lease);
+/** The memory from which a kernel's slots claim its blocks, whose first word is 0 between launches. 0 if the slots
+ * are to take fixed shares. */
+uint64_t spillway_lease_counter(void *lease, int64_t blocks, int64_t budget);
 /** Reads the pool as rows of `count` values, and writes each column's maximum. */
 int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima);
 int spillway_lease_release(void *lease);

@@ -36,6 +36,7 @@ enum class Cu : size_t {
     FuncSetAttribute,
     OccupancyMaxActiveBlocks,
     LaunchKernel,
+    MemcpyHtoDAsync,
     Count
 };
 static_assert(static_cast<size_t>(Cu::Count) == cuda_symbols.size());

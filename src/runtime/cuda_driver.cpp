@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <vector>
 
 #include "runtime/cuda.h"
 #include "runtime/shared_memory.h"
@@ -69,15 +70,34 @@ std::optional<Memory> cuda_allocate(const Device &device, int64_t bytes) {
     return Memory{address, buffer_id(address)};
 }
 
+std::optional<Memory> cuda_allocate_zeroed(const Device &device, int64_t bytes) {
+    const CudaScope scope(device.context);
+    std::optional<Memory> memory = cuda_allocate(device, bytes);
+    // The driver has staged pageable memory by the time that it returns.
+    const std::vector<char> zeros(static_cast<size_t>(bytes));
+    if (memory && call_cuda(Cu::MemcpyHtoDAsync, memory->handle, zeros.data(), zeros.size(), device.queue) != 0) {
+        call_cuda(Cu::MemFree, memory->handle);
+        memory.reset();
+    }
+    return memory;
+}
+
 /** Destroying a context frees its memory, and a new context can reuse both addresses. */
 bool cuda_is_alive(const Device & /*device*/, const Memory &memory) {
     return buffer_id(memory.handle) == memory.identity;
 }
 
+/** cuMemFree only may wait. */
+void cuda_wait(const Device &device, const Memory &memory) {
+    if (cuda_is_alive(device, memory)) {
+        const CudaScope scope(device.context);
+        memory.last_use.finish(device);
+    }
+}
+
 void cuda_free(const Device &device, const Memory &memory) {
     if (cuda_is_alive(device, memory)) {
         const CudaScope scope(device.context);
-        memory.last_use.finish(device);  // cuMemFree only may wait for it
         memory.last_use.discard();
         call_cuda(Cu::MemFree, memory.handle);
     }
@@ -91,6 +111,7 @@ bool cuda_read(const Device &device, uint64_t handle, int64_t offset, int64_t by
 
 }  // namespace
 
-const Driver cuda_driver = {cuda_limits, cuda_allocate, cuda_is_alive, cuda_free, cuda_read};
+const Driver cuda_driver = {cuda_limits, cuda_allocate, cuda_allocate_zeroed, cuda_is_alive, cuda_wait,
+                            cuda_free,   cuda_read};
 
 }  // namespace spillway::runtime

@@ -48,8 +48,12 @@ struct Memory {
 struct Driver {
     std::optional<Limits> (*limits)(const Device &);
     std::optional<Memory> (*allocate)(const Device &, int64_t bytes);
+    /** The queue's later work sees zeros. Null on the host. */
+    std::optional<Memory> (*allocate_zeroed)(const Device &, int64_t bytes);
     /** False once the memory has gone with its context, or its allocator has been replaced. */
     bool (*is_alive)(const Device &, const Memory &);
+    /** Waits for its last use, where freeing would not. */
+    void (*wait)(const Device &, const Memory &);
     void (*free)(const Device &, const Memory &);
     /** Waits for the queue, then copies to the host. */
     bool (*read)(const Device &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
@@ -63,6 +67,8 @@ void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator);
 inline const Driver &driver_of(const Device &device) {
     return device.api == Api::Host ? host_driver : device.api == Api::OpenCL ? opencl_driver : cuda_driver;
 }
+
+inline void need_not_wait(const Device & /*device*/, const Memory & /*memory*/) {}
 
 inline void *as_pointer(uint64_t handle) {
     return reinterpret_cast<void *>(static_cast<uintptr_t>(handle));  // NOLINT(performance-no-int-to-ptr)

@@ -47,6 +47,7 @@ void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator) {
     current_allocator() = std::move(allocator);
 }
 
-const Driver host_driver = {host_default_limits, host_allocate, host_is_alive, host_free, host_read};
+const Driver host_driver = {host_default_limits, host_allocate, nullptr,  host_is_alive,
+                            need_not_wait,       host_free,     host_read};
 
 }  // namespace spillway::runtime

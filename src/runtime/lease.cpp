@@ -83,6 +83,15 @@ int Lease::launch_kernel(const char *launch, const CudaKernel &kernel, const Cud
                                                                           " bytes of shared memory, but " + problem);
 }
 
+uint64_t Lease::counter(int64_t blocks, int64_t budget) {
+    // Nothing is known of what a workspace holds, and a graph would repeat the zeroing, or never run it.
+    if (pool == nullptr || device.graph != nullptr || slots == 1 || slots >= blocks) {
+        return 0;
+    }
+    const int64_t needed = counter_words(slots) * int64_t{sizeof(uint32_t)};
+    return budget == 0 || pool->bytes + needed <= budget ? counter_of(*pool, needed) : 0;
+}
+
 int Lease::read_maxima(int64_t count, int64_t *maxima) const {
     std::fill_n(maxima, count, 0);
     std::array<int64_t, 4096> values{};

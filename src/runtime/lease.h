@@ -16,8 +16,13 @@ public:
     /** `kernel` may be null. */
     int acquire(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel);
     int launch_kernel(const char *launch, const CudaKernel &kernel, const CudaShape &shape, void **arguments) const;
+    uint64_t counter(int64_t blocks, int64_t budget);
     int read_maxima(int64_t count, int64_t *maxima) const;
     void release();
+
+    bool is_capturing() const {
+        return device.graph != nullptr;
+    }
 
     Limits limits;
     Threads threads = {1, 1, 1};

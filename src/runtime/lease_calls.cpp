@@ -75,12 +75,20 @@ int spillway_lease_launch(void *lease, const char *launch, const void *kernel, c
                                                       static_cast<void **>(arguments));
 }
 
+int spillway_lease_is_capturing(const void *lease) {
+    return static_cast<const Lease *>(lease)->is_capturing() ? 1 : 0;
+}
+
 int spillway_lease_slots(const void *lease) {
     return static_cast<int>(static_cast<const Lease *>(lease)->slots);
 }
 
 uint64_t spillway_lease_memory(const void *lease) {
     return static_cast<const Lease *>(lease)->memory;
+}
+
+uint64_t spillway_lease_counter(void *lease, int64_t blocks, int64_t budget) {
+    return static_cast<Lease *>(lease)->counter(blocks, budget);
 }
 
 int spillway_lease_read_maxima(void *lease, int32_t count, int64_t *maxima) {

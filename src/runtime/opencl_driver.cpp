@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <vector>
 
 #include "runtime/opencl.h"
 #include "runtime/shared_memory.h"
@@ -16,6 +17,7 @@ constexpr uint32_t cl_device_global_mem_cache_size = 0x101E;
 constexpr uint32_t cl_device_local_mem_size = 0x1023;
 constexpr uint64_t cl_device_type_cpu = 1U << 1U;
 constexpr uint64_t cl_mem_read_write = 1U << 0U;
+constexpr uint64_t cl_mem_copy_host_ptr = 1U << 5U;
 
 /** OpenCL can't say what a GPU's compute unit holds. Its local size is a work-group's, and NVIDIA and AMD
  * give the first level's cache. So a unit is taken to have at least what those of recent GPUs do. */
@@ -54,14 +56,24 @@ std::optional<Limits> opencl_limits(const Device &device) {
     return limits;
 }
 
-std::optional<Memory> opencl_allocate(const Device &device, int64_t bytes) {
+/** `contents` may be null. */
+std::optional<Memory> create_buffer(const Device &device, int64_t bytes, void *contents) {
+    const uint64_t flags = cl_mem_read_write | (contents != nullptr ? cl_mem_copy_host_ptr : 0);
     int32_t error = 0;
     void *memory = device.symbol<void *(void *, uint64_t, size_t, void *, int32_t *)>(CreateBuffer)(
-        device.context, cl_mem_read_write, static_cast<size_t>(bytes), nullptr, &error);
+        device.context, flags, static_cast<size_t>(bytes), contents, &error);
     if (error != 0 || memory == nullptr) {
         return std::nullopt;
     }
     return Memory{reinterpret_cast<uintptr_t>(memory)};
+}
+
+std::optional<Memory> opencl_allocate(const Device &device, int64_t bytes) {
+    return create_buffer(device, bytes, nullptr);
+}
+
+std::optional<Memory> opencl_allocate_zeroed(const Device &device, int64_t bytes) {
+    return create_buffer(device, bytes, std::vector<char>(static_cast<size_t>(bytes)).data());
 }
 
 /** A cl_mem keeps its context alive. */
@@ -83,6 +95,7 @@ bool opencl_read(const Device &device, uint64_t handle, int64_t offset, int64_t 
 
 }  // namespace
 
-const Driver opencl_driver = {opencl_limits, opencl_allocate, opencl_is_alive, opencl_free, opencl_read};
+const Driver opencl_driver = {opencl_limits, opencl_allocate, opencl_allocate_zeroed, opencl_is_alive, need_not_wait,
+                              opencl_free,   opencl_read};
 
 }  // namespace spillway::runtime

@@ -19,13 +19,23 @@ Cache &cache() {
     return *instance;
 }
 
+/** The pool's last use must have been waited for. */
+void free_counter(Pool &pool) {
+    if (pool.counter_bytes > 0) {
+        driver_of(pool.device).free(pool.device, pool.counter);
+        pool.counter_bytes = 0;
+    }
+}
+
 template<typename Predicate>
 int64_t free_idle_pools(Predicate chosen) {
     int64_t freed = 0;
-    cache().pools.remove_if([&](const Pool &pool) {
+    cache().pools.remove_if([&](Pool &pool) {
         if (pool.in_use || pool.is_held_by_graph || !chosen(pool)) {
             return false;
         }
+        driver_of(pool.device).wait(pool.device, pool.memory);
+        free_counter(pool);
         driver_of(pool.device).free(pool.device, pool.memory);
         freed += pool.bytes;
         return true;
@@ -102,6 +112,19 @@ Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     }
     pool->in_use = true;
     return pool;
+}
+
+uint64_t counter_of(Pool &pool, int64_t bytes) {
+    if (pool.counter_bytes < bytes) {
+        if (pool.counter_bytes > 0) {
+            driver_of(pool.device).wait(pool.device, pool.memory);
+        }
+        free_counter(pool);
+        const std::optional<Memory> memory = driver_of(pool.device).allocate_zeroed(pool.device, bytes);
+        pool.counter = memory.value_or(Memory());
+        pool.counter_bytes = memory ? bytes : 0;
+    }
+    return pool.counter.handle;
 }
 
 void return_pool(Pool *pool) {

@@ -12,6 +12,9 @@ struct Pool {
     Memory memory;
     int64_t bytes = 0;
     int64_t bytes_wanted = 0;  // above `bytes` if the device refused more
+    /** Its users take turns with this as with `memory`. It has no bytes until a launch asks for it. */
+    Memory counter;
+    int64_t counter_bytes = 0;
     bool in_use = false;
     /** A CUDA graph has its address, and can be launched at any time. The driver clears it. */
     std::atomic<bool> is_held_by_graph = false;
@@ -21,6 +24,9 @@ struct Pool {
  * all of them unless memory ran short. Null if not even one slot could be allocated.
  * A queue that is being captured gets a pool that only its graph will use. */
 Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes);
+
+/** The counter of a pool that the caller has taken, with at least so many bytes. 0 if it could not be allocated. */
+uint64_t counter_of(Pool &pool, int64_t bytes);
 
 void return_pool(Pool *pool);
 

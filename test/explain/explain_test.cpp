@@ -86,11 +86,78 @@ TEST_F(Explain, FollowsTheDeviceAndTheOptions) {
     EXPECT_EQ(find(launch, "first").bytes, 33 * 128);
 }
 
-TEST_F(Explain, AsksForTheEstimatesThatItLacks) {
+TEST_F(Explain, NamesTheEstimatesThatItLacks) {
     reach = Param<int>("unset");
     define("first");
-    EXPECT_THAT(error_of([&] { explain(out, cuda(), Device()); }),
-                AllOf(HasSubstr("unset"), HasSubstr("set_estimate")));
+    const MemoryPlan plan = explain(out, cuda(), Device());
+    EXPECT_THAT(plan.missing, ElementsAre("unset"));
+    EXPECT_THAT(plan.table(), AllOf(HasSubstr("unset"), HasSubstr("set_estimate"), Not(HasSubstr("-1"))));
+    EXPECT_THAT(plan.svg(), HasSubstr("unknown"));
+    const nlohmann::json json = nlohmann::json::parse(plan.json());
+    EXPECT_EQ(json["launches"][0]["blocks"], 100);
+    EXPECT_EQ(json["launches"][0]["pool_bytes"], MemoryPlan::unknown);
+    EXPECT_EQ(json["launches"][0]["missing"][0], "unset");
+    EXPECT_EQ(json["peak_bytes"], MemoryPlan::unknown);
+}
+
+TEST_F(Explain, NeedsNoEstimateOfWhatIsKnown) {
+    const ImageParam input(Int(32), 1, "input");
+    Func f("f");
+    f(x) = input(x);
+    out(x) = f(x) + f(x + 32);
+    out.gpu_tile(x, xo, xi, 32);
+    f.compute_at(out, xo).store_in(global).gpu_threads(x);
+    Func open = out;
+    const MemoryPlan without_size = explain(open, cuda(), Device());
+    EXPECT_THAT(without_size.missing, ElementsAre(out.name()));
+    EXPECT_EQ(without_size.launches.at(0).blocks, MemoryPlan::unknown);
+    EXPECT_EQ(without_size.launches.at(0).slot_bytes, 64 * 4);
+    EXPECT_EQ(without_size.peak_bytes, 132 * 32 * 64 * 4);
+    EXPECT_EQ(without_size.peak_bytes_in_heap, MemoryPlan::unknown);
+
+    const MemoryPlan plan = explain(out.bound(x, 0, 320), cuda(), Device());
+    EXPECT_THAT(plan.missing, ElementsAre());
+    EXPECT_EQ(plan.peak_bytes, 10 * 64 * 4);
+    EXPECT_EQ(plan.peak_bytes_at_root, (320 + 32) * 4);
+}
+
+TEST_F(Explain, GivesThePeaksThatTheDriverSees) {
+    const auto build = [&](const std::optional<Halide::MemoryType> &memory) {
+        Func early("early");
+        Func base("base");
+        Func wide("wide");
+        Func narrow("narrow");
+        Func result("result");
+        early(x, y) = cast<uint8_t>(x + y);
+        base(x, y) = early(x, y) * 3;
+        wide(x, y) = cast<int>(base(x, y) + base(x + 8, y));
+        narrow(x, y) = cast<int16_t>(wide(x, y) + wide(x + 16, y + 16));
+        result(x, y) = narrow(x, y) + narrow(x + 16, y) + base(x, y);
+        for (Func stage : {early, base, wide, narrow, result}) {
+            const bool is_fused = memory && (stage.name() == wide.name() || stage.name() == narrow.name());
+            is_fused
+                ? stage.compute_at(result, xo).store_in(*memory).tile(x, y, xt, yt, 16, 16, guard).gpu_threads(xt, yt)
+                : stage.compute_root().gpu_tile(x, y, xo, yo, xi, yi, 16, 16, guard);
+        }
+        return result;
+    };
+    const auto peak_of = [&](Func pipeline) {
+        Buffer<> output(pipeline.type(), 512, 256);
+        output.device_malloc(gpu());
+        watch_gpu({true});
+        pipeline.realize(output, gpu());
+        return gpu_log().peak_bytes;
+    };
+    Func pooled = build(global);
+    enable(pooled, with_slots(64));
+    const MemoryPlan plan = explain(pooled.set_estimates({{0, 512}, {0, 256}}), gpu(), Device::query(gpu()));
+    // The pool stays cached, and is there from the start of a second call.
+    const int64_t with_pool = peak_of(pooled);
+    EXPECT_EQ(plan.peak_bytes, peak_of(pooled) + plan.launches.back().pool_bytes);
+    EXPECT_LE(with_pool, plan.peak_bytes);
+    EXPECT_EQ(plan.peak_bytes_at_root, peak_of(build(std::nullopt)));
+    EXPECT_EQ(plan.peak_bytes_in_heap, peak_of(build(Halide::MemoryType::Heap)));
+    EXPECT_THAT(plan.table(), HasSubstr("at the root"));
 }
 
 TEST_F(Explain, CountsTheSharedMemoryThatHalidePlacesBesideLanes) {
@@ -147,7 +214,8 @@ TEST_F(Explain, GivesTheBytesThatTheDriverSees) {
             pipeline.realize(output, gpu());
             const int64_t with_pool = gpu_log().live_bytes;
             release_pools();
-            EXPECT_EQ(plan.pool_bytes, with_pool - gpu_log().live_bytes);
+            const int64_t counter = plan.slots > 1 && plan.slots < plan.blocks ? counter_bytes(plan.slots) : 0;
+            EXPECT_EQ(plan.pool_bytes + counter, with_pool - gpu_log().live_bytes);
             EXPECT_EQ(plan.shared_bytes, gpu_log().launches.back().shared_bytes);
             EXPECT_EQ(plan.slots > 0 ? plan.slots : plan.blocks, gpu_log().launches.back().blocks);
             EXPECT_FALSE(plan.is_measured);

@@ -9,7 +9,9 @@ spillway_add_test_program(lowering_tests
                           ../property/property_test.cpp
                           ../property/random_algorithm.cpp
                           ../property/random_pipeline.cpp
+                          ../property/random_ragged.cpp
                           bounded_pool_test.cpp
+                          claims_test.cpp
                           cuda_test.cpp
                           enable_test.cpp
                           generator_test.cpp
@@ -17,6 +19,7 @@ spillway_add_test_program(lowering_tests
                           language_test.cpp
                           on_cuda_test.cpp
                           other_apis_test.cpp
+                          ragged_test.cpp
                           sizes_test.cpp
                           spill_test.cpp
                           stock_schedules_test.cpp
@@ -28,21 +31,22 @@ target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lowering_tests PRIVATE spillway_pipelines gpu_test nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
-set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*")
+set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:ClaimsInTurn.*")
 gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${only_on_cuda}" PROPERTIES TIMEOUT 900)
 
 # Those that run no kernel need not run again.
-set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*")
+set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*:Ragged.*PerTask")
 spillway_add_cuda_test(lowering $<TARGET_FILE:lowering_tests> "--gtest_filter=-${no_kernel}:${only_on_cuda}:Property.*")
 spillway_add_cuda_test(only $<TARGET_FILE:lowering_tests> "--gtest_filter=${only_on_cuda}")
 spillway_add_cuda_test(property $<TARGET_FILE:lowering_tests> "--gtest_filter=Property.*")
 
 # Oclgrind takes the plain read that starts each of Halide's float atomics for a race.
 spillway_add_oclgrind_test(heap_faults 49152 lowering_tests "HeapFault.*-*FloatAtomic*")
-spillway_add_oclgrind_test(slots 49152 lowering_tests "AnySlotCount.*:Grids.*")
+spillway_add_oclgrind_test(slots 49152 lowering_tests "AnySlotCount.*:Grids.*:Claims.*")
+spillway_add_oclgrind_test(ragged 49152 lowering_tests "Ragged.*:RaggedBlocks.*-*PerTask")
 spillway_add_oclgrind_test(language 49152 lowering_tests "Language.*:Sizes.*-*TargetFeatures")
 spillway_add_oclgrind_test(spill 49152 lowering_tests "Spill.*:TooLargeForSharedMemory.*")
 spillway_add_oclgrind_test(stock_schedules 49152 lowering_tests "StockSchedule.*:OtherApis.GiveTheRightValues")
 spillway_add_oclgrind_test(threads 49152 lowering_tests "Threads.*")
 spillway_add_oclgrind_test(property 49152 lowering_tests "Property.*")
-set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT "SPILLWAY_FIRST_SEED=1000;SPILLWAY_SEEDS=60")
+set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT SPILLWAY_FIRST_SEED=1000)

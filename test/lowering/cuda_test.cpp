@@ -1,6 +1,7 @@
 // The CUDA output passes ptxas, which the interpreter knows nothing of.
 
 #include <filesystem>
+#include <regex>
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -85,7 +86,9 @@ TEST_F(Ptx, KeepsAThreadsWideAccessesWide) {
     const std::string ptx = ptx_of(out);
     EXPECT_TRUE(assembles(ptx));
     EXPECT_THAT(ptx, testing::ContainsRegex("ld\\.global(\\.v2\\.[ub]64|\\.v4\\.[fub]32)"));
-    EXPECT_THAT(ptx, testing::Not(testing::ContainsRegex("(ld|st)\\.global\\.[fub]32")));
+    // The only narrow ones are the store and the load that pass a claim to the block.
+    const std::regex narrow("(ld|st)\\.global\\.[fub]32");
+    EXPECT_EQ(std::distance(std::sregex_iterator(ptx.begin(), ptx.end(), narrow), {}), 2);
 }
 
 TEST_F(Ptx, LoadsFromThePoolAgainAfterABarrier) {

@@ -31,6 +31,16 @@ else
         -DSPILLWAY_TUNED_KERNELS=BFloat16:2x3)
 fi
 
+if [ "$way" = installed ]; then
+    cp -r "$source/examples/top_k" "$scratch"
+    for features in "" opencl; do
+        "$cmake" -S "$scratch/top_k" -B "$scratch/top_k/build" "${options[@]}" "-DTOP_K_FEATURES=$features"
+        "$cmake" --build "$scratch/top_k/build" --parallel 2
+        HL_NUM_THREADS=2 POCL_MAX_PTHREAD_COUNT=2 "$scratch/top_k/build/search" | diff - <(printf '%s\n' \
+            '999 998 997 996' '-inf -inf -inf -inf' '1001 1000 -inf -inf' 'The pool took 8064 bytes.')
+    done
+fi
+
 "$cmake" -S "$scratch/consumer" -B "$scratch/build" "${options[@]}"
 "$cmake" --build "$scratch/build" --parallel 2
 "$scratch/build/jit"

@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include "lowering/pass.h"
 #include "property/excuses.h"
 #include "property/random_pipeline.h"
 
@@ -15,6 +16,8 @@ unsigned setting(const char *name, unsigned otherwise) {
     const char *text = std::getenv(name);
     return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
 }
+
+using Draw = RandomPipeline (*)(unsigned seed, bool stock);
 
 std::string running_schedule;
 
@@ -44,8 +47,8 @@ testing::AssertionResult computes_within_budget(const RandomPipeline &drawn) {
     }
 }
 
-std::string error_from_stock_halide(unsigned seed, const Target &target) {
-    Func output = random_pipeline(seed, true).output;
+std::string error_from_stock_halide(Draw draw, unsigned seed, const Target &target) {
+    Func output = draw(seed, true).output;
     return error_of([&] {
         const bool has_no_device = target.has_feature(Target::CUDA) && !on_cuda();
         has_no_device ? void(output.compile_to_module(output.infer_arguments(), "stock", target))
@@ -70,11 +73,11 @@ std::string gist(const std::string &error) {
 }
 
 /** The outcome, or else empty with a failure added. */
-std::string judge(unsigned seed, const RandomPipeline &drawn) {
+std::string judge(Draw draw, unsigned seed, const RandomPipeline &drawn) {
     // OpenCL has no lanes, so only CUDA's compiler sees those that are kept.
     if (drawn.features.count("lanes") != 0 && !on_cuda()) {
         const std::string error = error_of([&] { lowered(drawn.output, cuda(), drawn.options); });
-        if (!error.empty() && error_from_stock_halide(seed, cuda()).empty()) {
+        if (!error.empty() && error_from_stock_halide(draw, seed, cuda()).empty()) {
             ADD_FAILURE() << "seed " << seed << " on CUDA: " << error << "\n" << drawn.code;
             return "";
         }
@@ -86,7 +89,7 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     }
     const std::string message = faults + result.message();
     if (faults.empty() && message.find("rror") != std::string::npos) {
-        const std::string stock_error = error_from_stock_halide(seed, drawn.target);
+        const std::string stock_error = error_from_stock_halide(draw, seed, drawn.target);
         const bool is_ours = message.find("Spillway") != std::string::npos;
         if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message) || is_a_users_mistake(drawn))) {
             return "refused, as by stock Halide: " + gist(message);
@@ -96,11 +99,9 @@ std::string judge(unsigned seed, const RandomPipeline &drawn) {
     return "";
 }
 
-using Property = OnGpu;
-
-TEST_F(Property, RandomSchedulesEqualTheCpu) {
+void judge_seeds(Draw draw, unsigned usual_count) {
     const unsigned first = setting("SPILLWAY_FIRST_SEED", 0);
-    const unsigned count = setting("SPILLWAY_SEEDS", 60);
+    const unsigned count = setting("SPILLWAY_SEEDS", usual_count);
     const std::string driver = device_name();
     for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) {
         std::signal(signal, print_schedule_and_die);
@@ -108,14 +109,14 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
     std::map<std::string, unsigned> outcomes;
     for (unsigned seed = first; seed < first + count; seed++) {
         std::cout << "seed " << seed << std::endl;  // so that a report from Oclgrind has one
-        if (const char *reason = excuse_for(seed, driver)) {
+        if (const char *reason = draw == random_pipeline ? excuse_for(seed, driver) : nullptr) {
             outcomes[std::string("excused: ") + reason]++;
             continue;
         }
-        const RandomPipeline drawn = random_pipeline(seed);
+        const RandomPipeline drawn = draw(seed, false);
         running_schedule = "seed " + std::to_string(seed) + " crashed\n" + drawn.code;
         std::cout << (count == 1 ? drawn.code : "");
-        const std::string outcome = judge(seed, drawn);
+        const std::string outcome = judge(draw, seed, drawn);
         std::cout << (outcome.empty() || outcome == "right" ? "" : "  " + outcome + "\n");
         outcomes[outcome.empty() ? "failed" : outcome]++;
     }
@@ -124,6 +125,31 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
         std::cout << times << " " << outcome << "\n";
     }
     EXPECT_GE(outcomes["right"], count * 3 / 4);
+}
+
+using Property = OnGpu;
+
+TEST_F(Property, RandomSchedulesEqualTheCpu) {
+    judge_seeds(random_pipeline, 60);
+}
+
+TEST_F(Property, RaggedFuncsEqualTheCpu) {
+    judge_seeds(random_ragged_pipeline, 20);
+}
+
+TEST(PropertyDraws, HaveFuncsThatAreShortenedAndFuncsThatCannotBe) {
+    int shortened = 0;
+    int obstructed = 0;
+    for (unsigned seed = 0; seed < 20; seed++) {
+        Func output = random_ragged_pipeline(seed).output;
+        enable(output);
+        for (const auto &[func, mark] : lowering::find_pass(output.custom_lowering_passes())->marks) {
+            shortened += mark.ragged.sized.empty() ? 0 : 1;
+            obstructed += mark.ragged.obstacle.empty() ? 0 : 1;
+        }
+    }
+    EXPECT_GE(shortened, 10);
+    EXPECT_GE(obstructed, 2);
 }
 
 TEST(PropertyDraws, CoverEveryFeatureInTheQuickShare) {

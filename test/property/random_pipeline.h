@@ -19,6 +19,9 @@ struct RandomPipeline {
 /** The same seed gives the same pipeline. With `stock`, Heap stands in for Spillway's memory types. */
 RandomPipeline random_pipeline(unsigned seed, bool stock = false);
 
+/** Likewise, with Funcs that are read up to a loaded length. */
+RandomPipeline random_ragged_pipeline(unsigned seed, bool stock = false);
+
 }  // namespace spillway::test
 
 #endif

@@ -47,7 +47,7 @@ TEST_F(GpuAot, ASecondCallAllocatesNothing) {
     ASSERT_EQ(window.run(pipeline), 0);
     ASSERT_EQ(window.run(pipeline), 0);
     EXPECT_TRUE(window.is_right());
-    EXPECT_THAT(gpu_log().created, ElementsAre(8 * 1024));
+    EXPECT_THAT(gpu_log().created, ElementsAre(8 * 1024, counter_bytes(8)));
     release_pools();
     EXPECT_EQ(gpu_log().live_bytes, 0);
 }
@@ -56,7 +56,7 @@ TEST_F(GpuAot, AFailedAllocationIsRetriedWithFewerSlots) {
     watch_gpu({false, 3000});
     ASSERT_EQ(window.run(pipeline), 0);
     EXPECT_TRUE(window.is_right());
-    EXPECT_THAT(gpu_log().created, ElementsAre(2 * 1024));
+    EXPECT_THAT(gpu_log().created, ElementsAre(2 * 1024, counter_bytes(2)));
 }
 
 TEST_F(GpuAot, AFailedLaunchLeaksNoPool) {
@@ -105,7 +105,9 @@ TEST_F(GpuAot, ConcurrentCallersTakeAtMostAPoolEach) {
             EXPECT_EQ(windows[static_cast<size_t>(index)].run(pipeline), 0);
         }
     });
-    EXPECT_LE(gpu_log().created.size(), 3U);
+    EXPECT_THAT(gpu_log().created, testing::Each(testing::AnyOf(8 * 1024, counter_bytes(8))));
+    EXPECT_THAT(gpu_log().created, testing::Contains(8 * 1024).Times(testing::Le(3)));
+    EXPECT_THAT(gpu_log().created, testing::Contains(counter_bytes(8)).Times(testing::Le(3)));
     for (Window &each : windows) {
         EXPECT_TRUE(each.is_right());
     }

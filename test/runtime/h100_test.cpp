@@ -63,7 +63,7 @@ TEST_F(CudaSlots, AreTheResidentBlocksAndAreAllocatedOnce) {
     EXPECT_EQ(launched().threads, 32);
     ASSERT_EQ(window.run(window_cuda), 0);
     ASSERT_EQ(window.run(window_cuda, 1), 0);
-    EXPECT_THAT(gpu_log().created, ElementsAre(resident_blocks * 1024));
+    EXPECT_THAT(gpu_log().created, ElementsAre(resident_blocks * 1024, counter_bytes(resident_blocks)));
     EXPECT_EQ(gpu_log().launches.size(), 3U);
 }
 
@@ -91,7 +91,7 @@ TEST_F(CudaSlots, ThatAreLargeTradeOccupancyForTheCache) {
     constexpr int slot_bytes = 32 << 10;
     ASSERT_EQ(window.run(window_cuda, slot_bytes / 4 - 32), 0);
     EXPECT_EQ(launched().blocks, multiprocessors * 12);
-    EXPECT_LE(gpu_log().created.back(), 50 << 20);
+    EXPECT_LE(gpu_log().created.front(), 50 << 20);
     ASSERT_EQ(window.run(window_cuda, 100000), 0);
     EXPECT_EQ(launched().blocks, resident_blocks / 4);
 }
@@ -99,7 +99,7 @@ TEST_F(CudaSlots, ThatAreLargeTradeOccupancyForTheCache) {
 TEST_F(CudaSlots, ALargerPoolReplacesTheCachedOne) {
     ASSERT_EQ(window.run(window_cuda), 0);
     ASSERT_EQ(window.run(window_cuda, 2048 / 4 - 32), 0);
-    EXPECT_EQ(gpu_log().live_bytes, resident_blocks * 2048);
+    EXPECT_EQ(gpu_log().live_bytes, resident_blocks * 2048 + counter_bytes(resident_blocks));
     EXPECT_EQ(release_pools(), resident_blocks * 2048);
     EXPECT_EQ(gpu_log().live_bytes, 0);
 }
@@ -107,7 +107,12 @@ TEST_F(CudaSlots, ALargerPoolReplacesTheCachedOne) {
 TEST_F(CudaSlots, AreCutByTheBudget) {
     ASSERT_EQ(window.run(window_cuda_budget), 0);
     EXPECT_EQ(launched().blocks, 4);
-    EXPECT_THAT(gpu_log().created, ElementsAre(4096));
+    EXPECT_THAT(gpu_log().created, ElementsAre(4096, counter_bytes(4)));
+}
+
+TEST_F(CudaSlots, HaveNoCounterWhereTheBudgetHasNoRoomForIt) {
+    ASSERT_EQ(window.run(window_cuda_budget, 1664 / 4 - 32), 0);
+    EXPECT_THAT(gpu_log().created, ElementsAre(3 * 1664));
 }
 
 TEST_F(CudaSlots, OneOverTheBudgetIsAnError) {
@@ -123,7 +128,7 @@ TEST_F(CudaSlots, AreHalvedUntilAnAllocationSucceeds) {
     ASSERT_EQ(window.run(window_cuda), 0);
     ASSERT_EQ(window.run(window_cuda), 0);
     EXPECT_EQ(launched().blocks, 66);
-    EXPECT_THAT(gpu_log().created, ElementsAre(66 * 1024));
+    EXPECT_THAT(gpu_log().created, ElementsAre(66 * 1024, counter_bytes(66)));
     EXPECT_EQ(last_error(), "");
 }
 

@@ -57,6 +57,10 @@ int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes) {
     return faults().dry_run ? 0 : call_driver(__func__, to, from, bytes);
 }
 
+int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream) {
+    return faults().dry_run ? 0 : call_driver(__func__, to, from, bytes, stream);
+}
+
 int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes) {
     note_copy();
     return call_driver(__func__, to, from, bytes);

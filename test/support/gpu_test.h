@@ -23,6 +23,11 @@ namespace spillway::test {
 using workloads::gpu_log;
 using workloads::watch_gpu;
 
+/** Of the buffer from which so many slots claim their blocks. */
+constexpr int64_t counter_bytes(int64_t slots) {
+    return 4 + 8 * slots;
+}
+
 enum class GpuApi { OpenCL, Cuda };
 
 /** From SPILLWAY_TEST_GPU, which is opencl unless it is cuda. */

@@ -222,6 +222,14 @@ Expr Kernel::thread_count() const {
     return simplify(count);
 }
 
+Expr Kernel::narrow_block_count() const {
+    Expr count = 1;
+    for (const GridLoop &loop : blocks) {
+        count = count * loop.extent;
+    }
+    return count;
+}
+
 Expr Kernel::thread_index() const {
     Expr index = 0;
     for (const GridLoop &loop : threads) {

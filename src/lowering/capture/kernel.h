@@ -32,7 +32,8 @@ struct Kernel {
     std::vector<Stmt> stock_shared;
     Scratch scratch;
 
-    Expr block_count() const;  // 64-bit
+    Expr block_count() const;         // 64-bit
+    Expr narrow_block_count() const;  // for the device, once the host has seen that it fits 32 bits
     Expr thread_count() const;
     Expr thread_index() const;
     Expr stock_shared_bytes() const;  // 64-bit

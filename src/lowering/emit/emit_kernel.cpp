@@ -23,7 +23,7 @@ public:
         if (record.threads.fit != Fit::Always) {
             host = lease.fit_threads(kernel, record.threads, options.max_threads, host);
         }
-        return measure_on_device(kernel, lease, options, host);
+        return measure_on_device(kernel, record.lengths, lease, options, host);
     }
 
 private:
@@ -41,9 +41,8 @@ private:
         rebased.body = mend_vectors(rebased.body, kernel.api);
         const bool is_pooled = !rebased.pool_buffers.empty();
         Launch result;
-        result.statement =
-            is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease.slots(), lease.memory())
-                      : on_own_grid(kernel, rebased, layout.shared_bytes);
+        result.statement = is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease)
+                                     : on_own_grid(kernel, rebased, layout.shared_bytes);
         result.statement = drop_sizes_of_lanes(avoid_ptx_faults(result.statement, kernel.api));
         const bool is_large = may_be_large(layout.shared_bytes);
         if (kernel.api == DeviceAPI::CUDA && (is_pooled || is_large)) {
@@ -112,8 +111,10 @@ private:
         const LeaseRequest request = request_of_first(conditions);
         const bool may_pool = !is_const_zero(request.slot_bytes);
         if (kernel.api == DeviceAPI::OpenCL && may_pool) {
-            host = with_device_memory(kernel.api, lease.memory(), host, request.slot_bytes != 0);
+            host = with_device_memory(kernel.api, counter_wrapper(), lease.counter(), host, lease.counter() != 0);
+            host = with_device_memory(kernel.api, pool_wrapper(), lease.memory(), host, request.slot_bytes != 0);
         }
+        host = may_pool ? lease.with_counter(request, host) : host;
         const Expr cuda_kernel = kernel.api == DeviceAPI::CUDA && may_pool ? describe_cuda_kernel(cuda_key) : Expr();
         host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host)
                                           : lease.acquire(request, host, cuda_kernel);

@@ -102,7 +102,7 @@ Stmt emit_as_stock_halide(const Kernel &kernel, const LaunchRecord &record) {
     for (const Storage &each : on_device) {
         launch = with_device_buffer(kernel, each.name, each.type, each.count, launch);
     }
-    return measure_on_host(kernel.allocations, host.wrap(launch));
+    return measure_on_host(kernel.allocations, record.lengths, host.wrap(launch));
 }
 
 }  // namespace spillway::lowering

@@ -97,7 +97,7 @@ Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record) {
     loop = LetStmt::make(pool, reinterpret(Handle(), lease.memory()), loop);
     loop = record.bindings.wrap(lease.acquire(request, loop));
     loop = sequence({check_indices_fit(record.allocations), loop});
-    return IfThenElse::make(tasks.count > 0, measure_on_host(record.allocations, loop));
+    return IfThenElse::make(tasks.count > 0, measure_on_host(record.allocations, record.lengths, loop));
 }
 
 }  // namespace spillway::lowering

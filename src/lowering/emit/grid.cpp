@@ -1,7 +1,7 @@
 #include "lowering/emit/grid.h"
 
 #include "lowering/emit/barriers.h"
-#include "lowering/emit/runtime_calls.h"
+#include "lowering/emit/claims.h"
 
 namespace spillway::lowering {
 namespace {
@@ -15,6 +15,25 @@ Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_b
     return Allocate::make(rebased.shared_buffer, type, Halide::MemoryType::GPUShared,
                           {simplify(int32((shared_bytes + type.bytes() - 1) / type.bytes()))}, const_true(),
                           wrap_loops(kernel.threads, kernel.api, rebased.origins.wrap(thread)));
+}
+
+/** Unsigned division is a single instruction, where Halide's signed one must round down. */
+Expr quotient_of(const Expr &a, const Expr &b) {
+    return int32(cast(UInt(32), a) / cast(UInt(32), max(b, 1)));
+}
+
+/** Defines the kernel's block variables for the block with this number. */
+Stmt in_block(const Kernel &kernel, const Expr &block, const Stmt &body) {
+    Bindings coordinates;
+    Expr rest = coordinates.bind("block", block);
+    for (size_t i = kernel.blocks.size() - 1; i > 0; i--) {
+        const GridLoop &loop = kernel.blocks[i];
+        const Expr quotient = coordinates.bind("quotient", quotient_of(rest, loop.extent));
+        coordinates.define(loop.name, rest - quotient * loop.extent);
+        rest = quotient;
+    }
+    coordinates.define(kernel.blocks.front().name, rest);
+    return coordinates.wrap(body);
 }
 
 }  // namespace
@@ -41,25 +60,10 @@ std::string block_loop_name(const std::string &hint) {
 }
 
 Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &workers, const Stmt &body) {
-    // Unsigned division is a single instruction, where Halide's signed one must round down.
-    const auto unsign = [](const Expr &e) { return cast(UInt(32), e); };
     const std::string round = fresh_name("round");
-    Bindings coordinates;
-    Expr rest = coordinates.bind("block", worker + Variable::make(Int(32), round) * workers);
-    for (size_t i = kernel.blocks.size() - 1; i > 0; i--) {
-        const GridLoop &loop = kernel.blocks[i];
-        const Expr quotient = coordinates.bind("quotient", int32(unsign(rest) / unsign(max(loop.extent, 1))));
-        coordinates.define(loop.name, rest - quotient * loop.extent);
-        rest = quotient;
-    }
-    coordinates.define(kernel.blocks.front().name, rest);
-
-    Expr blocks = 1;
-    for (const GridLoop &loop : kernel.blocks) {
-        blocks = blocks * loop.extent;
-    }
-    const Expr rounds = (unsign(blocks) + unsign(workers - 1 - worker)) / unsign(max(workers, 1));
-    return make_serial_loop(round, int32(rounds), coordinates.wrap(body));
+    const Expr past_last = cast(UInt(32), kernel.narrow_block_count()) + cast(UInt(32), workers - 1 - worker);
+    return make_serial_loop(round, quotient_of(past_last, workers),
+                            in_block(kernel, worker + Variable::make(Int(32), round) * workers, body));
 }
 
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes) {
@@ -69,33 +73,40 @@ Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &share
 }
 
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
-                       const Expr &slots, const Expr &memory) {
-    Stmt body = rebased.body;
-    if (rebased.fence != 0) {
-        // The next block must not overwrite what slower threads are still reading.
-        body = Block::make(body, make_barrier(rebased.fence));
-    }
-    Stmt thread = stride_over_blocks(kernel, Variable::make(Int(32), slot), slots, body);
-    thread = kernel.api == DeviceAPI::OpenCL ? harden_barriers(thread) : thread;
-    const auto on_slots = [&] {
-        return make_loop(slot, slots, ForType::GPUBlock, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
-    };
+                       const Lease &lease) {
+    const std::string block = fresh_name("block");
+    const std::string has_counter = fresh_name("has_counter");
+    const Slots slots{Variable::make(Int(32), slot), lease.slots(), fresh_name("counter"),
+                      Variable::make(Int(32), has_counter) != 0};
+    Stmt thread = for_each_claimed_block(kernel, slots, block, rebased.fence,
+                                         in_block(kernel, Variable::make(Int(32), block), rebased.body));
+    Bindings arguments;
+    arguments.define(has_counter, int32(lease.counter() != 0));
 
     // Halide declares every buffer argument `restrict`. LLVM takes that to mean that a barrier can't
     // change it, and reuses a value that another thread has since overwritten. So on CUDA the pool
     // is passed as a number, and on OpenCL, which has no such cast, its address is made to escape.
     if (kernel.api == DeviceAPI::CUDA) {
-        const std::string address = fresh_name("address");
+        const Expr pool = arguments.bind("address", lease.memory());
         for (const std::string &buffer : rebased.pool_buffers) {
-            thread = LetStmt::make(buffer, reinterpret(Handle(), Variable::make(UInt(64), address)), thread);
+            thread = LetStmt::make(buffer, reinterpret(Handle(), pool), thread);
         }
-        return LetStmt::make(address, memory, on_slots());
+        thread =
+            LetStmt::make(slots.counter, reinterpret(Handle(), arguments.bind("address", lease.counter())), thread);
+    } else {
+        std::map<std::string, Type> shared = rebased.buffers_shared_by_threads;
+        shared.emplace(slots.counter, UInt(32));
+        for (const auto &[buffer, type] : shared) {
+            const Expr address = call_extern(Int(32), "(int)(size_t)" + c_print_name(buffer) + " + (int)", {0});
+            thread =
+                Block::make(IfThenElse::make(slots.count < 0, store_scalar(buffer, cast(type, address), 0)), thread);
+        }
+        arguments.define(slots.counter + ".buffer",
+                         call_extern(counter_wrapper().type(), "spillway_buffer_or_stand_in", {counter_wrapper()}));
     }
-    for (const auto &[buffer, type] : rebased.buffers_shared_by_threads) {
-        const Expr address = call_extern(Int(32), "(int)(size_t)" + c_print_name(buffer) + " + (int)", {0});
-        thread = Block::make(IfThenElse::make(slots < 0, store_scalar(buffer, cast(type, address), 0)), thread);
-    }
-    return with_pool_as(rebased.pool_buffers, on_slots());
+    const Stmt launch = arguments.wrap(
+        make_loop(slot, slots.count, ForType::GPUBlock, kernel.api, as_block(kernel, rebased, shared_bytes, thread)));
+    return kernel.api == DeviceAPI::CUDA ? launch : with_pool_as(rebased.pool_buffers, launch);
 }
 
 }  // namespace spillway::lowering

@@ -6,6 +6,7 @@
  */
 
 #include "lowering/emit/rebase.h"
+#include "lowering/emit/runtime_calls.h"
 
 namespace spillway::lowering {
 
@@ -23,16 +24,16 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
 /** The kernel on the grid that it was scheduled with. */
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes);
 
-/** The kernel on `slots` physical blocks, each of which loops over virtual ones, with the
- * driver's `memory` as its pool. On OpenCL that must be attached to the pool's wrapper.
+/** The kernel on a physical block for each of the lease's slots, each of which loops over virtual ones. On OpenCL
+ * the lease's memory and its counter must be attached to their wrappers.
  *
  *     gpu_block (by) gpu_block (bx)         gpu_block (slot)
  *       gpu_thread (tx)               ->      gpu_thread (tx)
- *         body                                  for (block = slot; block < blocks; block += slots)
+ *         body                                  for (block = slot; block < blocks; block = the next claim)
  *                                                 let bx, by = ... ; body; barrier
  */
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
-                       const Expr &slots, const Expr &memory);
+                       const Lease &lease);
 
 }  // namespace spillway::lowering
 

@@ -12,7 +12,21 @@ namespace {
 constexpr int sizing_threads = 32;
 constexpr int most_sizing_blocks = 256;
 
-/** The sizes to measure. Allocations whose probes are the same share a column of the results. */
+/** Sizes, each with its Func. */
+using Wanted = std::vector<std::pair<std::string, const Size *>>;
+
+template<typename Sized>
+Wanted wanted_by(const std::vector<Sized> &all) {
+    Wanted wanted;
+    for (const Sized &each : all) {
+        if (!each.size.probes.empty()) {
+            wanted.emplace_back(each.func, &each.size);
+        }
+    }
+    return wanted;
+}
+
+/** The sizes to measure. Those whose probes are the same share a column of the results. */
 struct Columns {
     std::vector<Stmt> slices;  // each raises one element of `running`
     std::vector<std::pair<const Size *, int>> sizes;
@@ -48,13 +62,10 @@ bool same_probes(const Size &a, const Size &b) {
                       [](const Probe &p, const Probe &q) { return p.context == q.context && equal(p.value, q.value); });
 }
 
-Columns columns_of(const std::vector<Allocation> &allocations, bool over_blocks) {
+Columns columns_of(const Wanted &wanted, bool over_blocks) {
     Columns columns;
-    for (const Allocation &allocation : allocations) {
-        const Size &size = allocation.size;
-        if (size.probes.empty()) {
-            continue;
-        }
+    for (const auto &entry : wanted) {
+        const Size &size = *entry.second;
         const auto twin = std::find_if(columns.sizes.begin(), columns.sizes.end(),
                                        [&](const auto &other) { return same_probes(*other.first, size); });
         const int column = twin != columns.sizes.end() ? twin->second : columns.count();
@@ -82,8 +93,9 @@ Stmt with_zeroed(const std::string &array, int count, const Stmt &body) {
     return Allocate::make(array, Int(64), Halide::MemoryType::Stack, {count}, const_true(), Block::make(statements));
 }
 
-/** `measurement` fills `maxima`. */
-Stmt define_counts(const Columns &columns, const std::string &maxima, const Stmt &measurement, Stmt body) {
+/** `measurement` fills `maxima`. Unless it `is_allowed`, each count is its bound. */
+Stmt define_counts(const Columns &columns, const std::string &maxima, const Stmt &measurement, const Expr &is_allowed,
+                   Stmt body) {
     const std::string name = fresh_name("must_measure");
     const Expr must_measure = Variable::make(Bool(), name);
     Expr any_loose = const_false();
@@ -95,14 +107,13 @@ Stmt define_counts(const Columns &columns, const std::string &maxima, const Stmt
         any_loose = any_loose || (size->bound.defined() ? !is_close(size->bound, size->at_least) : const_true());
         body = LetStmt::make(size->count.as<Variable>()->name, count, body);
     }
-    body = LetStmt::make(name, any_loose, Block::make(IfThenElse::make(must_measure, measurement), body));
+    body = LetStmt::make(name, any_loose && is_allowed, Block::make(IfThenElse::make(must_measure, measurement), body));
     return with_zeroed(maxima, columns.count(), body);
 }
 
-}  // namespace
-
-Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &options, const Stmt &body) {
-    const Columns columns = columns_of(kernel.allocations, false);
+Stmt by_kernel(const Wanted &wanted, const Expr &is_allowed, const Kernel &kernel, const Lease &lease,
+               const Options &options, const Stmt &body) {
+    const Columns columns = columns_of(wanted, false);
     if (columns.count() == 0) {
         return body;
     }
@@ -125,10 +136,8 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     launch = avoid_ptx_faults(make_loop(block, lease.slots(), ForType::GPUBlock, kernel.api, launch), kernel.api);
 
     std::set<std::string> funcs;
-    for (const Allocation &allocation : kernel.allocations) {
-        if (!allocation.size.probes.empty()) {
-            funcs.insert(allocation.func);
-        }
+    for (const auto &[func, size] : wanted) {
+        funcs.insert(func);
     }
     LeaseRequest request;
     request.launch = kernel.name + ".sizing";
@@ -141,14 +150,33 @@ Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &
     request.runs_in_query = true;
 
     const std::string maxima = fresh_name("maxima");
-    launch = Block::make(with_device_memory(kernel.api, lease.memory(), with_pool_as({partials}, launch)),
-                         lease.read_maxima(columns.count(), maxima));
-    return define_counts(columns, maxima, lease.acquire(request, launch), body);
+    launch =
+        Block::make(with_device_memory(kernel.api, pool_wrapper(), lease.memory(), with_pool_as({partials}, launch)),
+                    lease.read_maxima(columns.count(), maxima));
+    return define_counts(columns, maxima, lease.acquire(request, launch), is_allowed, body);
 }
 
-Stmt measure_on_host(const std::vector<Allocation> &allocations, const Stmt &body) {
-    const Columns columns = columns_of(allocations, true);
-    return columns.count() == 0 ? body : define_counts(columns, columns.running, Block::make(columns.slices), body);
+Stmt by_loops(const Wanted &wanted, const Expr &is_allowed, const Stmt &body) {
+    const Columns columns = columns_of(wanted, true);
+    return columns.count() == 0
+               ? body
+               : define_counts(columns, columns.running, Block::make(columns.slices), is_allowed, body);
+}
+
+}  // namespace
+
+// A workspace has to serve any lengths, and so does a graph, which could not wait for them either.
+
+Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const Lease &lease, const Options &options,
+                       const Stmt &body) {
+    const Stmt sized = by_kernel(wanted_by(kernel.allocations), const_true(), kernel, lease, options, body);
+    return by_kernel(wanted_by(lengths.to_measure), lengths.are_wanted && !is_query() && !lease.is_capturing(), kernel,
+                     lease, options, lengths.lets.wrap(sized));
+}
+
+Stmt measure_on_host(const std::vector<Allocation> &allocations, const Lengths &lengths, const Stmt &body) {
+    const Stmt sized = by_loops(wanted_by(allocations), const_true(), body);
+    return by_loops(wanted_by(lengths.to_measure), lengths.are_wanted && !is_query(), lengths.lets.wrap(sized));
 }
 
 }  // namespace spillway::lowering

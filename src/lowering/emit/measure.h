@@ -11,11 +11,12 @@
 
 namespace spillway::lowering {
 
-/** Defines the counts of the kernel's allocations around `body`, by a kernel on the same device. */
-Stmt measure_on_device(const Kernel &kernel, const Lease &lease, const Options &options, const Stmt &body);
+/** Defines the kernel's lengths, and the counts of its allocations, around `body`, by a kernel on the same device. */
+Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const Lease &lease, const Options &options,
+                       const Stmt &body);
 
-/** Defines the counts of a launch's allocations around `body`, by serial loops. */
-Stmt measure_on_host(const std::vector<Allocation> &allocations, const Stmt &body);
+/** The same for a parallel loop, by serial loops. */
+Stmt measure_on_host(const std::vector<Allocation> &allocations, const Lengths &lengths, const Stmt &body);
 
 }  // namespace spillway::lowering
 

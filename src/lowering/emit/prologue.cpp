@@ -120,9 +120,10 @@ public:
             opencl_program(), describe_opencl_program(), [](const Expr &) { return Stmt(); }, s);
         BufferBuilder empty;
         empty.type = UInt(8);
-        s = define_if_used(
-            pool_wrapper(), empty.build(),
-            [](const Expr &wrapper) { return on_exit("spillway_buffer_detach", wrapper); }, s);
+        for (const Expr &wrapper : {pool_wrapper(), counter_wrapper()}) {
+            s = define_if_used(
+                wrapper, empty.build(), [](const Expr &own) { return on_exit("spillway_buffer_detach", own); }, s);
+        }
         for (const DeviceAPI api : {DeviceAPI::Host, DeviceAPI::OpenCL, DeviceAPI::CUDA}) {
             s = define_if_used(
                 lease_on(api), stack_storage(), [&](const Expr &lease) { return open_lease(api, lease); }, s);
@@ -163,6 +164,10 @@ Expr lease_on(DeviceAPI api) {
 
 Expr pool_wrapper() {
     return Variable::make(type_of<halide_buffer_t *>(), "spillway.pool_wrapper");
+}
+
+Expr counter_wrapper() {
+    return Variable::make(type_of<halide_buffer_t *>(), "spillway.counter_wrapper");
 }
 
 Expr opencl_program() {

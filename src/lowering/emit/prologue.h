@@ -15,8 +15,9 @@ namespace spillway::lowering {
 // @{
 Expr is_query();  // whether the pipeline is running under query_workspace
 Expr lease_on(DeviceAPI api);
-Expr pool_wrapper();    // a halide_buffer_t with no memory
-Expr opencl_program();  // a runtime::Program
+Expr pool_wrapper();     // a halide_buffer_t with no memory
+Expr counter_wrapper();  // another
+Expr opencl_program();   // a runtime::Program
 // @}
 
 Stmt add_prologues(const Stmt &pipeline);

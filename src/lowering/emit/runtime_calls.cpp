@@ -63,12 +63,28 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &c
         {run_checked("spillway_lease_acquire_for", args), launch, run("spillway_lease_release", {handle()})});
 }
 
+Expr Lease::is_capturing() const {
+    return api == DeviceAPI::CUDA ? call_extern(Int(32), "spillway_lease_is_capturing", {handle()}) != 0
+                                  : const_false();
+}
+
 Expr Lease::slots() const {
     return Variable::make(Int(32), name + ".slots");
 }
 
 Expr Lease::memory() const {
     return call_extern(UInt(64), "spillway_lease_memory", {handle()});
+}
+
+Stmt Lease::with_counter(const LeaseRequest &request, const Stmt &body) const {
+    return LetStmt::make(
+        name + ".counter",
+        call_extern(UInt(64), "spillway_lease_counter", {handle(), int64(request.blocks), int64(request.budget)}),
+        body);
+}
+
+Expr Lease::counter() const {
+    return Variable::make(UInt(64), name + ".counter");
 }
 
 Stmt Lease::read_maxima(int count, const std::string &maxima) const {
@@ -79,13 +95,12 @@ bool acquires_pool(const Stmt &statement) {
     return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire_for"; });
 }
 
-Stmt with_device_memory(DeviceAPI api, const Expr &memory, const Stmt &body, const Expr &needed) {
+Stmt with_device_memory(DeviceAPI api, const Expr &wrapper, const Expr &memory, const Stmt &body, const Expr &needed) {
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const std::string wrap = is_opencl ? "halide_opencl_wrap_cl_mem" : "halide_cuda_wrap_device_ptr";
     const std::string detach = is_opencl ? "halide_opencl_detach_cl_mem" : "halide_cuda_detach_device_ptr";
-    return Block::make(
-        {IfThenElse::make(needed, call_extern_and_assert(wrap, {user_context(), pool_wrapper(), memory})), body,
-         IfThenElse::make(needed, run(detach, {user_context(), pool_wrapper()}))});
+    return Block::make({IfThenElse::make(needed, call_extern_and_assert(wrap, {user_context(), wrapper, memory})), body,
+                        IfThenElse::make(needed, run(detach, {user_context(), wrapper}))});
 }
 
 Stmt with_pool_as(const std::set<std::string> &buffers, Stmt body) {

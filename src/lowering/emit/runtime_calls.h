@@ -27,8 +27,15 @@ public:
      * `cuda_kernel` is the runtime::CudaKernel that it launches, if any. */
     Stmt acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel = Expr()) const;
 
+    /** Whether its stream is being captured into a CUDA graph. */
+    Expr is_capturing() const;
+
     Expr slots() const;
     Expr memory() const;
+
+    /** Within `acquire`, defines `counter`: memory from which the slots claim blocks, or 0. */
+    Stmt with_counter(const LeaseRequest &request, const Stmt &body) const;
+    Expr counter() const;
 
     /** Sets `maxima` to the maxima of the `count` columns of 64-bit values in the pool. */
     Stmt read_maxima(int count, const std::string &maxima) const;
@@ -45,10 +52,11 @@ int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads);
 
 bool acquires_pool(const Stmt &statement);
 
-/** Attaches the driver's `memory` to the pool's wrapper during `body`, if `needed`. */
-Stmt with_device_memory(DeviceAPI api, const Expr &memory, const Stmt &body, const Expr &needed = const_true());
+/** Attaches the driver's `memory` to one of the prologue's wrappers during `body`, if `needed`. */
+Stmt with_device_memory(DeviceAPI api, const Expr &wrapper, const Expr &memory, const Stmt &body,
+                        const Expr &needed = const_true());
 
-/** Lets the kernels in `body` take that wrapper under each of the buffer names. */
+/** Lets the kernels in `body` take the pool's wrapper under each of the buffer names. */
 Stmt with_pool_as(const std::set<std::string> &buffers, Stmt body);
 
 }  // namespace spillway::lowering

@@ -105,6 +105,11 @@ bool contains(const Root &root) {
     return contains<Node>(root, [](const Node *) { return true; });
 }
 
+/** Whether the simplifier has given up on it. */
+inline bool has_overflow(const Expr &e) {
+    return contains<Call>(e, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); });
+}
+
 /** An ordered list of lets, which names each distinct value once. */
 class Bindings {
 public:

@@ -3,6 +3,7 @@
 
 #include "lowering/plan/layout.h"
 #include "lowering/plan/threads.h"
+#include "lowering/ragged/lengths.h"
 
 namespace spillway::lowering {
 
@@ -36,6 +37,7 @@ struct Variant {
 struct LaunchRecord {
     DeviceAPI api = DeviceAPI::Host;
     Context host;
+    Lengths lengths;
     std::vector<Allocation> allocations;
     std::map<std::string, int64_t> registers;
     std::map<std::string, std::string> left_to_halide;

@@ -48,7 +48,8 @@ Layout lay_out(const Version &version, const std::vector<Allocation> &allocation
     bool has_pool = false;
     for (const Arena &arena : version.arenas) {
         const bool in_pool = arena.space == Space::Pool;
-        const int alignment = in_pool ? runtime::slice_alignment : alignment_of(arena);
+        const bool has_slices = arena.level != Level::Thread && arena.chunk == 0;
+        const int alignment = in_pool && !has_slices ? runtime::slice_alignment : alignment_of(arena);
         Expr &total = in_pool ? layout.slot_bytes : layout.shared_bytes;
         ArenaLayout part = stack_members(arena, allocations, counts, bindings);
         const Expr owners = arena.level == Level::Thread ? int64(threads) : int64(1);
@@ -63,6 +64,13 @@ Layout lay_out(const Version &version, const std::vector<Allocation> &allocation
         layout.slot_bytes = bindings.bind("slot_bytes", max(layout.slot_bytes, runtime::slice_alignment));
     }
     return layout;
+}
+
+int slice_alignment_of(const Allocation &allocation) {
+    // Rows are often short, so they take only what a host's cache line and widest vector need.
+    constexpr int row_alignment = 64;
+    const bool is_narrow = allocation.widest_lanes * allocation.type.bytes() <= row_alignment;
+    return !allocation.mark.ragged.sized.empty() && is_narrow ? row_alignment : runtime::slice_alignment;
 }
 
 std::vector<Expr> counts_of(const std::vector<Allocation> &allocations) {

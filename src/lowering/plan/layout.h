@@ -38,6 +38,9 @@ struct Layout {
 Layout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
                const Expr &threads, Bindings &bindings, const Expr &reserved = int64(0));
 
+/** Of a block's or a task's contiguous slice of a pool. */
+int slice_alignment_of(const Allocation &allocation);
+
 std::vector<Expr> counts_of(const std::vector<Allocation> &allocations);
 
 }  // namespace spillway::lowering

@@ -1,7 +1,5 @@
 #include "lowering/plan/plan_tasks.h"
 
-#include "runtime/abi.h"
-
 namespace spillway::lowering {
 namespace {
 
@@ -10,7 +8,7 @@ Version pack_slot(const TaskLoop &loop, const std::vector<Allocation> &allocatio
     for (const size_t id : loop.members) {
         const Allocation &allocation = allocations[id];
         items.push_back({id, allocation.lifetime, estimator.elements(allocation.size) * allocation.type.bytes(),
-                         runtime::slice_alignment});
+                         slice_alignment_of(allocation)});
     }
     Arena arena;
     arena.members = pack(items);

@@ -75,7 +75,7 @@ int alignment_of(const Allocation &allocation, const Arena &arena) {
         return arena.chunk * allocation.type.bytes();
     }
     if (arena.space == Space::Pool && arena.level == Level::Block) {
-        return runtime::slice_alignment;
+        return slice_alignment_of(allocation);
     }
     const auto widest = static_cast<int>(next_power_of_two(allocation.widest_lanes)) * allocation.type.bytes();
     return std::min(widest, runtime::slice_alignment);

@@ -10,6 +10,17 @@
 
 namespace spillway::lowering {
 
+/** What became of a Func that may be read only up to a loaded length. */
+struct Raggedness {
+    /** It is computed only that far. */
+    bool is_shortened = false;
+    bool has_long_rows = false;
+    /** The Vars along which its storage can be as short too, each with its estimate, if it has one. */
+    std::map<std::string, Expr> sized;
+    /** Why it keeps its bound, though some read stops at a length. */
+    std::string obstacle;
+};
+
 /** What the schedule said of a Func whose storage we place. */
 struct Mark {
     Halide::MemoryType requested;
@@ -21,6 +32,7 @@ struct Mark {
     std::string reason_to_leave;
     /** Its allocations say nothing of their size, which has to be found from their indices. */
     bool is_size_forgotten = false;
+    Raggedness ragged = {};
 };
 
 using Marks = std::map<std::string, Mark>;

@@ -77,6 +77,16 @@ bool has_own_loop(const Function &func, ForType type) {
     return false;
 }
 
+void substitute_wrappers(const std::vector<Function> &outputs) {
+    Environment env = build_environment(outputs);
+    for (auto &[name, func] : env) {
+        func.lock_loop_levels();
+    }
+    for (auto &[name, func] : wrap_func_calls(env)) {
+        func.schedule().wrappers().clear();
+    }
+}
+
 bool has_storage(const Function &func) {
     return !func.schedule().compute_level().is_inlined() || !func.can_be_inlined();
 }

@@ -21,6 +21,9 @@ struct StageDefinition {
 /** The pure and update definitions of a Func, and all of their specializations. */
 std::vector<StageDefinition> definitions_of(Function func);
 
+/** What lowering would do first, so that each call names the Func that it reads. */
+void substitute_wrappers(const std::vector<Function> &outputs);
+
 struct Loop {
     std::string func;
     int stage;

@@ -3,6 +3,7 @@
 #include "lowering/prepare/adjustments.h"
 #include "lowering/prepare/serializable.h"
 #include "lowering/prepare/trial.h"
+#include "lowering/ragged/shorten.h"
 
 namespace spillway::lowering {
 namespace {
@@ -66,8 +67,14 @@ public:
                 serialize_rows_of_threads(nest, func);
             }
         }
+        const std::map<std::string, Raggedness> ragged = shorten_ragged_funcs(outputs, sized_by_us(stored));
+        nest = LoopNest(outputs);
+        kernels_with_lanes = resolve_lanes(nest);
         for (Function &func : stored) {
             mark(func);
+            if (marks.count(func.name()) != 0 && ragged.count(func.name()) != 0) {
+                marks[func.name()].ragged = ragged.at(func.name());
+            }
         }
     }
 
@@ -145,6 +152,18 @@ private:
             return "its kernel has gpu_lanes";
         }
         return caution == Caution::LeaveToHalide ? "Halide fails to lower the pipeline with it set aside" : "";
+    }
+
+    /** An inline reduction is only as large as the point that needs it. */
+    std::set<std::string> sized_by_us(const std::vector<Function> &stored) {
+        std::set<std::string> names;
+        for (const Function &func : stored) {
+            if (level_of(func) && reason_to_leave(func).empty() && !is_private(func.schedule().memory_type()) &&
+                !func.schedule().compute_level().is_inlined()) {
+                names.insert(func.name());
+            }
+        }
+        return names;
     }
 
     void mark(Function &func) {

@@ -3,7 +3,6 @@
 namespace spillway::lowering {
 namespace {
 
-/** Spares the trial the compiling of kernels. */
 class Stop : public IRMutator {
 public:
     struct Reached {};
@@ -100,16 +99,23 @@ bool may_trip_halide(LoopNest &nest, const Function &func) {
            });
 }
 
+Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target) {
+    Snapshot snapshot;
+    Stop stop;
+    try {
+        lower(outputs, "trial", target, {}, LinkageType::External, {}, false, {&snapshot, &stop});
+    } catch (const Stop::Reached &) {
+        return snapshot.pipeline;
+    }
+    return {};
+}
+
 Trial try_lowering(const std::vector<Function> &outputs) {
     if (!exceptions_enabled()) {
         return Trial::Lowers;  // an error would end the process either way
     }
-    Stop stop;
     try {
-        const Target target = get_host_target().with_feature(Target::OpenCL).with_feature(Target::CUDA);
-        lower(outputs, "trial", target, {}, LinkageType::External, {}, false, {&stop});
-    } catch (const Stop::Reached &) {
-        return Trial::Lowers;
+        lower_until_custom_passes(outputs, get_host_target().with_feature(Target::OpenCL).with_feature(Target::CUDA));
     } catch (const Halide::Error &error) {
         const auto says = [&](const char *text) { return std::string(error.what()).find(text) != std::string::npos; };
         return says("Repeated name") || says("\"pos_inf\"") ? Trial::TripsOnASize : Trial::OtherError;

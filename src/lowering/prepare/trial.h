@@ -14,6 +14,20 @@ namespace spillway::lowering {
 /** False where the schedule shows that there is no need of a trial. */
 bool may_trip_halide(LoopNest &nest, const Function &func);
 
+/** A custom pass that keeps what it is given. */
+class Snapshot : public IRMutator {
+public:
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt &given) override {
+        return pipeline = given;
+    }
+
+    Stmt pipeline;
+};
+
+/** Spares the compiling of kernels. It needs exceptions. */
+Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target);
+
 enum class Trial { Lowers, TripsOnASize, OtherError };
 
 Trial try_lowering(const std::vector<Function> &outputs);

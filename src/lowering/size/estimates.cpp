@@ -1,11 +1,24 @@
 #include "lowering/size/estimates.h"
 
+#include <cstring>
+
 namespace spillway::lowering {
 namespace {
 
 constexpr int guessed_scalar = 8;
 constexpr int guessed_extent = 1024;
 constexpr int guessed_elements = 1024;
+constexpr int64_t most_steps = 1 << 18;
+
+bool is_dense_on_host(const Buffer<> &buffer) {
+    bool is_dense = buffer.defined() && buffer.data() != nullptr && !buffer.device_dirty();
+    int64_t stride = 1;
+    for (int d = 0; is_dense && d < buffer.dimensions(); d++) {
+        is_dense = buffer.dim(d).stride() == stride;
+        stride *= buffer.dim(d).extent();
+    }
+    return is_dense;
+}
 
 }  // namespace
 
@@ -61,6 +74,20 @@ private:
         return op;
     }
 
+    Expr visit(const Load *op) override {
+        const Expr index = simplify(mutate(op->index));
+        const Buffer<> buffer = op->image.defined() || !op->param.defined() ? op->image : op->param.buffer();
+        const std::optional<int64_t> at = as_const_int(index);
+        const auto bytes = static_cast<size_t>(op->type.bytes());
+        if (!uses_current_values() || !at || !op->type.is_int_or_uint() || op->type.is_bool() ||
+            !is_dense_on_host(buffer) || static_cast<size_t>(*at) >= buffer.number_of_elements()) {
+            return op;
+        }
+        uint64_t bits = 0;
+        std::memcpy(&bits, static_cast<const char *>(buffer.data()) + static_cast<size_t>(*at) * bytes, bytes);
+        return cast(op->type, make_const(UInt(op->type.bits()), bits));
+    }
+
     bool uses_current_values() const {
         return estimator.fallback == Fallback::CurrentValues;
     }
@@ -90,8 +117,8 @@ private:
         if (estimate.defined()) {
             return mutate(estimate);
         }
-        estimator.guessed.insert(parameter.name());
-        return guess;
+        estimator.unset.insert(parameter.name());
+        return uses_current_values() ? Variable::make(Int(32), fresh_name("unset")) : Expr(guess);
     }
 
     Estimator &estimator;
@@ -107,6 +134,65 @@ Estimator::Estimator(const Context &host, Fallback without_estimate) : fallback(
 
 void Estimator::define(const std::string &name, const Expr &value) {
     definitions.emplace(name, value);
+}
+
+void Estimator::redefine(const std::string &name, const Expr &value) {
+    definitions[name] = value;
+}
+
+bool Estimator::may_reach(const Context &context) {
+    for (const Enclosure *at = context.get(); at != nullptr; at = at->outer.get()) {
+        if (at->kind == Enclosure::Kind::Guard && evaluate(at->value) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+std::optional<int64_t> Estimator::largest(const std::vector<Probe> &probes) {
+    int64_t most = 0;
+    steps_left = most_steps;
+    for (const Probe &probe : probes) {
+        std::vector<Enclosure> nest;  // innermost first, and only what the value needs
+        Expr needed = probe.value;
+        for (const Enclosure *at = probe.context.get(); at != nullptr; at = at->outer.get()) {
+            const bool defines = at->kind == Enclosure::Kind::Let || at->kind == Enclosure::Kind::Loop;
+            if (at->kind == Enclosure::Kind::Guard || (defines && expr_uses_var(needed, at->name))) {
+                nest.push_back(*at);
+                const Expr extent = at->extent.defined() ? at->extent : 0;
+                needed = Call::make(Int(32), Call::bundle, {needed, at->value, extent}, Call::PureIntrinsic);
+            }
+        }
+        std::map<std::string, Expr> known;
+        if (!sweep(nest, nest.size(), probe.value, known, most)) {
+            return std::nullopt;
+        }
+    }
+    return most;
+}
+
+bool Estimator::sweep(const std::vector<Enclosure> &nest, size_t depth, const Expr &value,
+                      std::map<std::string, Expr> &known, int64_t &most) {
+    const Expr here = fold(substitute(known, depth == 0 ? value : nest[depth - 1].value));
+    if (!is_const(here) || steps_left-- == 0) {
+        return false;
+    }
+    if (depth == 0) {
+        most = std::max(most, as_const_int(here).value_or(0));
+        return true;
+    }
+    const Enclosure &at = nest[depth - 1];
+    if (at.kind == Enclosure::Kind::Guard) {
+        return is_const_zero(here) || sweep(nest, depth - 1, value, known, most);
+    }
+    const std::optional<int64_t> count = at.kind == Enclosure::Kind::Loop ? evaluate(substitute(known, at.extent)) : 1;
+    for (int step = 0; count && step < *count; step++) {
+        known[at.name] = step == 0 ? here : simplify(here + step);
+        if (!sweep(nest, depth - 1, value, known, most)) {
+            return false;
+        }
+    }
+    return count.has_value();
 }
 
 Expr Estimator::fold(const Expr &e) {

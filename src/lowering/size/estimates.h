@@ -7,17 +7,19 @@
 
 namespace spillway::lowering {
 
-/** Puts numbers on expressions at compile time, from the estimates on the pipeline's parameters.
- * Without an estimate it guesses, so its results may steer a choice but never size anything. */
+/** Puts numbers on expressions at compile time, from the estimates on the pipeline's parameters. Its results
+ * may steer a choice, but never size anything. */
 class Estimator {
 public:
-    /** What stands in for a missing estimate, before a guess does. A compile must not depend on the
-     * values that parameters happen to have. */
-    enum class Fallback { None, CurrentValues };
+    /** What stands in for a missing estimate. A compile guesses, since it must not depend on the values that
+     * parameters happen to have. */
+    enum class Fallback { Guess, CurrentValues };
 
-    explicit Estimator(const Context &host, Fallback without_estimate = Fallback::None);
+    explicit Estimator(const Context &host, Fallback without_estimate = Fallback::Guess);
 
     void define(const std::string &name, const Expr &value);
+    /** Before anything that depends on it has been evaluated. */
+    void redefine(const std::string &name, const Expr &value);
 
     /** A loop's variable is taken at its first value. Empty if the value depends on data. */
     std::optional<int64_t> evaluate(const Expr &e);
@@ -25,20 +27,29 @@ public:
     /** At least 1. */
     int64_t elements(const Size &size);
 
-    /** The parameters that evaluate has had to guess at. */
-    const std::set<std::string> &guesses() const {
-        return guessed;
+    /** False if the estimates fail one of the context's guards. */
+    bool may_reach(const Context &context);
+
+    /** Over the probes' loops, with the buffers that are set. Empty unless they are on the host, and quick to read. */
+    std::optional<int64_t> largest(const std::vector<Probe> &probes);
+
+    /** The parameters that it has met which have neither an estimate nor a value. */
+    const std::set<std::string> &missing() const {
+        return unset;
     }
 
 private:
     class Substitution;
 
     Expr fold(const Expr &e);
+    bool sweep(const std::vector<Enclosure> &nest, size_t depth, const Expr &value, std::map<std::string, Expr> &known,
+               int64_t &most);
 
     Fallback fallback;
     std::map<std::string, Expr> definitions;
     std::map<std::string, Expr> folded;
-    std::set<std::string> guessed;
+    std::set<std::string> unset;
+    int64_t steps_left = 0;
 };
 
 }  // namespace spillway::lowering

@@ -118,8 +118,7 @@ bool include_touched(Demand &demand, const Allocation &allocation, bool stores, 
 std::optional<Demand> declared_demand(const Allocation &allocation, const Scratch &scratch) {
     const Expr value =
         allocation.declared.value.defined() ? bound_without_scratch(allocation.declared, scratch) : Expr();
-    if (!value.defined() ||
-        contains<Call>(value, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); })) {
+    if (!value.defined() || has_overflow(value)) {
         return std::nullopt;
     }
     Demand demand;
@@ -165,7 +164,8 @@ bool needs_measuring(const Demand &demand, Type type) {
 
 Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator) {
     std::optional<Demand> demand = declared_demand(allocation, scratch);
-    if (was_hoisted(allocation) || !allocation.declared.value.defined()) {
+    // A ragged Func's indices would only have its lengths measured again.
+    if (!demand || (was_hoisted(allocation) && !allocation.mark.ragged.is_shortened)) {
         if (auto touched = touched_demand(allocation, demand ? demand->bound : Expr(), scratch, estimator)) {
             demand = std::move(touched);
         }

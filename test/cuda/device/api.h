@@ -41,6 +41,7 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes);
 int cuMemFree_v2(uint64_t address);
 int cuPointerGetAttribute(void *value, int attribute, uint64_t address);
 int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes);
+int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream);
 int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
 
 int cuModuleLoadData(void **module, const void *source);

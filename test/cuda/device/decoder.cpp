@@ -115,6 +115,9 @@ Formula atomic_formula(Mnemonic &name) {
     if (name.take("exch")) {
         return each_lane([](uint64_t /*old*/, uint64_t b) { return b; });
     }
+    if (name.take("inc")) {
+        return each_lane([=](uint64_t old, uint64_t b) { return type.extend(old) >= type.extend(b) ? 0 : old + 1; });
+    }
     const std::vector<std::string> operations = {"add", "min", "max", "and", "or", "xor"};
     const auto operation = name.take_one_of(operations);
     name.opcode = operation ? operations[*operation] : "";

@@ -1,0 +1,205 @@
+#include "workloads/ragged_pipelines.h"
+
+namespace spillway::workloads {
+namespace {
+
+using namespace Halide;
+
+constexpr int threads = 64;
+constexpr int lanes = 16;
+
+Expr within(const Expr &index, const ImageParam &input, int dimension) {
+    return clamp(index, 0, input.dim(dimension).extent() - 1);
+}
+
+/** The Funcs of (place, member, segment) that are read up to their segment's length, and their schedules. */
+class Rows {
+public:
+    Rows(const Segments &all, const Schedule &chosen) : segments(all), schedule(chosen) {}
+
+    Expr length() const {
+        return segments.offsets(segment + 1) - segments.offsets(segment);
+    }
+
+    /** Over a segment's places. */
+    RDom each_place() const {
+        RDom r(0, segments.bound, "each_place");
+        r.where(r < length());
+        return r;
+    }
+
+    /** The entry of a place, among all segments' entries in `input`. */
+    Expr entry_of(const Expr &at, const ImageParam &input) const {
+        return within(segments.offsets(segment) + at, input, input.dimensions() - 1);
+    }
+
+    Func define(const std::string &name, const std::function<Expr(const Expr &place)> &value) {
+        Func row(name);
+        if (schedule.stops_by_hand) {
+            const RDom r = each_place();
+            const Expr stored = value(r.x);
+            row(place, member, segment) = undef(stored.type());
+            row(r.x, member, segment) = stored;
+        } else {
+            row(place, member, segment) = value(place);
+        }
+        rows.push_back(row);
+        return row;
+    }
+
+    /** A sum over the features, which a CPU does as one vector. */
+    Expr dot(int features, const std::function<Expr(const Expr &feature)> &product) const {
+        const RDom each_feature(0, features, "each_feature");
+        Func sums("dot");
+        Expr result = sum(each_feature, product(each_feature), sums);
+        if (is_on_cpu()) {
+            sums.update().atomic().vectorize(each_feature);
+        }
+        return result;
+    }
+
+    bool is_on_cpu() const {
+        return schedule.kind == Schedule::RootOnCpu || schedule.kind == Schedule::FusedOnCpu;
+    }
+
+    bool is_on_gpu() const {
+        return schedule.kind == Schedule::Root || schedule.kind == Schedule::Fused;
+    }
+
+    /** `output` has been given its loops, of which `owner` is the innermost over blocks or tasks. `summaries` have
+     * one value for each member. */
+    void place_all(const Func &output, const Var &owner, const std::vector<Func> &summaries) const {
+        const bool is_root = schedule.kind == Schedule::Root || schedule.kind == Schedule::RootOnCpu;
+        for (Func summary : summaries) {
+            is_root ? summary.compute_root() : summary.compute_at(output, owner);
+            if (schedule.kind == Schedule::RootOnCpu) {
+                summary.parallel(segment);
+            } else if (schedule.kind == Schedule::Root) {
+                summary.gpu_blocks(segment).gpu_threads(member);
+            } else if (schedule.kind == Schedule::Fused && !owner.same_as(member)) {
+                summary.gpu_threads(member);
+            }
+        }
+        for (Func row : rows) {
+            is_root ? row.compute_root() : row.compute_at(output, owner);
+            if (schedule.kind == Schedule::Fused || schedule.kind == Schedule::FusedOnCpu) {
+                row.store_in(schedule.memory);
+            }
+            Stage stage = schedule.stops_by_hand ? row.update() : Stage(row);
+            const VarOrRVar along = schedule.stops_by_hand ? VarOrRVar(row.rvars().front()) : place;
+            const VarOrRVar inner("inner", along.is_rvar);
+            if (is_on_gpu()) {
+                stage.split(along, along, inner, threads, guard).gpu_threads(inner);
+            } else if (is_on_cpu() && !row.function().same_as(rows.front().function())) {
+                stage.vectorize(along, lanes, guard);
+            }
+            if (is_root) {
+                is_on_gpu() ? stage.gpu_blocks(member, segment) : stage.parallel(segment);
+            }
+        }
+    }
+
+    const Var feature{"feature"}, place{"place"}, member{"member"}, segment{"segment"};
+
+private:
+    const Segments &segments;
+    const Schedule &schedule;
+    std::vector<Func> rows;
+};
+
+/** Of a place and a feature. */
+using Lookup = std::function<Expr(const Expr &, const Expr &)>;
+
+/** A block or a task has `members` of a segment's members, which is 1 or all. */
+Func attend(const std::string &name, Rows &rows, const ImageParam &queries, const Lookup &key, const Lookup &value,
+            int features, int members) {
+    const Var &feature = rows.feature;
+    const Var &member = rows.member;
+    const Var &segment = rows.segment;
+    const RDom r = rows.each_place();
+    Func highest("highest");
+    Func total("total");
+    Func mixed("mixed");
+    Func attended(name);
+    const Func scores = rows.define("scores", [&](const Expr &at) {
+        // The inputs are below 256.
+        return rows.dot(features, [&](const Expr &f) { return queries(f, member, segment) * key(at, f); }) / 65536.0F;
+    });
+    highest(member, segment) = maximum(r, scores(r, member, segment));
+    const Func weights = rows.define(
+        "weights", [&](const Expr &at) { return exp(scores(at, member, segment) - highest(member, segment)); });
+    total(member, segment) = sum(r, weights(r, member, segment));
+    mixed(feature, member, segment) += weights(r, member, segment) * value(r, feature);
+    attended(feature, member, segment) = mixed(feature, member, segment) / max(total(member, segment), 1);
+
+    attended.bound(feature, 0, features);
+    if (members > 1) {
+        attended.bound(member, 0, members);
+    }
+    if (rows.is_on_gpu()) {
+        members > 1 ? attended.gpu_blocks(segment).gpu_threads(feature, member)
+                    : attended.gpu_blocks(member, segment).gpu_threads(feature);
+    } else if (rows.is_on_cpu()) {
+        attended.parallel(segment).vectorize(feature);
+        mixed.compute_at(attended, member).vectorize(feature).update().reorder(feature, r).vectorize(feature);
+    }
+    rows.place_all(attended, members > 1 ? segment : member, {highest, total});
+    return attended;
+}
+
+}  // namespace
+
+Func attention_over_sequences(const Segments &sequences, const ImageParam &queries, const ImageParam &keys,
+                              const ImageParam &values, int features, const Schedule &schedule) {
+    Rows rows(sequences, schedule);
+    const auto from = [&](const ImageParam &input) -> Lookup {
+        return [&](const Expr &at, const Expr &feature) { return input(feature, rows.entry_of(at, input)); };
+    };
+    return attend("sequences", rows, queries, from(keys), from(values), features, 1);
+}
+
+Func attention_over_edges(const Segments &edges, const ImageParam &neighbours, const ImageParam &queries,
+                          const ImageParam &keys, const ImageParam &values, int features, int heads,
+                          const Schedule &schedule) {
+    Rows rows(edges, schedule);
+    const auto from = [&](const ImageParam &input) -> Lookup {
+        return [&](const Expr &at, const Expr &feature) {
+            return input(feature, rows.member, within(neighbours(rows.entry_of(at, neighbours)), input, 2));
+        };
+    };
+    return attend("graph", rows, queries, from(keys), from(values), features, heads);
+}
+
+Func top_of_segments(const Segments &segments, const ImageParam &candidates, const ImageParam &queries,
+                     const ImageParam &items, int features, int count, const Schedule &schedule) {
+    Rows rows(segments, schedule);
+    const Var rank("rank");
+    const Var &segment = rows.segment;
+    // A key has its place in its low digits, so no two are equal.
+    const Func keys = rows.define("keys", [&](const Expr &at) {
+        const Expr item = within(candidates(rows.entry_of(at, candidates)), items, 1);
+        const auto product = [&](const Expr &f) { return cast<int>(queries(f, segment)) * items(f, item); };
+        return rows.dot(features, product) * segments.bound + at;
+    });
+    RDom step(0, count, 0, segments.bound, "step");
+    step.where(step.y < rows.length());
+    Func best("best");
+    Func top("top_k");
+    // Each key in turn is inserted into a sorted list, from its end.
+    const Expr slot = count - 1 - step.x;
+    best(rank, segment) = select(rank < 0, INT32_MAX, -1);
+    best(slot, segment) = max(best(slot, segment), min(best(slot - 1, segment), keys(step.y, 0, segment)));
+    top(rank, segment) = select(best(rank, segment) < 0, -1, best(rank, segment) % segments.bound);
+
+    top.bound(rank, 0, count);
+    best.compute_at(top, segment).update().unroll(step.x);
+    if (rows.is_on_gpu()) {
+        top.gpu_blocks(segment).gpu_threads(rank);
+    } else if (rows.is_on_cpu()) {
+        top.parallel(segment);
+    }
+    rows.place_all(top, segment, {});
+    return top;
+}
+
+}  // namespace spillway::workloads

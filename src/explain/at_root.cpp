@@ -1,0 +1,91 @@
+#include "explain/at_root.h"
+
+#include "lowering/prepare/carrier.h"
+#include "lowering/prepare/loop_nest.h"
+#include "lowering/prepare/trial.h"
+
+namespace spillway::explaining {
+namespace {
+
+using namespace lowering;
+
+/** Adds the producers that would otherwise be computed within a loop that one of `moved` is leaving. */
+void add_stranded_producers(const Environment &env, std::set<std::string> &moved) {
+    std::map<std::string, Environment> producers;
+    for (const auto &[name, func] : env) {
+        producers[name] = find_transitive_calls(func);
+    }
+    for (std::vector<std::string> pending(moved.begin(), moved.end()); !pending.empty();) {
+        const std::string consumer = pending.back();
+        pending.pop_back();
+        for (const auto &[name, func] : producers[consumer]) {
+            const LoopLevel &level = func.schedule().store_level();
+            const bool is_stranded = !level.is_inlined() && !level.is_root() && level.func() != consumer &&
+                                     producers[level.func()].count(consumer) != 0;
+            if (is_stranded && moved.insert(name).second) {
+                pending.push_back(name);
+            }
+        }
+    }
+}
+
+/** Drops what was said of the Func's tile. */
+void move_to_root(Function &func) {
+    FuncSchedule &schedule = func.schedule();
+    schedule.compute_level() = schedule.store_level() = schedule.hoist_storage_level() = LoopLevel::root().lock();
+    schedule.memory_type() = Halide::MemoryType::Heap;
+    schedule.async() = false;
+    schedule.ring_buffer() = Expr();
+    std::vector<Bound> &bounds = schedule.bounds();
+    bounds.erase(std::remove_if(bounds.begin(), bounds.end(), [](const Bound &bound) { return !bound.min.defined(); }),
+                 bounds.end());
+    for (StorageDim &dim : schedule.storage_dims()) {
+        dim.bound = dim.fold_factor = Expr();
+    }
+}
+
+void run_on_host(Function &func, bool is_moved) {
+    for (StageDefinition &stage : definitions_of(func)) {
+        StageSchedule &schedule = stage.definition.schedule();
+        for (Dim &dim : schedule.dims()) {
+            dim.for_type = dim.for_type == ForType::Parallel ? dim.for_type : ForType::Serial;
+            dim.device_api = DeviceAPI::None;
+        }
+        schedule.prefetches().clear();
+        if (is_moved) {
+            schedule.fuse_level().level = LoopLevel::inlined().lock();
+        }
+    }
+}
+
+}  // namespace
+
+Stmt lower_at_root(const std::vector<Function> &outputs, std::set<std::string> fused) {
+    const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
+    substitute_wrappers(copies);
+    LoopNest nest(copies);
+    std::set<std::string> in_kernels;
+    for (const Function &func : nest.stored_funcs()) {
+        if (nest.any_site(func, [](const Site &site) { return kernel_of(site) != nullptr; })) {
+            (func.schedule().memory_type() == Halide::MemoryType::Heap ? fused : in_kernels).insert(func.name());
+        }
+    }
+    add_stranded_producers(nest.funcs(), fused);
+    for (auto [name, func] : nest.funcs()) {
+        Halide::MemoryType &memory = func.schedule().memory_type();
+        memory = in_kernels.count(name) != 0 ? Halide::MemoryType::Stack
+                 : is_global(memory)         ? Halide::MemoryType::Auto
+                                             : memory;
+        if (fused.count(name) != 0) {
+            move_to_root(func);
+        }
+        run_on_host(func, fused.count(name) != 0);
+    }
+    try {
+        return exceptions_enabled() ? lower_until_custom_passes(copies, get_host_target()) : Stmt();
+    } catch (const Halide::Error &) {
+        return {};
+    }
+}
+
+}  // namespace spillway::explaining

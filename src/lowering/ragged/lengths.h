@@ -1,0 +1,45 @@
+#ifndef SPILLWAY_LOWERING_RAGGED_LENGTHS_H
+#define SPILLWAY_LOWERING_RAGGED_LENGTHS_H
+
+/** \file
+ * Gives a launch's ragged Funcs their storage: as long as the longest row, or as Halide inferred if that is less,
+ * or if the rows are not measured.
+ */
+
+#include "lowering/capture/allocation.h"
+
+namespace spillway::lowering {
+
+/** The longest row along one axis. Until it is measured, it is its `bound`, which no storage is as long as. */
+struct Length {
+    std::string func;
+    Size size;
+    /** From the Func's set_estimate; may be undefined. */
+    Expr estimate;
+};
+
+struct Lengths {
+    std::vector<Length> to_measure;
+    /** Whether the launch is large enough to repay that. */
+    Expr are_wanted = const_false();
+    /** What the launch uses of them. */
+    Bindings lets;
+
+    /** The context in which to plan the launch, with estimates for what will be measured. */
+    Context estimated(Context host) const;
+};
+
+/** The Funcs whose lengths can't be measured, since Halide has moved one out of the Func's own allocation. */
+std::set<std::string> funcs_with_stray_lengths(const Stmt &pipeline);
+
+/** Replaces the markers in a launch, and trims its loops. The Funcs in `unmeasured` keep the size that Halide inferred.
+ */
+Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
+                     const std::set<std::string> &unmeasured, Lengths &lengths);
+
+/** The same for what is in no launch. */
+Stmt resolve_other_lengths(const Stmt &pipeline, const Marks &marks);
+
+}  // namespace spillway::lowering
+
+#endif

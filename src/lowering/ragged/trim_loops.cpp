@@ -1,0 +1,194 @@
+#include "lowering/ragged/trim_loops.h"
+
+#include "lowering/ir/context.h"
+#include "lowering/ragged/reads.h"
+
+namespace spillway::lowering {
+namespace {
+
+/** A scalar condition that holds if `condition` does in some lane, for some values within `ranges`. */
+Expr sometimes(const Expr &condition, const Scope<Interval> &ranges) {
+    const auto ordered = [&](const Expr &low, const Expr &high, bool strictly) -> Expr {
+        const Interval below = bounds_of_expr_in_scope(low, ranges);
+        const Interval above = bounds_of_expr_in_scope(high, ranges);
+        if (low.type().element_of() != Int(32) || !below.has_lower_bound() || !above.has_upper_bound()) {
+            return const_true();
+        }
+        return strictly ? below.min < above.max : below.min <= above.max;
+    };
+    if (const auto *op = condition.as<And>()) {
+        return sometimes(op->a, ranges) && sometimes(op->b, ranges);
+    }
+    if (const auto *op = condition.as<Or>()) {
+        return sometimes(op->a, ranges) || sometimes(op->b, ranges);
+    }
+    if (const auto *op = condition.as<Broadcast>()) {
+        return sometimes(op->value, ranges);
+    }
+    if (const auto *op = condition.as<LT>()) {
+        return ordered(op->a, op->b, true);
+    }
+    if (const auto *op = condition.as<LE>()) {
+        return ordered(op->a, op->b, false);
+    }
+    return condition.type().is_scalar() && !expr_uses_vars(condition, ranges) ? condition : const_true();
+}
+
+/** Finds the iterations of one loop in which a statement may have an effect. */
+class LiveRange {
+public:
+    LiveRange(const For *trimmed, const Scratch &written)
+        : loop(trimmed), scratch(written), first(loop->min), last(loop->min + loop->extent - 1) {}
+
+    Interval of(const Stmt &s) {
+        if (const auto *op = s.as<Block>()) {
+            return either(of(op->first), of(op->rest));
+        }
+        if (const auto *op = s.as<IfThenElse>()) {
+            const Interval then_case = under(op->condition, [&] { return of(op->then_case); });
+            return op->else_case.defined() ? either(then_case, under(!op->condition, [&] { return of(op->else_case); }))
+                                           : then_case;
+        }
+        if (const auto *op = s.as<LetStmt>()) {
+            const Expr value = spelled_out(op->value);
+            const ScopedBinding<Interval> unknown(!value.defined(), inner, op->name, Interval::everything());
+            lets[op->name] = value.defined() ? value : Variable::make(op->value.type(), op->name);
+            Interval body = is_pure(op->value) || !contains<Call>(op->value, has_effect) ? of(op->body) : all();
+            lets.erase(op->name);
+            return body;
+        }
+        if (const auto *op = s.as<For>()) {
+            return under(0 < op->extent, [&] {
+                const ScopedBinding<Interval> binding(inner, op->name, range_of(op));
+                return of(op->body);
+            });
+        }
+        if (const auto *op = s.as<Store>()) {
+            return under(op->predicate, [&] { return all(); });
+        }
+        if (const auto *op = s.as<ProducerConsumer>()) {
+            return of(op->body);
+        }
+        if (const auto *op = s.as<Allocate>(); op != nullptr && !op->new_expr.defined()) {
+            return of(op->body);
+        }
+        if (const auto *op = s.as<Atomic>()) {
+            return of(op->body);
+        }
+        return is_no_op(s) || s.as<Free>() != nullptr ? Interval::nothing() : all();
+    }
+
+private:
+    static bool has_effect(const Call *op) {
+        return !op->is_pure();
+    }
+
+    static Interval all() {
+        return Interval::everything();
+    }
+
+    static Interval either(const Interval &a, const Interval &b) {
+        return Interval::make_union(a, b);
+    }
+
+    /** In terms of what is defined outside the loop, and of loops. Undefined if it could not be evaluated there. */
+    Expr spelled_out(const Expr &e) const {
+        Expr value = substitute(lets, substitute_in_all_lets(e));
+        const bool is_movable = is_modest(value) && !contains<Call>(value, has_effect) &&
+                                !contains<Load>(value, [&](const Load *op) { return scratch.count(op->name) != 0; });
+        return is_movable ? value : Expr();
+    }
+
+    Interval range_of(const For *op) const {
+        const Expr min = spelled_out(op->min);
+        const Expr max = spelled_out(op->min + op->extent - 1);
+        return {min.defined() ? bounds_of_expr_in_scope(min, inner).min : Interval::neg_inf(),
+                max.defined() ? bounds_of_expr_in_scope(max, inner).max : Interval::pos_inf()};
+    }
+
+    template<typename Body>
+    Interval under(const Expr &condition, Body body) {
+        Interval live = body();
+        if (live.is_empty() || is_const_one(condition)) {
+            return live;
+        }
+        std::vector<Expr> terms;
+        for (const Expr &term : terms_of(condition)) {
+            if (const Expr spelled = spelled_out(term); spelled.defined()) {
+                terms.push_back(substitute_in_all_lets(simplify(spelled)));
+            }
+        }
+        // A length may be there to load only where the condition holds.
+        Expr is_reached = const_true();
+        {
+            const ScopedBinding<Interval> binding(inner, loop->name, Interval(first, last));
+            for (const Expr &term : terms) {
+                is_reached = is_reached && sometimes(term, inner);
+            }
+        }
+        live = {lazily(is_reached, live.min, last + 1), lazily(is_reached, live.max, first - 1)};
+        for (const Expr &term : terms) {
+            live = Interval::make_intersection(live, allowed_by(sometimes(term, inner)));
+        }
+        return live;
+    }
+
+    static Expr lazily(const Expr &condition, const Expr &limit, const Expr &otherwise) {
+        return contains<Load>(limit)
+                   ? Call::make(Int(32), Call::if_then_else, {condition, limit, otherwise}, Call::PureIntrinsic)
+                   : limit;
+    }
+
+    /** Only limits that are loaded count, since Halide has seen to the others. */
+    Interval allowed_by(const Expr &condition) const {
+        const auto follows_loop = [&](const Load *op) { return expr_uses_var(op->index, loop->name); };
+        if (!expr_uses_var(condition, loop->name) || !contains<Load>(condition) ||
+            contains<Load>(condition, follows_loop)) {
+            return all();
+        }
+        const Interval allowed = solve_for_outer_interval(simplify(condition), loop->name);
+        return allowed.is_empty() ? all() : allowed;
+    }
+
+    const For *loop;
+    const Scratch &scratch;
+    const Expr first, last;
+    std::map<std::string, Expr> lets;
+    Scope<Interval> inner;
+};
+
+class TrimLoops : public IRMutator {
+public:
+    explicit TrimLoops(const Scratch &written) : scratch(written) {}
+
+private:
+    using IRMutator::visit;
+
+    Stmt visit(const For *op) override {
+        if (op->for_type != ForType::Serial || is_const(op->extent, 1)) {
+            return IRMutator::visit(op);
+        }
+        const Interval live = LiveRange(op, scratch).of(op->body);
+        if (live.is_empty() || live.is_everything()) {
+            return IRMutator::visit(op);
+        }
+        const Expr end = op->min + op->extent;
+        Bindings lets;
+        const auto bind = [&](const Expr &e) { return lets.bind("trimmed", common_subexpression_elimination(e)); };
+        const Expr min = live.has_lower_bound() ? bind(clamp(live.min, op->min, end)) : op->min;
+        const Expr stop = live.has_upper_bound() ? bind(max(Halide::min(live.max, end - 1) + 1, min)) : end;
+        return lets.wrap(For::make(op->name, min, simplify(stop - min), op->for_type, op->partition_policy,
+                                   op->device_api, mutate(op->body)));
+    }
+
+    const Scratch &scratch;
+};
+
+}  // namespace
+
+Stmt trim_loops(const Stmt &launch) {
+    const Scratch scratch = scratch_of(launch);
+    return TrimLoops(scratch).mutate(launch);
+}
+
+}  // namespace spillway::lowering

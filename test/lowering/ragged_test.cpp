@@ -1,0 +1,373 @@
+// A Func that is read only up to a loaded length is computed and stored only that far.
+
+#include "lowering/prepare/prepare.h"
+#include "support/halide_test.h"
+
+namespace spillway::test {
+namespace {
+
+enum class Owner { Block, Thread, Task };
+
+constexpr int rows = 64;
+constexpr int bound = 65536;
+constexpr int longest = 100;
+
+/** Rows of 0 to `longest` elements, as lengths and as CSR's pointers. */
+class Rows : public OnGpu {
+protected:
+    Rows() {
+        set_lengths([](int row) { return row % 7 == 3 ? 0 : 1 + row * 37 % longest; });
+    }
+
+    void set_lengths(const std::function<int(int)> &length_of) {
+        Buffer<int> all(rows);
+        Buffer<int> starts(rows + 1);
+        starts(0) = 0;
+        for (int row = 0; row < rows; row++) {
+            all(row) = length_of(row);
+            starts(row + 1) = starts(row) + std::clamp(all(row), 0, bound);
+        }
+        lengths.set(all);
+        pointers.set(starts);
+    }
+
+    /** `out` sums `term` over the `r` for which `condition` holds. */
+    void sum_where(const Expr &condition, const Expr &term) {
+        r.where(condition);
+        Func total("total");
+        total(x, y) += term * (x + 1);
+        out(x, y) = total(x, y);
+    }
+
+    void schedule(Owner owner, const std::vector<Func> &ragged, Halide::MemoryType memory = global) {
+        expected = reference(out, {2, rows});
+        out.bound(x, 0, 2);
+        owner == Owner::Block    ? out.gpu_blocks(y).gpu_threads(x)
+        : owner == Owner::Thread ? out.gpu_tile(y, yo, yi, threads, guard)
+                                 : out.parallel(y);
+        for (Func func : ragged) {
+            func.compute_at(out, owner == Owner::Thread ? yi : y).store_in(memory);
+            if (owner == Owner::Block) {
+                func.split(x, xo, xi, 32, guard).gpu_threads(xi);
+            }
+        }
+    }
+
+    static constexpr int threads = 8;
+    ImageParam lengths{Int(32), 1, "lengths"};
+    ImageParam pointers{Int(32), 1, "pointers"};
+    const Expr length = clamp(lengths(y), 0, bound);
+    const Expr start = clamp(pointers(y), 0, bound);
+    const Expr end = clamp(pointers(y + 1), 0, bound);
+    RDom r{0, bound, "r"};
+    Func f{"f"}, g{"g"}, out{"out"};
+    Buffer<> expected;
+};
+
+class Ragged : public Rows, public testing::WithParamInterface<Owner> {
+protected:
+    static Target target() {
+        return GetParam() == Owner::Task ? cpu() : gpu();
+    }
+
+    /** Of `out`, which is enabled with one slot. Checks the values too. The log leaves out the sizing kernel's pool. */
+    int64_t run_and_count_bytes() {
+        setenv("SPILLWAY_LOG", "1", 1);
+        testing::internal::CaptureStderr();
+        const testing::AssertionResult is_right = computes(out, expected, target());
+        log = testing::internal::GetCapturedStderr();
+        unsetenv("SPILLWAY_LOG");
+        EXPECT_TRUE(is_right) << log;
+        return last_logged("pool_bytes") / (GetParam() == Owner::Thread ? threads : 1);
+    }
+
+    int64_t last_logged(const std::string &field) const {
+        const size_t at = log.rfind(field + "=");
+        return at != std::string::npos ? std::stoll(log.substr(at + field.size() + 1)) : -1;
+    }
+
+    int64_t bytes_of_an_owner(const std::vector<Func> &ragged) {
+        schedule(GetParam(), ragged);
+        enable(out, with_slots(1));
+        return run_and_count_bytes();
+    }
+
+    std::string log;
+};
+
+MATCHER_P(HoldsJust, ints, "is from 1 to 1.25 times the bytes of " + testing::PrintToString(ints) + " ints") {
+    return arg >= int64_t{ints} * 4 && arg <= int64_t{ints} * 5;
+}
+
+TEST_P(Ragged, ByWhere) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, ByAClamp) {
+    f(x, y) = x * 3 + y;
+    out(x, y) = f(clamp(x, 0, length - 1), y) + f(max(length, 1) - 1, y);
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, ByAModulus) {
+    f(x, y) = x * 3 + y;
+    out(x, y) = f((x + 70) % max(length, 1), y) + f(max(length, 1) - 1, y);
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, ByAPromise) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(unsafe_promise_clamped(r, 0, length - 1), y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, ByASelect) {
+    const RDom all(0, 1000);
+    f(x, y) = x * 3 + y;
+    out(x, y) = sum(select(all < lengths(y), f(all, y), x));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, UnderABoundThatIsAParameter) {
+    const Param<int> most("most", 5000);
+    r = RDom(0, most);
+    f(x, y) = x * 3 + y;
+    sum_where(r < lengths(y), f(r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, AsASegmentOfARow) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < end - start, f(start + r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, AsASegmentOfAFuncWithNoRows) {
+    // The input is no longer than the reads of stock Halide need.
+    const ImageParam values = random_input(Int(32), {bound});
+    f(x) = values(x) * 3;
+    sum_where(r >= pointers(y) && r < pointers(y + 1), f(r));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, InAChainThroughAnInlinedFuncAndAReduction) {
+    const RDom tap(0, 3);
+    Func doubled("doubled");
+    f(x) = x * 3;
+    doubled(x) = f(x) * 2;
+    g(x) = sum(doubled(x + tap));
+    sum_where(r < end - start, g(start + r));
+    EXPECT_THAT(bytes_of_an_owner({f, g}), HoldsJust(2 * longest + 2));
+}
+
+TEST_P(Ragged, ThroughAWrapper) {
+    ImageParam values = random_input(Int(32), {1000, rows});
+    r = RDom(0, 1000);
+    Func staged("staged");
+    staged(x, y) = values(x, y);
+    sum_where(r < length, staged(r, y));
+    EXPECT_THAT(bytes_of_an_owner({staged.in()}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, WithAnUpdateThatFillsIt) {
+    RDom each(0, bound);
+    each.where(each < length);
+    f(x, y) = undef<int>();
+    f(each, y) = each * 3 + y;
+    sum_where(r < length, f(r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, WithAScanAHistogramAndAPureUpdate) {
+    const RDom scan(1, bound - 1);
+    const RDom votes(0, 50);
+    f(x, y) = x % 5 + y;
+    f(scan, y) += f(scan - 1, y);
+    f(votes * votes % 300, y) += 1;
+    f(x, y) = f(x, y) * 2 + x;
+    sum_where(r < length, f(r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
+TEST_P(Ragged, AsATuple) {
+    f(x, y) = Tuple(x * 3 + y, x ^ y);
+    sum_where(r < length, f(r, y)[0] - f(r, y)[1]);
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(2 * longest));
+}
+
+TEST_P(Ragged, InsideAnotherDimension) {
+    f(x, z, y) = x * z + y;
+    sum_where(r < length, f(r, 0, y) + f(r, 2, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(3 * longest));
+}
+
+TEST_P(Ragged, ByLengthsThatAnEarlierStageComputed) {
+    const RDom slot(0, 2 * longest);
+    Func counted("stage_counted");
+    counted(y) = sum(cast<int>(slot < lengths(y)));
+    f(x, y) = x * 3 + y;
+    sum_where(r < counted(y), f(r, y));
+    schedule(GetParam(), {f});
+    GetParam() == Owner::Task ? counted.compute_root() : counted.compute_root().gpu_tile(y, yo, yi, 16);
+    enable(out, with_slots(1));
+    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+}
+
+TEST_P(Ragged, ByLengthsThatChangeBetweenCalls) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < lengths(y), f(r, y));
+    const Func plain(lowering::copy_funcs({out}).front());
+    schedule(GetParam(), {f});
+    enable(out, with_slots(1));
+    for (const int huge : {5000, 0, -7, INT32_MIN, bound + 1, INT32_MAX, 300}) {
+        set_lengths([&](int row) { return row == 41 ? huge : row % 2 * std::min(huge, 1); });
+        expected = reference(plain, {2, rows});
+        const int64_t bytes = run_and_count_bytes();
+        if (huge > 0) {
+            EXPECT_THAT(bytes, HoldsJust(std::min(huge, bound))) << huge;
+        } else {
+            EXPECT_LE(bytes, 256) << huge;
+        }
+    }
+}
+
+TEST_P(Ragged, TakesNoMoreThanHalideInfers) {
+    set_lengths([](int) { return bound; });
+    f(x, y) = x * 3 + y;
+    out(x, y) = f(clamp(x * 300, 0, length - 1), y);
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(301));
+}
+
+TEST_P(Ragged, InVectors) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    expected = reference(out, {2, rows});
+    f.vectorize(x, 4);
+    GetParam() == Owner::Task ? out.parallel(y)
+                              : out.gpu_tile(y, yo, yi, GetParam() == Owner::Block ? 1 : threads, guard);
+    f.compute_at(out, GetParam() == Owner::Task ? y : GetParam() == Owner::Block ? yo : yi).store_in(global);
+    enable(out, with_slots(1));
+    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+}
+
+TEST_P(Ragged, GetsItsBoundInAQueryForAWorkspace) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    Workspace workspace;
+    query_workspace(workspace, [&] { return out.realize({2, rows}, target()), 0; });
+    EXPECT_THAT((workspace.host_bytes + workspace.device_bytes) / (GetParam() == Owner::Thread ? threads : 1),
+                HoldsJust(bound));
+}
+
+std::string name_of(const testing::TestParamInfo<Owner> &owner) {
+    return std::array{"PerBlock", "PerThread", "PerTask"}.at(static_cast<size_t>(owner.param));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Ragged, testing::Values(Owner::Block, Owner::Thread, Owner::Task), name_of);
+
+using RaggedBlocks = Rows;
+
+TEST_F(RaggedBlocks, WithNoStoreInAreInSharedMemoryWhileTheLongestRowFits) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    const Func plain(lowering::copy_funcs({out}).front());
+    schedule(Owner::Block, {f}, Halide::MemoryType::Auto);
+    Options options;
+    options.shared_limit = 48 << 10;
+    enable(out, options);
+    EXPECT_TRUE(computes(out, expected, gpu()));
+    EXPECT_THAT(gpu_log().launches.back().shared_bytes, HoldsJust(longest));
+
+    set_lengths([](int row) { return row == 5 ? 20000 : 1; });
+    EXPECT_TRUE(computes(out, reference(plain, {2, rows}), gpu()));
+    EXPECT_EQ(gpu_log().launches.back().shared_bytes, 0);
+}
+
+TEST_F(RaggedBlocks, OfSeveralRowsTakeTheLongestForEach) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    expected = reference(out, {2, rows - 1});
+    out.gpu_tile(y, yo, yi, 4, guard);
+    f.compute_at(out, yo).store_in(global).gpu_threads(y);
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_slots(1)));
+    EXPECT_THAT(release_pools(), HoldsJust(4 * longest));
+}
+
+class RaggedPlan : public Rows {
+protected:
+    MemoryPlan plan() {
+        return explain(out.set_estimates({{0, 2}, {0, rows}}), gpu(), Device());
+    }
+
+    FuncPlan plan_of_f(const MemoryPlan &found) const {
+        const std::vector<FuncPlan> &funcs = found.launches.back().funcs;
+        return *std::find_if(funcs.begin(), funcs.end(), [&](const FuncPlan &func) { return func.func == f.name(); });
+    }
+
+    void expect_bound_because(const std::string &reason) {
+        const MemoryPlan found = plan();
+        EXPECT_GE(plan_of_f(found).bytes, bound * 4);
+        EXPECT_THAT(plan_of_f(found).raggedness, HasSubstr(reason));
+        EXPECT_THAT(found.table(), HasSubstr(reason));
+        EXPECT_TRUE(pooled_computes(out, expected, gpu()));
+    }
+};
+
+TEST_F(RaggedPlan, ReadsTheLengthsThatAreSet) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < end - start, f(start + r, y));
+    schedule(Owner::Block, {f});
+    const MemoryPlan found = plan();
+    EXPECT_THAT(plan_of_f(found).bytes, HoldsJust(longest));
+    EXPECT_THAT(plan_of_f(found).raggedness, HasSubstr("has 100 elements"));
+    EXPECT_FALSE(found.launches.front().is_measured);
+    EXPECT_EQ(found.peak_bytes, rows * plan_of_f(found).bytes);
+    EXPECT_GE(found.peak_bytes_in_heap, rows * bound * 4);
+    EXPECT_GE(found.peak_bytes_at_root, rows * bound * 4);
+
+    pointers.reset();
+    const MemoryPlan without = explain(out, gpu(), Device());
+    EXPECT_THAT(plan_of_f(without).bytes, HoldsJust(bound));
+    EXPECT_THAT(plan_of_f(without).raggedness, HasSubstr("set_estimate"));
+    EXPECT_TRUE(without.launches.front().is_measured);
+}
+
+TEST_F(RaggedPlan, PrefersAnEstimate) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    schedule(Owner::Block, {f});
+    f.set_estimate(x, 0, 3000);
+    EXPECT_THAT(plan_of_f(plan()).bytes, HoldsJust(3000));
+}
+
+TEST_F(RaggedPlan, SaysThatAReadGoesPastTheLength) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y) + f(x * (bound - 1), y));
+    schedule(Owner::Block, {f});
+    expect_bound_because("reads it past the length");
+}
+
+TEST_F(RaggedPlan, SaysThatTheLengthIsComputedInTheLaunch) {
+    const RDom slot(0, 2 * longest);
+    Func counted("stage_counted");
+    counted(y) = sum(cast<int>(slot < lengths(y)));
+    f(x, y) = x * 3 + y;
+    sum_where(r < counted(y), f(r, y));
+    schedule(Owner::Block, {f});
+    counted.compute_at(out, y);
+    expect_bound_because("computed in the same launch");
+}
+
+TEST_F(RaggedPlan, SaysThatTheScheduleHasFixedItsExtent) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    schedule(Owner::Block, {f});
+    f.bound(x, 0, bound);
+    expect_bound_because("its schedule bounds x");
+}
+
+}  // namespace
+}  // namespace spillway::test
