@@ -58,6 +58,17 @@ public:
         return result;
     }
 
+    /** Stock Halide runs a vectorized loop to its bound, so this is not for rows that stop by hand. */
+    void reduce_in_vectors(Func summary, const RDom &r) const {
+        if (!schedule.stops_by_hand) {
+            const RVar group("group");
+            const RVar within_group("within_group");
+            const Var lane("lane");
+            Func partial = summary.update().split(r.x, group, within_group, lanes).rfactor(within_group, lane);
+            partial.compute_at(summary, member).vectorize(lane).update().reorder(lane, group).vectorize(lane);
+        }
+    }
+
     bool is_on_cpu() const {
         return schedule.kind == Schedule::RootOnCpu || schedule.kind == Schedule::FusedOnCpu;
     }
@@ -72,12 +83,12 @@ public:
         const bool is_root = schedule.kind == Schedule::Root || schedule.kind == Schedule::RootOnCpu;
         for (Func summary : summaries) {
             is_root ? summary.compute_root() : summary.compute_at(output, owner);
-            if (schedule.kind == Schedule::RootOnCpu) {
-                summary.parallel(segment);
-            } else if (schedule.kind == Schedule::Root) {
-                summary.gpu_blocks(segment).gpu_threads(member);
-            } else if (schedule.kind == Schedule::Fused && !owner.same_as(member)) {
-                summary.gpu_threads(member);
+            for (Stage stage : {Stage(summary), summary.update()}) {
+                if (schedule.kind == Schedule::RootOnCpu) {
+                    stage.parallel(segment);
+                } else if (is_on_gpu()) {
+                    is_root ? stage.gpu_blocks(segment).gpu_threads(member) : stage.gpu_threads(member);
+                }
             }
         }
         for (Func row : rows) {
@@ -90,7 +101,7 @@ public:
             const VarOrRVar inner("inner", along.is_rvar);
             if (is_on_gpu()) {
                 stage.split(along, along, inner, threads, guard).gpu_threads(inner);
-            } else if (is_on_cpu() && !row.function().same_as(rows.front().function())) {
+            } else if (is_on_cpu() && !schedule.stops_by_hand && !row.function().same_as(rows.front().function())) {
                 stage.vectorize(along, lanes, guard);
             }
             if (is_root) {
@@ -125,10 +136,11 @@ Func attend(const std::string &name, Rows &rows, const ImageParam &queries, cons
         // The inputs are below 256.
         return rows.dot(features, [&](const Expr &f) { return queries(f, member, segment) * key(at, f); }) / 65536.0F;
     });
-    highest(member, segment) = maximum(r, scores(r, member, segment));
+    highest(member, segment) = Float(32).min();
+    highest(member, segment) = max(highest(member, segment), scores(r, member, segment));
     const Func weights = rows.define(
         "weights", [&](const Expr &at) { return exp(scores(at, member, segment) - highest(member, segment)); });
-    total(member, segment) = sum(r, weights(r, member, segment));
+    total(member, segment) += weights(r, member, segment);
     mixed(feature, member, segment) += weights(r, member, segment) * value(r, feature);
     attended(feature, member, segment) = mixed(feature, member, segment) / max(total(member, segment), 1);
 
@@ -137,11 +149,19 @@ Func attend(const std::string &name, Rows &rows, const ImageParam &queries, cons
         attended.bound(member, 0, members);
     }
     if (rows.is_on_gpu()) {
+        const Var lane("lane");
+        attended.split(feature, feature, lane, 4).vectorize(lane);
         members > 1 ? attended.gpu_blocks(segment).gpu_threads(feature, member)
                     : attended.gpu_blocks(member, segment).gpu_threads(feature);
+        mixed.compute_at(attended, feature);
     } else if (rows.is_on_cpu()) {
         attended.parallel(segment).vectorize(feature);
-        mixed.compute_at(attended, member).vectorize(feature).update().reorder(feature, r).vectorize(feature);
+        mixed.compute_at(attended, member);
+        rows.reduce_in_vectors(highest, r);
+        rows.reduce_in_vectors(total, r);
+    }
+    if (rows.is_on_gpu() || rows.is_on_cpu()) {
+        mixed.vectorize(feature).update().reorder(feature, r).vectorize(feature);
     }
     rows.place_all(attended, members > 1 ? segment : member, {highest, total});
     return attended;
@@ -185,16 +205,20 @@ Func top_of_segments(const Segments &segments, const ImageParam &candidates, con
     step.where(step.y < rows.length());
     Func best("best");
     Func top("top_k");
-    // Each key in turn is inserted into a sorted list, from its end.
+    // Each key that is high enough is inserted into a sorted list, from its end.
     const Expr slot = count - 1 - step.x;
     best(rank, segment) = select(rank < 0, INT32_MAX, -1);
+    step.where(keys(step.y, 0, segment) > best(count - 1, segment));
     best(slot, segment) = max(best(slot, segment), min(best(slot - 1, segment), keys(step.y, 0, segment)));
     top(rank, segment) = select(best(rank, segment) < 0, -1, best(rank, segment) % segments.bound);
 
     top.bound(rank, 0, count);
-    best.compute_at(top, segment).update().unroll(step.x);
+    best.compute_at(top, segment).unroll(rank).update().unroll(step.x);
     if (rows.is_on_gpu()) {
-        top.gpu_blocks(segment).gpu_threads(rank);
+        // One thread keeps the list in its registers.
+        const Var thread("thread");
+        top.gpu_blocks(segment).split(rank, thread, rank, count).gpu_threads(thread).unroll(rank);
+        best.compute_at(top, thread);
     } else if (rows.is_on_cpu()) {
         top.parallel(segment);
     }

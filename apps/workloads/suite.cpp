@@ -68,8 +68,8 @@ sparse::Compressed segments_of(int count, int bound) {
 
 Workload sequences_workload() {
     constexpr int features = 64;
-    constexpr int queries = 16;
-    constexpr int sequences = 128;
+    constexpr int queries = 32;
+    constexpr int sequences = 64;
     constexpr int bound = 8192;
     const std::vector<int32_t> offsets = segments_of(sequences, bound).offsets;
     const Segments segments{input_of(offsets), bound};

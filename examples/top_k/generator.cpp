@@ -42,13 +42,14 @@ public:
         top(rank, query) = best(rank, query);
 
         top.bound(rank, 0, count);
-        best.compute_at(top, query);
         scores.compute_at(top, query).store_in(spillway::MemoryType::Global);
         if (get_target().has_gpu_feature()) {
-            top.gpu_blocks(query).gpu_threads(rank);
+            top.gpu_blocks(query).split(rank, thread, rank, count).gpu_threads(thread);
+            best.compute_at(top, thread);
             scores.split(place, place, thread, 64, TailStrategy::GuardWithIf).gpu_threads(thread);
         } else {
             top.parallel(query);
+            best.compute_at(top, query);
         }
     }
 };

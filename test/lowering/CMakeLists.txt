@@ -32,7 +32,14 @@ target_link_libraries(lowering_tests PRIVATE spillway_pipelines gpu_test nlohman
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
 set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:ClaimsInTurn.*")
-gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${only_on_cuda}" PROPERTIES TIMEOUT 900)
+# A process spends a second on starting Halide's JIT and PoCL, so each large suite runs in one.
+set(large_suites AnySlotCount Enable Explain HeapFault Language Ragged Sizes Spill StockSchedule Tasks Threads)
+foreach (suite IN LISTS large_suites)
+    spillway_add_test(${suite} $<TARGET_FILE:lowering_tests> "--gtest_filter=${suite}.*")
+endforeach ()
+list(JOIN large_suites ".*:" run_whole)
+gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${only_on_cuda}:${run_whole}.*"
+                     PROPERTIES TIMEOUT 900)
 
 # Those that run no kernel need not run again.
 set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*:Ragged.*PerTask")

@@ -252,6 +252,19 @@ TEST_P(Ragged, InVectors) {
     EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
 }
 
+TEST_P(Ragged, UnderAnRfactor) {
+    const RVar group("group");
+    const RVar member("member");
+    f(x, y) = x * 3 + y;
+    r.where(r < pointers(y + 1) - pointers(y));
+    g(y) += f(r, y);
+    out(x, y) = g(y) + x;
+    schedule(GetParam(), {f});
+    g.update().split(r, group, member, 4).rfactor(member, z).compute_at(g, y).vectorize(z).update().vectorize(z);
+    enable(out, with_slots(1));
+    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+}
+
 TEST_P(Ragged, GetsItsBoundInAQueryForAWorkspace) {
     f(x, y) = x * 3 + y;
     sum_where(r < length, f(r, y));
@@ -294,6 +307,19 @@ TEST_F(RaggedBlocks, OfSeveralRowsTakeTheLongestForEach) {
     f.compute_at(out, yo).store_in(global).gpu_threads(y);
     EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_slots(1)));
     EXPECT_THAT(release_pools(), HoldsJust(4 * longest));
+}
+
+TEST_F(RaggedBlocks, EndALoopWithBarriersAtTheLength) {
+    f(x, y) = x * 3 + y;
+    r.where(r < length);
+    g(x, y) = x;
+    g(x, y) = g(x, y) % 1000 * 3 + f(r, y);
+    out(x, y) = g(x, y);
+    schedule(Owner::Block, {f});
+    g.compute_at(out, y).gpu_threads(x).update().reorder(x, r).gpu_threads(x);
+    EXPECT_TRUE(pooled_computes(out, expected, gpu()));
+    const auto runs_to_bound = [](const Internal::For *loop) { return Internal::is_const(loop->extent, bound); };
+    EXPECT_EQ(count_nodes<Internal::For>(lowered(out, gpu()), runs_to_bound), 0);
 }
 
 class RaggedPlan : public Rows {

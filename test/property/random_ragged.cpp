@@ -162,6 +162,16 @@ private:
             SCHEDULE(out, parallel, yo);
         }
         is_per_row = is_per_thread || dice.chance(2);
+        // A block's threads then meet at each step of the sum.
+        if (on_gpu && !is_per_thread && dice.chance(3)) {
+            const Named<Func> sums{total, "total"};
+            SCHEDULE(sums, compute_at, result.output, is_per_row ? yi : yo);
+            for (int update = 0; update < total.num_update_definitions(); update++) {
+                const Named<Stage> stage{total.update(update), "total.update(" + std::to_string(update) + ")"};
+                SCHEDULE(stage, reorder, x, y, total.rvars(update).front());
+                dice.chance(2) ? SCHEDULE(stage, gpu_threads, x) : SCHEDULE(stage, gpu_threads, x, y);
+            }
+        }
         if (const int kind = dice.between(0, 3); kind == 0) {
             SCHEDULE(lengths, compute_at, result.output, yo);
         } else if (kind <= 2) {

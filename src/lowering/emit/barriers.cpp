@@ -3,11 +3,6 @@
 namespace spillway::lowering {
 namespace {
 
-bool is_barrier(const Stmt &s) {
-    const Evaluate *evaluate = s.as<Evaluate>();
-    return evaluate != nullptr && Call::as_intrinsic(evaluate->value, {Call::gpu_thread_barrier}) != nullptr;
-}
-
 void flatten(const Stmt &s, std::vector<Stmt> &statements) {
     if (const Block *block = s.as<Block>()) {
         flatten(block->first, statements);

@@ -57,6 +57,11 @@ Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &ar
     return Call::make(type, name, args, Call::Extern);
 }
 
+bool is_barrier(const Stmt &s) {
+    const Evaluate *evaluate = s.as<Evaluate>();
+    return evaluate != nullptr && Call::as_intrinsic(evaluate->value, {Call::gpu_thread_barrier}) != nullptr;
+}
+
 Expr load_scalar(Type type, const std::string &buffer, const Expr &index) {
     return Load::make(type, buffer, index, Buffer<>(), Parameter(), const_true(), ModulusRemainder());
 }

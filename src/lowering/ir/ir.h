@@ -46,6 +46,8 @@ Stmt with_body(const For *loop, const Stmt &body);
 /** A Block of those statements that are defined and do something. */
 Stmt sequence(const std::vector<Stmt> &statements);
 
+bool is_barrier(const Stmt &s);
+
 Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args);
 Expr load_scalar(Type type, const std::string &buffer, const Expr &index);
 Stmt store_scalar(const std::string &buffer, const Expr &value, const Expr &index);

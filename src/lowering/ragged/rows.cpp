@@ -385,6 +385,12 @@ std::vector<Expr> telling_choices(const Reader &reader, const Read &read, size_t
     std::copy_if(read.choices.begin(), read.choices.end(), std::back_inserter(telling), [&](const Expr &choice) {
         return !contains<Call>(choice, follows_index) || contains<And>(choice) || contains<Or>(choice);
     });
+    for (const auto &[name, range] : reader.used) {
+        if (swept.count(name) != 0) {
+            telling.insert(telling.end(),
+                           {range.min <= Variable::make(Int(32), name), Variable::make(Int(32), name) <= range.max});
+        }
+    }
     return telling;
 }
 

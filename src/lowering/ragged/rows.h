@@ -17,6 +17,8 @@ struct Reader {
     Function func;
     StageDefinition stage;
     std::vector<Read> reads;
+    /** The values of its pure Vars that anything reads, where those are few and fixed, as they are after an rfactor. */
+    std::map<std::string, Interval> used;
 };
 
 /** A coordinate that tells rows apart, and that the Func does not have: the row of a CSR segment. */

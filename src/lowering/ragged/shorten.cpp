@@ -85,6 +85,18 @@ std::string obstacle_in(const Function &func, size_t dimension, const Rows &rows
     return "";
 }
 
+/** `variable` may be null. */
+Interval constant_range_of(const Variable *variable) {
+    if (variable != nullptr && variable->reduction_domain.defined()) {
+        for (const ReductionVariable &rvar : variable->reduction_domain.domain()) {
+            if (rvar.var == variable->name && is_const(rvar.min) && is_const(rvar.extent)) {
+                return {rvar.min, rvar.min + rvar.extent - 1};
+            }
+        }
+    }
+    return Interval::everything();
+}
+
 class Shortening {
 public:
     explicit Shortening(const std::vector<Function> &outputs) {
@@ -162,12 +174,39 @@ private:
         return true;
     }
 
+    /** Of those dimensions that are read only at an RVar with constant bounds, other than in place. */
+    std::map<std::string, Interval> used_ranges(const Function &func) const {
+        std::vector<Interval> ranges(func.args().size(), Interval::nothing());
+        for (const auto &entry : env) {
+            const Function &caller = entry.second;
+            if (caller.has_extern_definition() && calls(caller, func.name())) {
+                return {};
+            }
+            for_each_node<Call>(caller, [&](const Call *op) {
+                for (size_t i = 0; op->call_type == Call::Halide && op->name == func.name() && i < op->args.size();
+                     i++) {
+                    const Variable *arg = op->args[i].as<Variable>();
+                    if (arg == nullptr || !caller.same_as(func) || arg->name != func.args()[i]) {
+                        ranges[i].include(constant_range_of(arg));
+                    }
+                }
+            });
+        }
+        std::map<std::string, Interval> used;
+        for (size_t i = 0; i < ranges.size(); i++) {
+            if (ranges[i].is_bounded() && !ranges[i].is_empty()) {
+                used[func.args()[i]] = {simplify(ranges[i].min), simplify(ranges[i].max)};
+            }
+        }
+        return used;
+    }
+
     /** Empty if there are too many reads. */
     std::vector<Reader> readers_of(const Function &func) const {
         std::vector<Reader> readers;
         for (const Function &caller : stored) {
             for (const StageDefinition &stage : definitions_of(caller)) {
-                Reader reader{caller, stage, {}};
+                Reader reader{caller, stage, {}, {}};
                 Definition copy = stage.definition.get_copy();
                 const bool is_whole = rewrite_reads(copy, func.name(), [&](const Read &read) {
                     reader.reads.push_back(read);
@@ -177,6 +216,8 @@ private:
                     return {};
                 }
                 if (!reader.reads.empty()) {
+                    reader.used =
+                        caller.same_as(func) || outside.count(caller.name()) != 0 ? reader.used : used_ranges(caller);
                     readers.push_back(reader);
                 }
             }

@@ -33,6 +33,24 @@ bool is_repeatable(const Expr &e) {
            !contains<EQ>(e, compares_floats) && !contains<NE>(e, compares_floats);
 }
 
+/** The condition with `index` as the variable `whole`, even where its terms are mixed among others. */
+Expr in_terms_of(const Expr &whole, const Expr &index, const Expr &condition, const Scope<Interval> &ranges) {
+    const Expr plain = simplify(condition);
+    const LT *below = plain.as<LT>();
+    const LE *at_most = plain.as<LE>();
+    const Expr low = below != nullptr ? below->a : at_most != nullptr ? at_most->a : Expr();
+    if (low.defined() && low.type() == Int(32)) {
+        const Expr room = below != nullptr ? below->b - 1 - low : at_most->b - low;
+        if (const Expr last = simplify(room + index); !expr_uses_vars(last, ranges)) {
+            return whole <= last;
+        }
+        if (const Expr first = simplify(index - room); !expr_uses_vars(first, ranges)) {
+            return first <= whole;
+        }
+    }
+    return substitute(index, whole, condition);
+}
+
 Expr tidy(const Expr &e) {
     const Expr simple = substitute_in_all_lets(simplify(e));
     return is_modest(simple) && is_repeatable(simple) ? simple : Expr();
@@ -112,7 +130,7 @@ Span span_of(const Expr &index, const std::vector<Expr> &conditions, const Scope
         std::vector<Expr> on_whole;
         on_whole.reserve(conditions.size());
         for (const Expr &condition : conditions) {
-            on_whole.push_back(substitute(index, Variable::make(Int(32), whole), condition));
+            on_whole.push_back(in_terms_of(Variable::make(Int(32), whole), index, condition, ranges));
         }
         reach = narrowed(reach, whole, on_whole, ranges);
     }

@@ -37,8 +37,13 @@ Expr sometimes(const Expr &condition, const Scope<Interval> &ranges) {
 /** Finds the iterations of one loop in which a statement may have an effect. */
 class LiveRange {
 public:
-    LiveRange(const For *trimmed, const Scratch &written)
-        : loop(trimmed), scratch(written), first(loop->min), last(loop->min + loop->extent - 1) {}
+    /** The result holds for every value of the variables in `varying`, and uses none of them. */
+    LiveRange(const For *trimmed, const Scratch &written, const Scope<Interval> &varying)
+        : loop(trimmed), scratch(written), first(loop->min), last(loop->min + loop->extent - 1) {
+        for (auto each = varying.cbegin(); each != varying.cend(); ++each) {
+            inner.push(each.name(), each.value());
+        }
+    }
 
     Interval of(const Stmt &s) {
         if (const auto *op = s.as<Block>()) {
@@ -75,7 +80,7 @@ public:
         if (const auto *op = s.as<Atomic>()) {
             return of(op->body);
         }
-        return is_no_op(s) || s.as<Free>() != nullptr ? Interval::nothing() : all();
+        return is_no_op(s) || is_barrier(s) || s.as<Free>() != nullptr ? Interval::nothing() : all();
     }
 
 private:
@@ -164,11 +169,28 @@ public:
 private:
     using IRMutator::visit;
 
+    Stmt visit(const LetStmt *op) override {
+        const bool varies = expr_uses_vars(op->value, by_thread) ||
+                            contains<Load>(op->value, [&](const Load *load) { return scratch.count(load->name) != 0; });
+        const ScopedBinding<Interval> binding(varies, by_thread, op->name, Interval::everything());
+        return IRMutator::visit(op);
+    }
+
+    /** Threads that meet within a loop have to leave it together. */
+    static bool joins_threads(const Call *op) {
+        return op->is_intrinsic(Call::gpu_thread_barrier) || starts_with(op->name, "llvm.nvvm.shfl");
+    }
+
     Stmt visit(const For *op) override {
+        const bool is_thread = op->for_type == ForType::GPUThread || op->for_type == ForType::GPULane;
+        const ScopedBinding<Interval> binding(is_thread, by_thread, op->name,
+                                              Interval(op->min, op->min + op->extent - 1));
         if (op->for_type != ForType::Serial || is_const(op->extent, 1)) {
             return IRMutator::visit(op);
         }
-        const Interval live = LiveRange(op, scratch).of(op->body);
+        const Scope<Interval> &varying =
+            contains<Call>(op->body, joins_threads) ? by_thread : Scope<Interval>::empty_scope();
+        const Interval live = LiveRange(op, scratch, varying).of(op->body);
         if (live.is_empty() || live.is_everything()) {
             return IRMutator::visit(op);
         }
@@ -182,6 +204,7 @@ private:
     }
 
     const Scratch &scratch;
+    Scope<Interval> by_thread;
 };
 
 }  // namespace
