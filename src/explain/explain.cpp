@@ -81,12 +81,18 @@ MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &targe
     fresh.compile_to_module(fresh.infer_arguments(), "explained", target);
 
     MemoryPlan plan;
+    bool is_bounded = true;
     for (const LaunchRecord &record : records) {
         if (Estimator(record.host, Estimator::Fallback::CurrentValues).may_reach(record.host)) {
             plan.launches.push_back(explain_launch(record, device, pass.options));
+            is_bounded = is_bounded && std::all_of(record.allocations.begin(), record.allocations.end(),
+                                                   [](const Allocation &each) { return each.size.bound.defined(); });
         }
     }
     add_peaks(plan, pass, before_pass.pipeline, device);
+    if (!is_bounded) {
+        plan.peak_bytes = plan.peak_bytes_in_heap = unknown;
+    }
     return plan;
 }
 

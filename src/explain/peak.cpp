@@ -70,11 +70,21 @@ private:
         for (const Expr &extent : op->extents) {
             bytes *= int64(max(extent, 0));
         }
-        Estimator own(context, Estimator::Fallback::CurrentValues);
-        const std::optional<int64_t> value = own.evaluate(bytes);
+        return std::max(at_end_of_loops(bytes, false), at_end_of_loops(bytes, true));
+    }
+
+    /** A size that varies along a loop nearly always rises or falls throughout. */
+    int64_t at_end_of_loops(const Expr &bytes, bool is_last) {
+        Estimator numbers(context, Estimator::Fallback::CurrentValues);
+        for (const Enclosure *at = context.get(); at != nullptr && is_last; at = at->outer.get()) {
+            if (at->kind == Enclosure::Kind::Loop) {
+                numbers.redefine(at->name, at->value + at->extent - 1);
+            }
+        }
+        const std::optional<int64_t> value = numbers.evaluate(bytes);
         if (!value) {
             is_known = false;
-            peak.missing.insert(own.missing().begin(), own.missing().end());
+            peak.missing.insert(numbers.missing().begin(), numbers.missing().end());
         }
         return value.value_or(0);
     }

@@ -160,6 +160,14 @@ TEST_F(Explain, GivesThePeaksThatTheDriverSees) {
     EXPECT_THAT(plan.table(), HasSubstr("at the root"));
 }
 
+TEST_F(Explain, GivesThePeakOfABufferThatGrowsAlongALoop) {
+    Func f("f");
+    f(x, y) = x + y;
+    out(x, y) = f(x, y) + f(x + 1000 * y, y);
+    f.compute_at(out, y).store_in(Halide::MemoryType::Heap);
+    EXPECT_EQ(explain(out.set_estimates({{0, 1}, {0, 12}}), cpu(), Device()).peak_bytes, 11001 * 4);
+}
+
 TEST_F(Explain, CountsTheSharedMemoryThatHalidePlacesBesideLanes) {
     Func tall("tall");
     tall(x, y) = x + y;

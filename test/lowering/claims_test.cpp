@@ -1,6 +1,7 @@
 // Slots claim their blocks from a counter.
 
 #include "support/halide_test.h"
+#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
@@ -77,6 +78,18 @@ TEST_F(ClaimsInTurn, GoToTheSlotThatIsFree) {
         expected.resize(slots.size(), slots.back());
         EXPECT_EQ(slots, expected);
     }
+}
+
+TEST_F(ClaimsInTurn, CostLittleMoreThanHeapWhereEveryBlockHasASlot) {
+    const auto instructions_in = [&](Halide::MemoryType memory) {
+        const ImageParam input = random_input(UInt(32), {8, 8});
+        Func chain = workloads::stencil_chain(BoundaryConditions::repeat_edge(input), 2, 1,
+                                              {workloads::Schedule::Fused, memory});
+        enable(chain);
+        chain.realize({128, 128}, gpu());
+        return static_cast<double>(interpreter()->launches.back().instructions);
+    };
+    EXPECT_NEAR(instructions_in(global) / instructions_in(Halide::MemoryType::Heap), 1, 0.05);
 }
 
 TEST_F(ClaimsInTurn, AreFixedSharesOnATargetWithoutTheAtomic) {

@@ -130,6 +130,23 @@ TEST_P(Ragged, ByASelect) {
     EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
 }
 
+TEST_P(Ragged, ByASelectOnAVarThatHasABound) {
+    f(x, y) = x * 3 + y;
+    g(x, y) = select(x < lengths(y), f(x, y), -1);
+    out(x, y) = g(x * 50, y);
+    schedule(GetParam(), {f});
+    g.bound(x, 0, 1000).compute_at(out, GetParam() == Owner::Thread ? yi : y).store_in(Halide::MemoryType::Heap);
+    enable(out, with_slots(1));
+    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+}
+
+TEST_P(Ragged, AsASegmentWithAnUpdateAtOnePoint) {
+    f(x) = x * 3;
+    f(205) += 77;
+    sum_where(r >= pointers(y) && r < pointers(y + 1), f(r));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+}
+
 TEST_P(Ragged, UnderABoundThatIsAParameter) {
     const Param<int> most("most", 5000);
     r = RDom(0, most);
@@ -320,6 +337,50 @@ TEST_F(RaggedBlocks, EndALoopWithBarriersAtTheLength) {
     EXPECT_TRUE(pooled_computes(out, expected, gpu()));
     const auto runs_to_bound = [](const Internal::For *loop) { return Internal::is_const(loop->extent, bound); };
     EXPECT_EQ(count_nodes<Internal::For>(lowered(out, gpu()), runs_to_bound), 0);
+}
+
+/** Pipelines that stock Halide runs, and that shortening would break. */
+class NotShortened : public Rows {
+protected:
+    /** In tasks, with `ragged` in the pool. */
+    void expect_right(Func ragged, const std::string &reason, const std::vector<int> &sizes = {2, rows}) {
+        out.parallel(y).set_estimates({{0, sizes[0]}, {0, sizes[1]}});
+        ragged.compute_at(out, y).store_in(global);
+        EXPECT_TRUE(pooled_computes(out, expected, cpu()));
+        EXPECT_THAT(explain(out, cpu(), Device()).table(), HasSubstr(reason));
+    }
+};
+
+TEST_F(NotShortened, WithAProducerThatSlidesInIt) {
+    f(x, y) = x * 3 + y;
+    g(x, y) = f(x - 1, y) + f(x + 1, y);
+    sum_where(r < length, g(r, y));
+    expected = reference(out, {2, rows});
+    f.compute_at(g, x).store_at(g, y);
+    expect_right(g, "a producer slides");
+}
+
+TEST_F(NotShortened, WithVectorsOfNineLanes) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    expected = reference(out, {2, rows});
+    expect_right(f.vectorize(x, 9), "power of two");
+}
+
+TEST_F(NotShortened, WhereItIsSelectedAlongAVarWithNoBound) {
+    const ImageParam values = random_input(Int(32), {300});
+    f(x) = values(x);
+    out(x, y) = select(x >= pointers(y) && x < pointers(y + 1), f(x), 0);
+    expected = reference(out, {300, rows});
+    expect_right(f, "no bound in its schedule", {300, rows});
+}
+
+TEST_F(NotShortened, WhereAVarWithNoBoundIsClampedToASegment) {
+    const ImageParam values = random_input(Int(32), {300});
+    f(x) = values(x);
+    out(x, y) = f(max(min(x, end - 1), min(start, 299)));
+    expected = reference(out, {300, rows});
+    expect_right(f, "no bound in its schedule", {300, rows});
 }
 
 class RaggedPlan : public Rows {

@@ -69,7 +69,7 @@ bool is_a_users_mistake(const RandomPipeline &drawn) {
 /** The first words of an error, without the names that differ from one compile to the next. */
 std::string gist(const std::string &error) {
     const std::string line = error.substr(0, error.find('\n'));
-    return std::regex_replace(line, std::regex(R"(\S*stage_\S*|\bt\d+\S*)"), "_").substr(0, 90);
+    return std::regex_replace(line, std::regex(R"(\S*stage_\S*|\$\d+|\bt\d+\S*)"), "_").substr(0, 90);
 }
 
 /** The outcome, or else empty with a failure added. */

@@ -123,7 +123,8 @@ private:
             return read(r + x, y);
         case 6:
             r.where(r < length);
-            return read(r, y) + read(dice.pick<Expr>({0, bound / 2, r * 2, r - 2}), dice.chance(3) ? y + 1 : Expr(y));
+            return read(r, y) +
+                   read(dice.pick<Expr>({0, bound / 2, r * 2, r - 2}), dice.chance(3) ? max(y - 1, 0) : Expr(y));
         default:
             r.where(r < length);
             return read(r, y);
@@ -183,8 +184,15 @@ private:
     void schedule_producer(size_t index) {
         const Named<Func> func{producers[index], Script::spell(producers[index])};
         if (index > 0 && !func.handle.has_update_definition() && dice.chance(6)) {
+            has_own_loops = false;
             return;
         }
+        if (index == 0 && producers.size() > 1 && has_own_loops && !on_gpu && dice.chance(2)) {
+            SCHEDULE(func, compute_at, producers[1], x);
+            dice.chance(2) ? SCHEDULE(func, store_at, result.output, is_per_row ? yi : yo) : void();
+            return;
+        }
+        has_own_loops = !func.handle.has_update_definition();
         is_per_row = is_per_row && !dice.chance(6);
         SCHEDULE(func, compute_at, result.output, is_per_row ? yi : yo);
         const Memory memory = dice.pick<Memory>(
@@ -227,6 +235,7 @@ private:
     Func counted{"counted"}, total{"total"};
     std::vector<Func> producers;
     bool is_per_thread = false, is_per_row = false;
+    bool has_own_loops = false;  // the Func just scheduled has one loop over x
     Script script;
     RandomPipeline result;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/ir/changed_lets.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -9,8 +11,8 @@ namespace {
 const char *const opaque_one = "spillway_enable_must_be_called_on_the_final_pipeline";
 const char *const carrier_tag = "spillway";
 
-class RevealSizes : public IRMutator {
-    using IRMutator::visit;
+class RevealSizes : public InlineChangedLets {
+    using InlineChangedLets::visit;
 
     Expr visit(const Call *op) override {
         if (op->name == opaque_one) {
@@ -20,23 +22,6 @@ class RevealSizes : public IRMutator {
         const Call *call = Call::as_intrinsic(result, {Call::return_second});
         return call != nullptr && is_const(call->args[0]) ? call->args[1] : result;
     }
-
-    Expr visit(const Variable *op) override {
-        const Expr *value = inlined.find(op->name);
-        return value != nullptr ? *value : op;
-    }
-
-    /** Halide hoists parts of a size into lets. Put them back, so that a constant size is seen as one. */
-    Stmt visit(const LetStmt *op) override {
-        const Expr value = mutate(op->value);
-        if (value.same_as(op->value) || !is_pure(value) || contains<Load>(value)) {
-            return LetStmt::make(op->name, value, mutate(op->body));
-        }
-        const ScopedBinding<Expr> binding(inlined, op->name, simplify(value));
-        return mutate(op->body);
-    }
-
-    Scope<Expr> inlined;
 };
 
 class DetachCarriers : public IRMutator {

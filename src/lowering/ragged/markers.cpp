@@ -1,5 +1,7 @@
 #include "lowering/ragged/markers.h"
 
+#include "lowering/ir/changed_lets.h"
+
 namespace spillway::lowering {
 namespace {
 
@@ -10,26 +12,11 @@ Expr unknown(const std::string &variable) {
     return Call::make(Int(32), variable, {}, Call::PureExtern);
 }
 
-class NameUnknowns : public IRMutator {
-    using IRMutator::visit;
+class NameUnknowns : public InlineChangedLets {
+    using InlineChangedLets::visit;
 
     Expr visit(const Call *op) override {
         return starts_with(op->name, unknown_prefix) ? Variable::make(op->type, op->name) : IRMutator::visit(op);
-    }
-
-    Expr visit(const Variable *op) override {
-        const Expr *value = inlined.find(op->name);
-        return value != nullptr ? *value : op;
-    }
-
-    /** Halide hoists strides out of the launch, whose own they are. */
-    Stmt visit(const LetStmt *op) override {
-        const Expr value = mutate(op->value);
-        if (value.same_as(op->value) || !is_pure(value) || contains<Load>(value)) {
-            return LetStmt::make(op->name, value, mutate(op->body));
-        }
-        const ScopedBinding<Expr> binding(inlined, op->name, value);
-        return mutate(op->body);
     }
 
     Stmt visit(const AssertStmt *op) override {
@@ -39,8 +26,6 @@ class NameUnknowns : public IRMutator {
         const bool is_ours = contains<Call>(op->message, is_of_storage) && !mutate(op->message).same_as(op->message);
         return is_ours ? Evaluate::make(0) : IRMutator::visit(op);
     }
-
-    Scope<Expr> inlined;
 };
 
 class DropLengthMarkers : public IRMutator {

@@ -154,6 +154,17 @@ std::set<std::string> coordinates_outside_loads(const Expr &e) {
     return finder.names;
 }
 
+Expr without_promises(const Expr &e) {
+    class Drop : public IRMutator {
+        using IRMutator::visit;
+
+        Expr visit(const Call *op) override {
+            return op->is_intrinsic(Call::promise_clamped) ? mutate(op->args[0]) : IRMutator::visit(op);
+        }
+    };
+    return Drop().mutate(e);
+}
+
 bool is_modest(const Expr &e) {
     class Counter : public IRMutator {
     public:

@@ -38,6 +38,9 @@ bool is_coordinate(const Variable *variable);
 /** Those of them that `e` uses, other than to say where to load from. */
 std::set<std::string> coordinates_outside_loads(const Expr &e);
 
+/** Without the promises that rewriting a Func adds for bounds inference. */
+Expr without_promises(const Expr &e);
+
 /** Whether it is small enough to analyse once its shared parts are written out. */
 bool is_modest(const Expr &e);
 

@@ -10,22 +10,15 @@ namespace {
 
 /** For Halide's bounds inference, which can't see that two loads cancel. It need hold only where `e` is evaluated. */
 Expr within(const Expr &e, const Expr &first, const Expr &last) {
-    return promise_clamped(e, first, last);
+    // Halide ignores a promise about a single point.
+    const bool is_loaded_point = contains<Call>(e, is_load) && coordinates_outside_loads(e).empty();
+    return is_loaded_point ? clamp(e, first, last) : promise_clamped(e, first, last);
 }
-
-/** Undoes `within`. */
-class DropPromises : public IRMutator {
-    using IRMutator::visit;
-
-    Expr visit(const Call *op) override {
-        return op->is_intrinsic(Call::promise_clamped) ? mutate(op->args[0]) : IRMutator::visit(op);
-    }
-};
 
 /** The simplifier cancels a load of a Func only against itself as a variable. */
 Expr difference(const Expr &index, const Expr &start) {
     SteadyLoads steady;
-    const Expr hidden = DropPromises().mutate(steady.hide(index - start, [](const Call *) { return true; }));
+    const Expr hidden = without_promises(steady.hide(index - start, [](const Call *) { return true; }));
     return is_modest(hidden) ? steady.reveal(substitute_in_all_lets(simplify(hidden))) : index - start;
 }
 

@@ -44,6 +44,14 @@ private:
     int depth = 0;
 };
 
+/** Whether the index has a Var whose range only Halide will know. A row must then take in nothing that the index
+ * does not reach by itself, or the inputs would have to be larger. */
+bool is_open(const Reader &reader, const Expr &index) {
+    const std::set<std::string> swept = coordinates_outside_loads(index);
+    return std::any_of(reader.func.args().begin(), reader.func.args().end(),
+                       [&](const std::string &var) { return swept.count(var) != 0 && reader.used.count(var) == 0; });
+}
+
 /** A read, in terms of the Func's own coordinates wherever that is possible. */
 struct Reach {
     const Reader *reader;
@@ -87,6 +95,12 @@ public:
         }
         if (!hold_own_reads(span, own_reads)) {
             return {std::nullopt, "its updates read past the length"};
+        }
+        for (const Reach &reach : reads) {
+            if (is_open(*reach.reader, reach.read->args[dimension]) && !steady.used_by(span.start).empty() &&
+                !steady.used_by(simplify(without_promises(reach.index) - span.start)).empty()) {
+                return {std::nullopt, lacks_bound(reach)};
+            }
         }
         return describe(span, readers, reads, own_reads);
     }
@@ -207,6 +221,20 @@ private:
         return false;
     }
 
+    static std::string lacks_bound(const Reach &reach) {
+        return reach.reader->func.name() + " reads it at a Var that has no bound in its schedule";
+    }
+
+    bool would_be_ragged_with_a_bound(const Reach &reach) {
+        constexpr int any_extent = 1 << 20;
+        Reader bounded = *reach.reader;
+        for (const std::string &var : bounded.func.args()) {
+            bounded.used.emplace(var, Interval(0, any_extent));
+        }
+        const Span span = reach_of(bounded, *reach.read).span;
+        return !is_loaded(reach.span) && is_loaded(span) && has_loaded_length(span);
+    }
+
     /** Empty unless some read looks as if it was meant to stop at a length. */
     std::string what_spoils_it(const std::vector<Reach> &reads) {
         const bool is_any_ragged = std::any_of(reads.begin(), reads.end(), [&](const Reach &reach) {
@@ -215,6 +243,9 @@ private:
         for (const Reach &reach : reads) {
             if (const std::string obstacle = obstacle_to(reach); !obstacle.empty()) {
                 return obstacle;
+            }
+            if (would_be_ragged_with_a_bound(reach)) {
+                return lacks_bound(reach);
             }
         }
         for (const Reach &reach : reads) {
@@ -371,8 +402,12 @@ RowFinding find_rows(const Function &func, size_t dimension, const std::vector<R
 }
 
 std::vector<Expr> telling_choices(const Reader &reader, const Read &read, size_t dimension, Motions &motions) {
+    if (is_open(reader, read.args[dimension])) {
+        return {};
+    }
+    const std::set<std::string> in_index = coordinates_outside_loads(read.args[dimension]);
     std::set<std::string> swept;
-    for (const std::string &name : coordinates_outside_loads(read.args[dimension])) {
+    for (const std::string &name : in_index) {
         if (!motions.of(reader.func, reader.stage, Variable::make(Int(32), name)).is_fixed) {
             swept.insert(name);
         }
@@ -386,7 +421,7 @@ std::vector<Expr> telling_choices(const Reader &reader, const Read &read, size_t
         return !contains<Call>(choice, follows_index) || contains<And>(choice) || contains<Or>(choice);
     });
     for (const auto &[name, range] : reader.used) {
-        if (swept.count(name) != 0) {
+        if (in_index.count(name) != 0) {
             telling.insert(telling.end(),
                            {range.min <= Variable::make(Int(32), name), Variable::make(Int(32), name) <= range.max});
         }

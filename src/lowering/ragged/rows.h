@@ -17,7 +17,7 @@ struct Reader {
     Function func;
     StageDefinition stage;
     std::vector<Read> reads;
-    /** The values of its pure Vars that anything reads, where those are few and fixed, as they are after an rfactor. */
+    /** The values of its pure Vars that anything reads, where its schedule or an rfactor has fixed them. */
     std::map<std::string, Interval> used;
 };
 

@@ -47,6 +47,26 @@ bool is_fused(const Function &func, const std::vector<Function> &stored) {
     });
 }
 
+/** A guard makes a vector's stores predicated, and LLVM aborts on a piece of one that has a single lane. */
+bool has_odd_vectors(const Function &func, const std::string &var, const Rows &rows) {
+    for (const StageDefinition &stage : definitions_of(func)) {
+        const std::vector<Split> &splits = stage.definition.schedule().splits();
+        for (const Dim &dim : stage.definition.schedule().dims()) {
+            const auto split = std::find_if(splits.rbegin(), splits.rend(), [&](const Split &each) {
+                return each.split_type == Split::SplitVar && each.inner == dim.var;
+            });
+            const bool is_other_var = std::count(func.args().begin(), func.args().end(), dim.var) != 0 &&
+                                      dim.var != var && !expr_uses_var(rows.start + rows.length, dim.var);
+            const bool is_safe =
+                split == splits.rend() ? is_other_var : is_const_power_of_two_integer(split->factor).has_value();
+            if (dim.for_type == ForType::Vectorized && !is_safe) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /** Empty if nothing in the Func's schedule or definition depends on its coordinates staying as they are. */
 std::string obstacle_in(const Function &func, size_t dimension, const Rows &rows, const std::vector<Function> &stored) {
     const FuncSchedule &schedule = func.schedule();
@@ -60,6 +80,9 @@ std::string obstacle_in(const Function &func, size_t dimension, const Rows &rows
     if (schedule.store_level() != schedule.compute_level() || schedule.ring_buffer().defined() ||
         std::any_of(dims.begin(), dims.end(), [](const StorageDim &dim) { return dim.fold_factor.defined(); })) {
         return "it slides, or its storage is folded";
+    }
+    if (has_odd_vectors(func, var, rows)) {
+        return "its vectors are not split off by a power of two";
     }
     if (is_fused(func, stored)) {
         return "it is in a compute_with";
@@ -174,6 +197,16 @@ private:
         return true;
     }
 
+    /** Halide warms such a window up in iterations that a row's guard would skip. */
+    bool has_sliding_producer(const Function &func) const {
+        return std::any_of(enclosing.begin(), enclosing.end(), [&](const auto &entry) {
+            const FuncSchedule &schedule = env.at(entry.first).schedule();
+            return schedule.store_level() != schedule.compute_level() &&
+                   std::any_of(entry.second.begin(), entry.second.end(),
+                               [&](const auto &loop) { return std::get<0>(loop) == func.name(); });
+        });
+    }
+
     /** Of those dimensions that are read only at an RVar with constant bounds, other than in place. */
     std::map<std::string, Interval> used_ranges(const Function &func) const {
         std::vector<Interval> ranges(func.args().size(), Interval::nothing());
@@ -201,6 +234,20 @@ private:
         return used;
     }
 
+    std::map<std::string, Interval> known_ranges(const Function &func) const {
+        std::map<std::string, Interval> ranges;
+        if (outside.count(func.name()) == 0) {
+            ranges = used_ranges(func);
+        }
+        for (const Bound &bound : func.schedule().bounds()) {
+            if (bound.min.defined() && bound.extent.defined() && !contains<Call>(bound.min + bound.extent) &&
+                !contains<Variable>(bound.min + bound.extent, is_coordinate)) {
+                ranges[bound.var] = {bound.min, simplify(bound.min + bound.extent - 1)};
+            }
+        }
+        return ranges;
+    }
+
     /** Empty if there are too many reads. */
     std::vector<Reader> readers_of(const Function &func) const {
         std::vector<Reader> readers;
@@ -216,8 +263,7 @@ private:
                     return {};
                 }
                 if (!reader.reads.empty()) {
-                    reader.used =
-                        caller.same_as(func) || outside.count(caller.name()) != 0 ? reader.used : used_ranges(caller);
+                    reader.used = caller.same_as(func) ? reader.used : known_ranges(caller);
                     readers.push_back(reader);
                 }
             }
@@ -238,7 +284,8 @@ private:
             const std::vector<Reader> readers = readers_of(func);
             RowFinding finding = find_rows(func, dimension, readers, motions, complete);
             if (finding.rows && (is_link || finding.rows->is_worth_sizing)) {
-                finding.obstacle = obstacle_in(func, dimension, *finding.rows, stored);
+                finding.obstacle = has_sliding_producer(func) ? "a producer slides along its loops"
+                                                              : obstacle_in(func, dimension, *finding.rows, stored);
                 if (finding.obstacle.empty()) {
                     const bool is_sized = is_placed && finding.rows->is_worth_sizing;
                     rewrite_as_rows(func, dimension, *finding.rows, is_sized, readers, motions, result);

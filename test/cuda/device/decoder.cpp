@@ -138,6 +138,12 @@ Kind decode_memory(Mnemonic &name, Instruction &instruction) {
         instruction.formulas = {atomic_formula(name)};
         return Kind::Atomic;
     }
+    // LLVM makes this of an atomic add of 0.
+    if (name.opcode == "ld" && name.take("relaxed")) {
+        name.take_one_of({"cta", "gpu", "sys"});
+        instruction.formulas = {each_lane([](uint64_t old) { return old; })};
+        return Kind::Atomic;
+    }
     return name.opcode == "ld" ? Kind::Load : Kind::Store;
 }
 

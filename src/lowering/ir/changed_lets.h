@@ -1,0 +1,33 @@
+#ifndef SPILLWAY_LOWERING_IR_CHANGED_LETS_H
+#define SPILLWAY_LOWERING_IR_CHANGED_LETS_H
+
+#include "lowering/ir/ir.h"
+
+namespace spillway::lowering {
+
+/** Halide hoists parts of sizes and strides into lets. This puts back each one whose value a subclass changes. */
+class InlineChangedLets : public IRMutator {
+protected:
+    using IRMutator::visit;
+
+    Expr visit(const Variable *op) override {
+        const Expr *value = inlined.find(op->name);
+        return value != nullptr ? *value : op;
+    }
+
+    Stmt visit(const LetStmt *op) override {
+        const Expr value = mutate(op->value);
+        if (value.same_as(op->value) || !is_pure(value) || contains<Load>(value)) {
+            return LetStmt::make(op->name, value, mutate(op->body));
+        }
+        const ScopedBinding<Expr> binding(inlined, op->name, simplify(value));
+        return mutate(op->body);
+    }
+
+private:
+    Scope<Expr> inlined;
+};
+
+}  // namespace spillway::lowering
+
+#endif
