@@ -88,8 +88,8 @@ Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr 
     // is passed as a number, and on OpenCL, which has no such cast, its address is made to escape.
     if (kernel.api == DeviceAPI::CUDA) {
         const Expr pool = arguments.bind("address", lease.memory());
-        for (const std::string &buffer : rebased.pool_buffers) {
-            thread = LetStmt::make(buffer, reinterpret(Handle(), pool), thread);
+        for (const auto &[buffer, offset] : rebased.pool_offsets) {
+            thread = LetStmt::make(buffer, reinterpret(Handle(), pool + cast(UInt(64), offset)), thread);
         }
         thread =
             LetStmt::make(slots.counter, reinterpret(Handle(), arguments.bind("address", lease.counter())), thread);

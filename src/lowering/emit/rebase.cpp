@@ -109,9 +109,10 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
         const ArenaLayout &part = layout.arenas[a];
         const bool in_pool = arena.space == Space::Pool;
         const bool per_thread = arena.level == Level::Thread;
-        const std::string buffer = !in_pool                          ? shared
-                                   : arena.atomic_allocation.empty() ? pool
-                                                                     : fresh_name("atomic_pool");
+        // An origin in the index keeps LLVM from turning indices into pointers that step, which costs up to 40%.
+        const bool has_own_pointer = in_pool && kernel.api == DeviceAPI::CUDA;
+        const bool has_own_name = has_own_pointer || !arena.atomic_allocation.empty();
+        const std::string buffer = !in_pool ? shared : has_own_name ? fresh_name("arena") : pool;
         if (in_pool) {
             result.pool_buffers.insert(buffer);
         } else {
@@ -145,8 +146,18 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
             } else if (per_thread) {
                 origin = origin + kernel.thread_index() * elements(part.owner_bytes);
             }
-            address.origin = result.origins.bind("origin", origin);
-            address.start = elements(arena_start + part.slices[m].offset * int64(owners));
+            const Expr offset = part.slices[m].offset * int64(owners);
+            if (has_own_pointer) {
+                // LLVM takes two names never to alias, which only a barrier between their uses makes harmless.
+                address.buffer = per_thread ? buffer : fresh_name("slice");
+                address.origin = 0;
+                address.start = per_thread ? elements(offset) : 0;
+                const Expr start = result.arguments.bind("start", per_thread ? arena_start : arena_start + offset);
+                result.pool_offsets.emplace(address.buffer, start + int64(origin) * allocation.type.bytes());
+            } else {
+                address.origin = result.origins.bind("origin", origin);
+                address.start = elements(arena_start + offset);
+            }
             addresses.emplace(allocation.name, address);
         }
     }

@@ -12,6 +12,8 @@ struct Rebased {
     Bindings origins;                    // for each thread, once it knows its slot
     std::string shared_buffer;           // empty if nothing of ours is in shared memory
     std::set<std::string> pool_buffers;  // the names under which the kernel takes the pool
+    /** On CUDA each of them points this many bytes into the pool, at its owner's part. */
+    std::map<std::string, Expr> pool_offsets;
     /** Those of them that a block's threads exchange values through, each with a type that it holds. */
     std::map<std::string, Type> buffers_shared_by_threads;
     /** The fences that make a block's stores visible to its threads; 0 if they share nothing. */
