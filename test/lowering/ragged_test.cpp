@@ -95,39 +95,39 @@ protected:
     std::string log;
 };
 
-MATCHER_P(HoldsJust, ints, "is from 1 to 1.25 times the bytes of " + testing::PrintToString(ints) + " ints") {
+MATCHER_P(HoldsInts, ints, "is from 1 to 1.25 times the bytes of " + testing::PrintToString(ints) + " ints") {
     return arg >= int64_t{ints} * 4 && arg <= int64_t{ints} * 5;
 }
 
 TEST_P(Ragged, ByWhere) {
     f(x, y) = x * 3 + y;
     sum_where(r < length, f(r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByAClamp) {
     f(x, y) = x * 3 + y;
     out(x, y) = f(clamp(x, 0, length - 1), y) + f(max(length, 1) - 1, y);
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByAModulus) {
     f(x, y) = x * 3 + y;
     out(x, y) = f((x + 70) % max(length, 1), y) + f(max(length, 1) - 1, y);
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByAPromise) {
     f(x, y) = x * 3 + y;
     sum_where(r < length, f(unsafe_promise_clamped(r, 0, length - 1), y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByASelect) {
     const RDom all(0, 1000);
     f(x, y) = x * 3 + y;
     out(x, y) = sum(select(all < lengths(y), f(all, y), x));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByASelectOnAVarThatHasABound) {
@@ -137,14 +137,14 @@ TEST_P(Ragged, ByASelectOnAVarThatHasABound) {
     schedule(GetParam(), {f});
     g.bound(x, 0, 1000).compute_at(out, GetParam() == Owner::Thread ? yi : y).store_in(Halide::MemoryType::Heap);
     enable(out, with_slots(1));
-    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+    EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
 }
 
 TEST_P(Ragged, AsASegmentWithAnUpdateAtOnePoint) {
     f(x) = x * 3;
     f(205) += 77;
     sum_where(r >= pointers(y) && r < pointers(y + 1), f(r));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, UnderABoundThatIsAParameter) {
@@ -152,13 +152,13 @@ TEST_P(Ragged, UnderABoundThatIsAParameter) {
     r = RDom(0, most);
     f(x, y) = x * 3 + y;
     sum_where(r < lengths(y), f(r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, AsASegmentOfARow) {
     f(x, y) = x * 3 + y;
     sum_where(r < end - start, f(start + r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, AsASegmentOfAFuncWithNoRows) {
@@ -166,7 +166,7 @@ TEST_P(Ragged, AsASegmentOfAFuncWithNoRows) {
     const ImageParam values = random_input(Int(32), {bound});
     f(x) = values(x) * 3;
     sum_where(r >= pointers(y) && r < pointers(y + 1), f(r));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, InAChainThroughAnInlinedFuncAndAReduction) {
@@ -176,7 +176,7 @@ TEST_P(Ragged, InAChainThroughAnInlinedFuncAndAReduction) {
     doubled(x) = f(x) * 2;
     g(x) = sum(doubled(x + tap));
     sum_where(r < end - start, g(start + r));
-    EXPECT_THAT(bytes_of_an_owner({f, g}), HoldsJust(2 * longest + 2));
+    EXPECT_THAT(bytes_of_an_owner({f, g}), HoldsInts(2 * longest + 2));
 }
 
 TEST_P(Ragged, ThroughAWrapper) {
@@ -185,7 +185,7 @@ TEST_P(Ragged, ThroughAWrapper) {
     Func staged("staged");
     staged(x, y) = values(x, y);
     sum_where(r < length, staged(r, y));
-    EXPECT_THAT(bytes_of_an_owner({staged.in()}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({staged.in()}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, WithAnUpdateThatFillsIt) {
@@ -194,7 +194,7 @@ TEST_P(Ragged, WithAnUpdateThatFillsIt) {
     f(x, y) = undef<int>();
     f(each, y) = each * 3 + y;
     sum_where(r < length, f(r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, WithAScanAHistogramAndAPureUpdate) {
@@ -205,19 +205,19 @@ TEST_P(Ragged, WithAScanAHistogramAndAPureUpdate) {
     f(votes * votes % 300, y) += 1;
     f(x, y) = f(x, y) * 2 + x;
     sum_where(r < length, f(r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
 }
 
 TEST_P(Ragged, AsATuple) {
     f(x, y) = Tuple(x * 3 + y, x ^ y);
     sum_where(r < length, f(r, y)[0] - f(r, y)[1]);
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(2 * longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(2 * longest));
 }
 
 TEST_P(Ragged, InsideAnotherDimension) {
     f(x, z, y) = x * z + y;
     sum_where(r < length, f(r, 0, y) + f(r, 2, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(3 * longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(3 * longest));
 }
 
 TEST_P(Ragged, ByLengthsThatAnEarlierStageComputed) {
@@ -229,7 +229,7 @@ TEST_P(Ragged, ByLengthsThatAnEarlierStageComputed) {
     schedule(GetParam(), {f});
     GetParam() == Owner::Task ? counted.compute_root() : counted.compute_root().gpu_tile(y, yo, yi, 16);
     enable(out, with_slots(1));
-    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+    EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
 }
 
 TEST_P(Ragged, ByLengthsThatChangeBetweenCalls) {
@@ -243,7 +243,7 @@ TEST_P(Ragged, ByLengthsThatChangeBetweenCalls) {
         expected = reference(plain, {2, rows});
         const int64_t bytes = run_and_count_bytes();
         if (huge > 0) {
-            EXPECT_THAT(bytes, HoldsJust(std::min(huge, bound))) << huge;
+            EXPECT_THAT(bytes, HoldsInts(std::min(huge, bound))) << huge;
         } else {
             EXPECT_LE(bytes, 256) << huge;
         }
@@ -254,7 +254,7 @@ TEST_P(Ragged, TakesNoMoreThanHalideInfers) {
     set_lengths([](int) { return bound; });
     f(x, y) = x * 3 + y;
     out(x, y) = f(clamp(x * 300, 0, length - 1), y);
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(301));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(301));
 }
 
 TEST_P(Ragged, InVectors) {
@@ -266,7 +266,7 @@ TEST_P(Ragged, InVectors) {
                               : out.gpu_tile(y, yo, yi, GetParam() == Owner::Block ? 1 : threads, guard);
     f.compute_at(out, GetParam() == Owner::Task ? y : GetParam() == Owner::Block ? yo : yi).store_in(global);
     enable(out, with_slots(1));
-    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+    EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
 }
 
 TEST_P(Ragged, UnderAnRfactor) {
@@ -279,17 +279,17 @@ TEST_P(Ragged, UnderAnRfactor) {
     schedule(GetParam(), {f});
     g.update().split(r, group, member, 4).rfactor(member, z).compute_at(g, y).vectorize(z).update().vectorize(z);
     enable(out, with_slots(1));
-    EXPECT_THAT(run_and_count_bytes(), HoldsJust(longest));
+    EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
 }
 
 TEST_P(Ragged, GetsItsBoundInAQueryForAWorkspace) {
     f(x, y) = x * 3 + y;
     sum_where(r < length, f(r, y));
-    EXPECT_THAT(bytes_of_an_owner({f}), HoldsJust(longest));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
     Workspace workspace;
     query_workspace(workspace, [&] { return out.realize({2, rows}, target()), 0; });
     EXPECT_THAT((workspace.host_bytes + workspace.device_bytes) / (GetParam() == Owner::Thread ? threads : 1),
-                HoldsJust(bound));
+                HoldsInts(bound));
 }
 
 std::string name_of(const testing::TestParamInfo<Owner> &owner) {
@@ -309,7 +309,7 @@ TEST_F(RaggedBlocks, WithNoStoreInAreInSharedMemoryWhileTheLongestRowFits) {
     options.shared_limit = 48 << 10;
     enable(out, options);
     EXPECT_TRUE(computes(out, expected, gpu()));
-    EXPECT_THAT(gpu_log().launches.back().shared_bytes, HoldsJust(longest));
+    EXPECT_THAT(gpu_log().launches.back().shared_bytes, HoldsInts(longest));
 
     set_lengths([](int row) { return row == 5 ? 20000 : 1; });
     EXPECT_TRUE(computes(out, reference(plain, {2, rows}), gpu()));
@@ -323,7 +323,7 @@ TEST_F(RaggedBlocks, OfSeveralRowsTakeTheLongestForEach) {
     out.gpu_tile(y, yo, yi, 4, guard);
     f.compute_at(out, yo).store_in(global).gpu_threads(y);
     EXPECT_TRUE(pooled_computes(out, expected, gpu(), with_slots(1)));
-    EXPECT_THAT(release_pools(), HoldsJust(4 * longest));
+    EXPECT_THAT(release_pools(), HoldsInts(4 * longest));
 }
 
 TEST_F(RaggedBlocks, EndALoopWithBarriersAtTheLength) {
@@ -408,7 +408,7 @@ TEST_F(RaggedPlan, ReadsTheLengthsThatAreSet) {
     sum_where(r < end - start, f(start + r, y));
     schedule(Owner::Block, {f});
     const MemoryPlan found = plan();
-    EXPECT_THAT(plan_of_f(found).bytes, HoldsJust(longest));
+    EXPECT_THAT(plan_of_f(found).bytes, HoldsInts(longest));
     EXPECT_THAT(plan_of_f(found).raggedness, HasSubstr("has 100 elements"));
     EXPECT_FALSE(found.launches.front().is_measured);
     EXPECT_EQ(found.peak_bytes, rows * plan_of_f(found).bytes);
@@ -417,7 +417,7 @@ TEST_F(RaggedPlan, ReadsTheLengthsThatAreSet) {
 
     pointers.reset();
     const MemoryPlan without = explain(out, gpu(), Device());
-    EXPECT_THAT(plan_of_f(without).bytes, HoldsJust(bound));
+    EXPECT_THAT(plan_of_f(without).bytes, HoldsInts(bound));
     EXPECT_THAT(plan_of_f(without).raggedness, HasSubstr("set_estimate"));
     EXPECT_TRUE(without.launches.front().is_measured);
 }
@@ -427,7 +427,7 @@ TEST_F(RaggedPlan, PrefersAnEstimate) {
     sum_where(r < length, f(r, y));
     schedule(Owner::Block, {f});
     f.set_estimate(x, 0, 3000);
-    EXPECT_THAT(plan_of_f(plan()).bytes, HoldsJust(3000));
+    EXPECT_THAT(plan_of_f(plan()).bytes, HoldsInts(3000));
 }
 
 TEST_F(RaggedPlan, SaysThatAReadGoesPastTheLength) {

@@ -11,8 +11,6 @@
 #include "window_cuda.h"
 #include "window_cuda_unmarked.h"
 
-extern "C" int halide_cuda_acquire_context(void *user_context, void **context, bool create);
-
 namespace spillway::test {
 namespace {
 

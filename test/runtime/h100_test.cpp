@@ -13,9 +13,6 @@
 #include "window_cuda_unmarked.h"
 #include "window_cuda_wide.h"
 
-extern "C" int halide_cuda_acquire_context(void *user_context, void **context, bool create);
-extern "C" int halide_cuda_release_context(void *user_context);
-
 namespace spillway::test {
 namespace {
 
@@ -99,7 +96,7 @@ TEST_F(CudaSlots, ThatAreLargeTradeOccupancyForTheCache) {
 TEST_F(CudaSlots, ALargerPoolReplacesTheCachedOne) {
     ASSERT_EQ(window.run(window_cuda), 0);
     ASSERT_EQ(window.run(window_cuda, 2048 / 4 - 32), 0);
-    EXPECT_EQ(gpu_log().live_bytes, resident_blocks * 2048 + counter_bytes(resident_blocks));
+    EXPECT_EQ(gpu_log().live_bytes, int64_t{resident_blocks} * 2048 + counter_bytes(resident_blocks));
     EXPECT_EQ(release_pools(), resident_blocks * 2048);
     EXPECT_EQ(gpu_log().live_bytes, 0);
 }
@@ -175,7 +172,7 @@ protected:
 TEST_F(SharedTiers, OneBinaryUsesAllThree) {
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 48), in_shared(48));
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 100), in_shared(100));
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 300), in_pool(3 * 300));
+    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 300), in_pool(int64_t{3} * 300));
 }
 
 TEST_F(SharedTiers, TheLargeOneLeavesRoomForASecondBlockIfThereIsOne) {
@@ -227,7 +224,7 @@ TEST_F(SharedTiers, AnOldDriverHasOnlyTheOrdinaryOneAndThePool) {
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
     set_later_symbols(false);
     EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 48), in_shared(48));
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 49), in_pool(many_blocks * 49));
+    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 49), in_pool(int64_t{many_blocks} * 49));
     set_later_symbols(true);
 }
 

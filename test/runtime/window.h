@@ -15,6 +15,10 @@
 
 #include <HalideBuffer.h>
 
+// Halide's runtime has these, but no header of its declares them.
+extern "C" int halide_cuda_acquire_context(void *user_context, void **context, bool create);
+extern "C" int halide_cuda_release_context(void *user_context);
+
 namespace spillway::test {
 
 /** With this reach, a slot is 1024 bytes. */

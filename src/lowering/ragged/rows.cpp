@@ -241,7 +241,7 @@ private:
             return is_loaded(reach.span) && has_loaded_length(reach.span);
         });
         for (const Reach &reach : reads) {
-            if (const std::string obstacle = obstacle_to(reach); !obstacle.empty()) {
+            if (std::string obstacle = obstacle_to(reach); !obstacle.empty()) {
                 return obstacle;
             }
             if (would_be_ragged_with_a_bound(reach)) {

@@ -8,7 +8,7 @@ namespace {
 constexpr int guessed_scalar = 8;
 constexpr int guessed_extent = 1024;
 constexpr int guessed_elements = 1024;
-constexpr int64_t most_steps = 1 << 18;
+constexpr int64_t most_swept = 1 << 18;
 
 bool is_dense_on_host(const Buffer<> &buffer) {
     bool is_dense = buffer.defined() && buffer.data() != nullptr && !buffer.device_dirty();
@@ -151,7 +151,7 @@ bool Estimator::may_reach(const Context &context) {
 
 std::optional<int64_t> Estimator::largest(const std::vector<Probe> &probes) {
     int64_t most = 0;
-    steps_left = most_steps;
+    steps_left = most_swept;
     for (const Probe &probe : probes) {
         std::vector<Enclosure> nest;  // innermost first, and only what the value needs
         Expr needed = probe.value;
