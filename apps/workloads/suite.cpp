@@ -86,7 +86,7 @@ Workload sequences_workload() {
 Workload top_k_workload() {
     constexpr int features = 64;
     constexpr int count = 8;
-    constexpr int searches = 1024;
+    constexpr int searches = 2048;
     constexpr int items = 16384;
     constexpr int levels = 16;  // which keeps a key within an int
     const sparse::Compressed lists = segments_of(searches, items);

@@ -285,22 +285,24 @@ private:
         }
     }
 
-    /** Heap too reuses a block's space from one barrier to the next. */
-    int64_t heap_block_bytes() {
+    /** The most bytes that one owner of this kind has live at once. */
+    int64_t peak_of(FuncPlan::Owner owner) const {
         int64_t most = 0;
-        int64_t of_threads = 0;
         for (const FuncPlan &func : plan.funcs) {
-            if (func.owner == FuncPlan::Owner::Thread && func.space != FuncPlan::Space::Registers) {
-                of_threads += func.bytes * plan.threads_asked;
-            }
             int64_t live = 0;
             for (const FuncPlan &other : plan.funcs) {
                 const bool is_live = other.first_step <= func.first_step && func.first_step <= other.last_step;
-                live += other.owner == FuncPlan::Owner::Block && is_live ? other.bytes : 0;
+                live += other.owner == owner && other.space != FuncPlan::Space::Registers && is_live ? other.bytes : 0;
             }
             most = std::max(most, live);
         }
-        return most + of_threads + number(record.stock_shared_bytes);
+        return most;
+    }
+
+    /** Heap too reuses space. */
+    int64_t heap_block_bytes() {
+        return peak_of(FuncPlan::Owner::Block) + peak_of(FuncPlan::Owner::Thread) * plan.threads_asked +
+               number(record.stock_shared_bytes);
     }
 
     const LaunchRecord &record;

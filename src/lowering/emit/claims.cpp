@@ -20,6 +20,10 @@ public:
     Stmt on_opencl(const std::string &block, const Stmt &body) const {
         const std::string round_name = fresh_name("round");
         const Expr round = Variable::make(Int(32), round_name);
+        // Loaded anew and not kept in a variable, so that PoCL sees that it is the same for all threads.
+        const auto block_after = [&](const Expr &past) {
+            return either(slots.has_counter, posted(past), uint32(slots.own) + uint32(past + 1) * uint32(slots.count));
+        };
         const std::string address = "((__global uint *)" + c_print_name(slots.counter);
         const Expr claim = Variable::make(UInt(32), fresh_name("claim"));
         const Stmt reset = Evaluate::make(call_extern(UInt(32), "atomic_xchg" + address + ", 0) + (uint)", {0}));
@@ -28,18 +32,18 @@ public:
                           Block::make(post(round, claim), IfThenElse::make(claim == blocks - 1, reset)));
         const Stmt leave = Evaluate::make(call_extern(Int(32), "0; break; (void)", {0}));
 
-        const Stmt one_block =
-            Block::make({LetStmt::make(block, int32(next), body),
-                         IfThenElse::make(slots.has_counter && is_first_thread(), claim_next), barrier()});
-        // PoCL does not vectorize across threads after a choice of the block, so that comes last.
-        const Stmt advance = store_scalar(state, block_after(round, slots.has_counter), 0);
-        return with_state(make_serial_loop(
+        const Stmt one_block = LetStmt::make(
+            block, int32(either(round == 0, uint32(slots.own), block_after(round - 1))),
+            Block::make({body, IfThenElse::make(slots.has_counter && is_first_thread(), claim_next), barrier()}));
+        return make_serial_loop(
             round_name, INT32_MAX,
-            Block::make({harden_barriers(one_block), advance, IfThenElse::make(next >= blocks, leave)})));
+            Block::make(harden_barriers(one_block), IfThenElse::make(block_after(round) >= blocks, leave)));
     }
 
     /** PTX has no such `break`. Each lap has twice the turns of the one before, so no more are idle than were used. */
     Stmt on_cuda(const std::string &block, const Stmt &body) const {
+        const std::string state = fresh_name("progress");
+        const Expr next = load_scalar(UInt(32), state, 0);
         const Expr round = int32(load_scalar(UInt(32), state, 1));
 
         // LLVM's only atomics that return are those with a scope, which came with compute capability 6.0.
@@ -47,7 +51,7 @@ public:
         const Expr claim = call_extern(UInt(32), "llvm.nvvm.atomic.inc.gen.i.sys.i32.p0",
                                        {Variable::make(Handle(), slots.counter), blocks - 1});
         const Stmt claim_next = IfThenElse::make(slots.has_counter && is_first_thread(), post(round, claim));
-        const Expr after = block_after(round, has_atomics && slots.has_counter);
+        const Expr after = either(has_atomics && slots.has_counter, posted(round), next + uint32(slots.count));
         const Stmt advance = Block::make({IfThenElse::make(has_atomics, claim_next), barrier(),
                                           store_scalar(state, after, 0), store_scalar(state, uint32(round + 1), 1)});
         const Stmt one_block = Block::make(LetStmt::make(block, int32(next), body),
@@ -58,19 +62,15 @@ public:
         const Expr laps = 32 - int32(count_leading_zeros(blocks - uint32(slots.count) + 1));
         const Stmt loop = make_serial_loop(
             lap, laps, make_serial_loop(fresh_name("turn"), turns, IfThenElse::make(next < blocks, one_block)));
-        return with_state(Block::make(store_scalar(state, uint32(0), 1), loop));
+        return Allocate::make(
+            state, UInt(32), Halide::MemoryType::Register, {2}, const_true(),
+            Block::make({store_scalar(state, uint32(slots.own), 0), store_scalar(state, uint32(0), 1), loop}));
     }
 
 private:
-    Stmt with_state(const Stmt &loop) const {
-        return Allocate::make(state, UInt(32), Halide::MemoryType::Register, {2}, const_true(),
-                              Block::make({store_scalar(state, uint32(slots.own), 0), loop, Free::make(state)}));
-    }
-
-    Expr block_after(const Expr &round, const Expr &was_claimed) const {
-        const Expr posted = load_scalar(UInt(32), slots.counter, word_of(round));
-        return Call::make(UInt(32), Call::if_then_else, {was_claimed, posted, next + uint32(slots.count)},
-                          Call::PureIntrinsic);
+    /** Evaluates only the one that is chosen. */
+    static Expr either(const Expr &condition, const Expr &then, const Expr &otherwise) {
+        return Call::make(then.type(), Call::if_then_else, {condition, then, otherwise}, Call::PureIntrinsic);
     }
 
     Expr is_first_thread() const {
@@ -90,13 +90,14 @@ private:
         return store_scalar(slots.counter, uint32(slots.count) + claim, word_of(round));
     }
 
+    Expr posted(const Expr &round) const {
+        return load_scalar(UInt(32), slots.counter, word_of(round));
+    }
+
     const Kernel &kernel;
     const Slots &slots;
     const int fence;
     const Expr blocks;
-    /** Each thread's next block, and on CUDA, how many it has done. */
-    const std::string state = fresh_name("progress");
-    const Expr next = load_scalar(UInt(32), state, 0);
 };
 
 }  // namespace
