@@ -23,8 +23,8 @@ mkdir -p build-fuzz/corpus
 echo "Building build-fuzz/fuzz_readers"
 clang++ -std=c++17 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS \
     -Iinclude -Isrc -Itest -isystem "${halide[0]}" src/sparse/{files,formats}/*.cpp src/sparse/{matrix,pattern}.cpp \
-    test/sparse/files/{fuzz_readers,samples}.cpp -lzip -o build-fuzz/fuzz_readers
-.venv/bin/python test/sparse/files/fuzz_seeds.py build-fuzz/corpus
+    test/files/{fuzz_readers,samples}.cpp -lzip -o build-fuzz/fuzz_readers
+.venv/bin/python test/files/fuzz_seeds.py build-fuzz/corpus
 
 # The most that a small file may allocate at once is 64 MiB, for the offsets of empty rows.
 build-fuzz/fuzz_readers -max_total_time="$seconds" -max_len=4096 -malloc_limit_mb=65 -timeout=30 \

@@ -32,7 +32,7 @@ group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*
 group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
 group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp'
-group file_tests 'test/sparse/files/*.cpp'
+group file_tests 'test/files/*.cpp'
 group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/package/jit.cpp test/docs/context.h
 # The generators of the package test and of the example make the headers that their programs include.
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h

@@ -6,13 +6,12 @@
 
 #include <dlfcn.h>
 
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 namespace spillway::bench {
 namespace {
 
 using sparse::Tensor;
-using workloads::seconds_of;
 
 /** A view would be copied to a GPU at every pass. */
 Tensor tensor_of(const Array &array, const sparse::LayerOptions &options) {
@@ -29,7 +28,7 @@ std::vector<const Contender *> finalists_of(const std::vector<Contender> &conten
     std::vector<double> trials;
     std::map<std::string, double> best;
     for (const Contender &contender : contenders) {
-        trials.push_back(workloads::best_times({contender.run}, 3).front());
+        trials.push_back(best_times({contender.run}, 3).front());
         double &least = best.emplace(contender.name, trials.back()).first->second;
         least = std::min(least, trials.back());
     }

@@ -11,7 +11,7 @@
 #include "bench/sweep.h"
 #include "report/plot.h"
 #include "report/table.h"
-#include "sparse/files/output.h"
+#include "support/output_file.h"
 
 namespace spillway::bench {
 namespace {

@@ -12,7 +12,7 @@
 #include "workloads/fault_schedules.h"
 #include "workloads/fill.h"
 #include "workloads/suite.h"
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 namespace spillway::bundle {
 namespace {
@@ -97,7 +97,7 @@ public:
         for (const ScheduleVariant &variant : variants) {
             Case added{name, variant.name, role != Role::Timed, role == Role::SmallCheck,
                        !variant.options || variant.name == workloads::shared_variant};
-            added.compile_seconds = workloads::seconds_of([&] { added.call = compile(variant, target); });
+            added.compile_seconds = seconds_of([&] { added.call = compile(variant, target); });
             added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
             added.reference = reference;
             cases.push_back(added);

@@ -102,7 +102,7 @@ void add_way(std::vector<Contender> &ways, Contender way, const std::shared_ptr<
              Launch launch) {
     bool is_supported = false;
     way.packing_seconds =
-        workloads::seconds_of([&] { is_supported = prepare() && cudaDeviceSynchronize() == cudaSuccess; });
+        seconds_of([&] { is_supported = prepare() && cudaDeviceSynchronize() == cudaSuccess; });
     if (is_supported && launch()) {
         way.repeats = gpu_repeats;
         way.run = [holder, launch] {

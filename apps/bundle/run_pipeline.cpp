@@ -16,7 +16,7 @@
 #include "compare/meter.h"
 #include "compare/values.h"
 #include "workloads/fill.h"
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 namespace spillway::bundle {
 namespace {
@@ -138,12 +138,12 @@ Measurement measure(const Case &chosen, const fs::path &data, const fs::path &ca
                     comparing::difference(*invocation.output.raw_buffer(), *expected.raw_buffer(), 1e-4)};
     if (row.problem.empty() && !chosen.is_check) {
         row.compile_seconds = chosen.compile_seconds;
-        comparing::meter([&] { row.seconds = workloads::seconds_of([&] { invocation.run(); }); }, row);
+        comparing::meter([&] { row.seconds = seconds_of([&] { invocation.run(); }); }, row);
         // Short kernels go in bursts, so that waiting for the device is not most of their time.
         const int burst = row.seconds < 5e-3 ? 20 : 1;
         const int turns = std::min(static_cast<int>(0.2 / row.seconds / burst), 10);
         row.seconds =
-            std::min(row.seconds, workloads::best_times({[&] { invocation.run(burst); }}, turns).front() / burst);
+            std::min(row.seconds, best_times({[&] { invocation.run(burst); }}, turns).front() / burst);
     }
     return row;
 }

@@ -11,7 +11,7 @@
 #include "workloads/patterns.h"
 #include "workloads/pipelines.h"
 #include "workloads/reference.h"
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 namespace spillway::command {
 namespace {
@@ -74,7 +74,7 @@ void compare_schedules() {
         scratch_bytes.push_back(workloads::gpu_log().peak_bytes);
     }
 
-    const std::vector<double> seconds = workloads::best_times(runs, 3);
+    const std::vector<double> seconds = best_times(runs, 3);
     std::printf("  %-16s %10s %14s  %s\n", "schedule", "time (ms)", "scratch bytes", "result");
     for (size_t i = 0; i < variants.size(); i++) {
         std::printf("  %-16s %10.1f %14" PRId64 "  equals the CPU's\n", variants[i].name, seconds[i] * 1e3,
@@ -95,7 +95,7 @@ void run_layer(const sparse::Pattern &pattern, const std::string &source) {
     sparse::Tensor y = tensor(layer.outputs(), 4);
     sparse::Tensor dx = tensor(layer.inputs(), 5);
     sparse::Matrix dw(pattern);
-    const std::vector<double> seconds = workloads::best_times(
+    const std::vector<double> seconds = best_times(
         {[&] { layer.forward(x, y); }, [&] { layer.grad_a(dy, dx); }, [&] { layer.grad_w(x, dy, dw); }}, 50);
     const sparse::Matrix &w = layer.weights();
     if (workloads::worst_error(workloads::reference_forward(w, x.values(), batch), y.values()) > 1 ||

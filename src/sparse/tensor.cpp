@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "sparse/half.h"
+#include "support/half.h"
 #include "sparse/storage.h"
 
 namespace spillway::sparse {

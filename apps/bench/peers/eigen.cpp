@@ -17,7 +17,7 @@ auto map(const Array &array) {
 std::vector<Contender> enter(const Problem &problem, Pass pass) {
     const sparse::Compressed csr = problem.csr(pass);
     const auto w = std::make_shared<Csr>();
-    const double packing = workloads::seconds_of([&] {
+    const double packing = seconds_of([&] {
         *w = Eigen::Map<const Csr>(csr.rows, csr.columns, csr.offsets.back(), csr.offsets.data(), csr.indices.data(),
                                    csr.values.data());
     });

@@ -29,7 +29,7 @@ void enter_format(const Problem &problem, Pass pass, Layout layout, int block, s
     const Array &x = problem.operand(pass, layout);
     const Array y = problem.new_result(pass, layout);
     const sparse_layout_t order = x.is_feature_major() ? SPARSE_LAYOUT_ROW_MAJOR : SPARSE_LAYOUT_COLUMN_MAJOR;
-    const double packing = workloads::seconds_of([&] {
+    const double packing = seconds_of([&] {
         int *offsets = w.offsets.data();
         if (block == 1) {
             mkl_sparse_s_create_csr(&handle->matrix, SPARSE_INDEX_BASE_ZERO, w.rows, w.columns, offsets, offsets + 1,

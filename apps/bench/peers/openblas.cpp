@@ -24,7 +24,7 @@ Contender enter_product(const Problem &problem, Pass pass, Layout layout) {
     const Array y = problem.new_result(pass, layout);
     const Array w(y.features, x.features, Layout::BatchMajor);
     const sparse::Matrix matrix = from_csr(problem.csr(pass));
-    const double packing = workloads::seconds_of([&] { w.view().assign(to_dense(matrix).values); });
+    const double packing = seconds_of([&] { w.view().assign(to_dense(matrix).values); });
     const auto run = [w, x, y] {
         if (x.batch == 1) {
             scipy_cblas_sgemv(CblasRowMajor, CblasNoTrans, y.features, x.features, 1, w.data(), w.stride(), x.data(), 1,

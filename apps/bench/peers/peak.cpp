@@ -1,5 +1,5 @@
 #include "bench/peers/targets.h"
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 namespace spillway::bench {
 
@@ -33,7 +33,7 @@ double fma_peak() {
             unknown = std::min(total[lane], 0.5F);
         }
     };
-    return 2e-9 * lanes * chains * steps / workloads::best_times({run}, 50).front();
+    return 2e-9 * lanes * chains * steps / best_times({run}, 50).front();
 }
 
 }  // namespace spillway::bench

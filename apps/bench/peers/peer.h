@@ -6,7 +6,7 @@
  */
 
 #include "bench/race.h"
-#include "workloads/timing.h"
+#include "support/timing.h"
 
 extern "C" const spillway::bench::Peer *spillway_peer();
 

@@ -28,7 +28,7 @@ at::Tensor copy_of(std::vector<T> &values, at::ScalarType type) {
 Contender enter_layout(const Problem &problem, Pass pass, Layout layout) {
     sparse::Compressed csr = problem.csr(pass);
     at::Tensor w;
-    const double packing = workloads::seconds_of([&] {
+    const double packing = seconds_of([&] {
         w = at::sparse_csr_tensor(copy_of(csr.offsets, at::kInt), copy_of(csr.indices, at::kInt),
                                   copy_of(csr.values, at::kFloat), {csr.rows, csr.columns},
                                   at::TensorOptions(at::kFloat).layout(at::kSparseCsr));

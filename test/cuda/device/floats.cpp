@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "cuda/device/decoder.h"
-#include "sparse/half.h"
+#include "support/half.h"
 
 namespace spillway::test::ptx {
 namespace {

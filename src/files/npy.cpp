@@ -1,4 +1,4 @@
-#include "sparse/files/npy.h"
+#include "files/npy.h"
 
 #include <algorithm>
 #include <memory>
@@ -6,9 +6,9 @@
 
 #include <sys/mman.h>
 
-#include "sparse/files/size_limits.h"
+#include "files/size_limits.h"
 #include "sparse/formats/checks.h"
-#include "sparse/half.h"
+#include "support/half.h"
 
 namespace spillway::sparse::files {
 namespace {

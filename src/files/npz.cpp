@@ -1,7 +1,7 @@
-#include "sparse/files/npz.h"
+#include "files/npz.h"
 
-#include "sparse/files/npy.h"
-#include "sparse/files/zip_archive.h"
+#include "files/npy.h"
+#include "files/zip_archive.h"
 
 namespace spillway::sparse::files {
 namespace {

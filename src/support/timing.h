@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_APPS_TIMING_H
-#define SPILLWAY_APPS_TIMING_H
+#ifndef SPILLWAY_SUPPORT_TIMING_H
+#define SPILLWAY_SUPPORT_TIMING_H
 
 #include <algorithm>
 #include <chrono>
@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-namespace spillway::workloads {
+namespace spillway {
 
 template<typename Run>
 double seconds_of(const Run &run) {
@@ -18,7 +18,6 @@ double seconds_of(const Run &run) {
 
 /** The best time of each contender, in seconds. They take turns, so that noise reaches them alike. */
 inline std::vector<double> best_times(const std::vector<std::function<void()>> &contenders, int rounds) {
-
     std::vector<double> best(contenders.size(), std::numeric_limits<double>::infinity());
     for (int round = 0; round < rounds; round++) {
         for (size_t i = 0; i < contenders.size(); i++) {
@@ -28,6 +27,6 @@ inline std::vector<double> best_times(const std::vector<std::function<void()>> &
     return best;
 }
 
-}  // namespace spillway::workloads
+}  // namespace spillway
 
 #endif

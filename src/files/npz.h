@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_NPZ_H
-#define SPILLWAY_SPARSE_FILES_NPZ_H
+#ifndef SPILLWAY_FILES_NPZ_H
+#define SPILLWAY_FILES_NPZ_H
 
 /** \file
  * What scipy.sparse.save_npz writes: a zip of .npy arrays.
@@ -7,8 +7,8 @@
 
 #include <spillway/sparse/matrix.h>
 
-#include "sparse/files/input.h"
-#include "sparse/files/output.h"
+#include "files/input.h"
+#include "support/output_file.h"
 
 namespace spillway::sparse::files {
 

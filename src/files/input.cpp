@@ -1,11 +1,11 @@
-#include "sparse/files/input.h"
+#include "files/input.h"
 
 #include <cerrno>
 #include <cstring>
 
 #include <sys/stat.h>
 
-#include "sparse/files/size_limits.h"
+#include "files/size_limits.h"
 
 namespace spillway::sparse::files {
 

@@ -1,10 +1,10 @@
-#ifndef SPILLWAY_SPARSE_FILES_TEXT_H
-#define SPILLWAY_SPARSE_FILES_TEXT_H
+#ifndef SPILLWAY_FILES_TEXT_H
+#define SPILLWAY_FILES_TEXT_H
 
 #include <array>
 #include <vector>
 
-#include "sparse/files/input.h"
+#include "files/input.h"
 
 namespace spillway::sparse::files {
 

@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_NPY_H
-#define SPILLWAY_SPARSE_FILES_NPY_H
+#ifndef SPILLWAY_FILES_NPY_H
+#define SPILLWAY_FILES_NPY_H
 
 /** \file
  * NumPy's .npy arrays, on their own or as the members of a .npz file.
@@ -7,8 +7,8 @@
 
 #include <spillway/sparse/formats.h>
 
-#include "sparse/files/npy_header.h"
-#include "sparse/files/output.h"
+#include "files/npy_header.h"
+#include "support/output_file.h"
 
 namespace spillway::sparse::files {
 

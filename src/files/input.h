@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_INPUT_H
-#define SPILLWAY_SPARSE_FILES_INPUT_H
+#ifndef SPILLWAY_FILES_INPUT_H
+#define SPILLWAY_FILES_INPUT_H
 
 #include <cstdint>
 #include <cstdio>

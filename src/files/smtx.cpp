@@ -1,11 +1,11 @@
-#include "sparse/files/smtx.h"
+#include "files/smtx.h"
 
 #include <algorithm>
 
 #include <spillway/sparse/formats.h>
 
-#include "sparse/files/size_limits.h"
-#include "sparse/files/text.h"
+#include "files/size_limits.h"
+#include "files/text.h"
 
 namespace spillway::sparse::files {
 namespace {

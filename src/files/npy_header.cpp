@@ -1,10 +1,10 @@
-#include "sparse/files/npy_header.h"
+#include "files/npy_header.h"
 
 #include <algorithm>
 #include <charconv>
 #include <set>
 
-#include "sparse/files/size_limits.h"
+#include "files/size_limits.h"
 
 namespace spillway::sparse::files {
 namespace {

@@ -1,12 +1,19 @@
-#ifndef SPILLWAY_SPARSE_FILES_OUTPUT_H
-#define SPILLWAY_SPARSE_FILES_OUTPUT_H
+#ifndef SPILLWAY_SUPPORT_OUTPUT_FILE_H
+#define SPILLWAY_SUPPORT_OUTPUT_FILE_H
 
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace spillway::sparse::files {
+namespace spillway {
+
+/** Says the path and the cause. */
+class WriteError : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
 
 /** A file that appears whole, at `commit`, or not at all. It takes the permissions of the file that it
  * replaces, and a symbolic link to that stays a link. A pipe or a device is written to directly. */
@@ -39,11 +46,13 @@ private:
     int descriptor = -1;
 };
 
+void write_file(const std::string &path, std::string_view bytes);
+
 template<typename Value>
 std::string_view bytes_of(const std::vector<Value> &values) {
     return {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(Value)};
 }
 
-}  // namespace spillway::sparse::files
+}  // namespace spillway
 
 #endif

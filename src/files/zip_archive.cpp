@@ -1,10 +1,10 @@
-#include "sparse/files/zip_archive.h"
+#include "files/zip_archive.h"
 
 #include <algorithm>
 
 #include <zip.h>
 
-#include "sparse/files/size_limits.h"
+#include "files/size_limits.h"
 
 namespace spillway::sparse::files {
 namespace {

@@ -1,4 +1,4 @@
-#include "sparse/files/output.h"
+#include "support/output_file.h"
 
 #include <cerrno>
 #include <cstring>
@@ -9,9 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <spillway/sparse/pattern.h>
-
-namespace spillway::sparse::files {
+namespace spillway {
 namespace {
 
 namespace fs = std::filesystem;
@@ -126,7 +124,13 @@ void OutputFile::check(bool succeeded) const {
 }
 
 void OutputFile::fail(const std::string &cause) const {
-    throw Error(path + ": " + cause);
+    throw WriteError(path + ": " + cause);
 }
 
-}  // namespace spillway::sparse::files
+void write_file(const std::string &path, std::string_view bytes) {
+    OutputFile file(path);
+    file.write(bytes);
+    file.commit();
+}
+
+}  // namespace spillway

@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_MTX_H
-#define SPILLWAY_SPARSE_FILES_MTX_H
+#ifndef SPILLWAY_FILES_MTX_H
+#define SPILLWAY_FILES_MTX_H
 
 /** \file
  * The Matrix Market exchange format.
@@ -7,8 +7,8 @@
 
 #include <spillway/sparse/matrix.h>
 
-#include "sparse/files/input.h"
-#include "sparse/files/output.h"
+#include "files/input.h"
+#include "support/output_file.h"
 
 namespace spillway::sparse::files {
 

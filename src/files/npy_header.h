@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_NPY_HEADER_H
-#define SPILLWAY_SPARSE_FILES_NPY_HEADER_H
+#ifndef SPILLWAY_FILES_NPY_HEADER_H
+#define SPILLWAY_FILES_NPY_HEADER_H
 
 /** \file
  * What comes before the data in a .npy file, as numpy.lib.format defines it.
@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "sparse/files/input.h"
+#include "files/input.h"
 
 namespace spillway::sparse::files {
 

@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_SIZE_LIMITS_H
-#define SPILLWAY_SPARSE_FILES_SIZE_LIMITS_H
+#ifndef SPILLWAY_FILES_SIZE_LIMITS_H
+#define SPILLWAY_FILES_SIZE_LIMITS_H
 
 /** \file
  * The most that a file may hold. docs/command.md lists these too.

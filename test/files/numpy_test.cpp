@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "sparse/files/samples.h"
+#include "files/samples.h"
 
 namespace spillway::sparse::samples {
 namespace {

@@ -1,4 +1,4 @@
-#include "sparse/files/mtx.h"
+#include "files/mtx.h"
 
 #include <algorithm>
 #include <charconv>
@@ -6,8 +6,8 @@
 
 #include <spillway/sparse/formats.h>
 
-#include "sparse/files/size_limits.h"
-#include "sparse/files/text.h"
+#include "files/size_limits.h"
+#include "files/text.h"
 
 namespace spillway::sparse::files {
 namespace {

@@ -1,9 +1,9 @@
-#ifndef SPILLWAY_SPARSE_FILES_SMTX_H
-#define SPILLWAY_SPARSE_FILES_SMTX_H
+#ifndef SPILLWAY_FILES_SMTX_H
+#define SPILLWAY_FILES_SMTX_H
 
 #include <spillway/sparse/matrix.h>
 
-#include "sparse/files/input.h"
+#include "files/input.h"
 
 namespace spillway::sparse::files {
 

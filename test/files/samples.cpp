@@ -1,4 +1,4 @@
-#include "sparse/files/samples.h"
+#include "files/samples.h"
 
 #include <filesystem>
 #include <fstream>

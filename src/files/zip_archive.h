@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_FILES_ZIP_ARCHIVE_H
-#define SPILLWAY_SPARSE_FILES_ZIP_ARCHIVE_H
+#ifndef SPILLWAY_FILES_ZIP_ARCHIVE_H
+#define SPILLWAY_FILES_ZIP_ARCHIVE_H
 
 /** \file
  * Zip archives, by way of libzip.
@@ -7,8 +7,8 @@
 
 #include <vector>
 
-#include "sparse/files/input.h"
-#include "sparse/files/output.h"
+#include "files/input.h"
+#include "support/output_file.h"
 
 struct zip;
 

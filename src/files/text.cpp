@@ -1,10 +1,10 @@
-#include "sparse/files/text.h"
+#include "files/text.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
-#include "sparse/files/size_limits.h"
+#include "files/size_limits.h"
 #include "sparse/formats/checks.h"
 
 namespace spillway::sparse::files {

@@ -1,9 +1,9 @@
 #include <spillway/sparse/files.h>
 
-#include "sparse/files/mtx.h"
-#include "sparse/files/npy.h"
-#include "sparse/files/npz.h"
-#include "sparse/files/smtx.h"
+#include "files/mtx.h"
+#include "files/npy.h"
+#include "files/npz.h"
+#include "files/smtx.h"
 #include "sparse/formats/checks.h"
 
 namespace spillway::sparse {

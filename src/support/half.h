@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_SPARSE_HALF_H
-#define SPILLWAY_SPARSE_HALF_H
+#ifndef SPILLWAY_SUPPORT_HALF_H
+#define SPILLWAY_SUPPORT_HALF_H
 
 /** \file
  * The 16-bit types on the host. Rounding is to the nearest, with ties to even.
@@ -11,7 +11,7 @@
 #include <cstring>
 #include <limits>
 
-namespace spillway::sparse {
+namespace spillway {
 
 inline float from_bfloat16(uint16_t bits) {
     const uint32_t wide = uint32_t{bits} << 16U;
@@ -50,6 +50,6 @@ inline uint16_t to_float16(float value) {
     return static_cast<uint16_t>(sign | (((exponent + 14) << 10) + steps));
 }
 
-}  // namespace spillway::sparse
+}  // namespace spillway
 
 #endif

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "sparse/files/samples.h"
+#include "files/samples.h"
 
 namespace spillway::sparse::samples {
 namespace {
