@@ -2,16 +2,18 @@
 find_path(SPILLWAY_LIBZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(SPILLWAY_LIBZIP zip REQUIRED)
 
-target_sources(spillway_sparse PRIVATE
-               files.cpp
-               input.cpp
-               mtx.cpp
-               npy.cpp
-               npy_header.cpp
-               npz.cpp
-               output.cpp
-               smtx.cpp
-               text.cpp
-               zip_archive.cpp)
-target_include_directories(spillway_sparse SYSTEM PRIVATE "${SPILLWAY_LIBZIP_INCLUDE_DIR}")
-target_link_libraries(spillway_sparse PRIVATE "${SPILLWAY_LIBZIP}")
+# Spillway::Sparse exports only its public symbols, so this has its own copy of the checks.
+spillway_add_library(Files SHARED
+                     ../sparse/formats/checks.cpp
+                     ../support/output_file.cpp
+                     files.cpp
+                     input.cpp
+                     mtx.cpp
+                     npy.cpp
+                     npy_header.cpp
+                     npz.cpp
+                     smtx.cpp
+                     text.cpp
+                     zip_archive.cpp)
+target_include_directories(spillway_files SYSTEM PRIVATE "${SPILLWAY_LIBZIP_INCLUDE_DIR}")
+target_link_libraries(spillway_files PRIVATE Spillway::Sparse "${SPILLWAY_LIBZIP}")

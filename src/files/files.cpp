@@ -14,6 +14,18 @@ std::string extension_of(const std::string &path) {
     return lower_case(std::filesystem::path(path).extension().string());
 }
 
+/** Has `fill` write the file, and reports a failure as the public functions promise to. */
+template<typename Fill>
+void write_whole(const std::string &path, Fill fill) {
+    try {
+        OutputFile output(path);
+        fill(output);
+        output.commit();
+    } catch (const WriteError &error) {
+        throw Error(error.what());
+    }
+}
+
 }  // namespace
 }  // namespace files
 
@@ -45,15 +57,15 @@ void write_matrix(const std::string &path, const Matrix &matrix) {
     }
     // Better refused now than when it is read back.
     files::check_sides(path, matrix.pattern().rows(), matrix.pattern().columns());
-    files::OutputFile output(path);
-    if (extension == ".mtx") {
-        files::write_mtx(output, matrix);
-    } else {
-        files::write_npz(output, matrix);
-    }
-    // Trained weights, unlike an array of results, are worth the wait.
-    output.secure();
-    output.commit();
+    files::write_whole(path, [&](OutputFile &output) {
+        if (extension == ".mtx") {
+            files::write_mtx(output, matrix);
+        } else {
+            files::write_npz(output, matrix);
+        }
+        // Trained weights, unlike an array of results, are worth the wait.
+        output.secure();
+    });
 }
 
 Dense read_array(const std::string &path) {
@@ -66,9 +78,7 @@ void write_array(const std::string &path, const Dense &array) {
         formats::check_dense(array);
         formats::checked_entries(array.values.size());
     });
-    files::OutputFile output(path);
-    files::write_npy(output, array);
-    output.commit();
+    files::write_whole(path, [&](OutputFile &output) { files::write_npy(output, array); });
 }
 
 }  // namespace spillway::sparse

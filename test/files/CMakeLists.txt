@@ -5,5 +5,5 @@ spillway_add_test_program(sparse_files_tests
                           text_test.cpp
                           writing_test.cpp)
 target_include_directories(sparse_files_tests SYSTEM PRIVATE "${SPILLWAY_LIBZIP_INCLUDE_DIR}")
-target_link_libraries(sparse_files_tests PRIVATE Spillway::Sparse "${SPILLWAY_LIBZIP}")
+target_link_libraries(sparse_files_tests PRIVATE Spillway::Files Spillway::Sparse "${SPILLWAY_LIBZIP}")
 spillway_add_test(sparse.files sparse_files_tests)

@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_TEST_SPARSE_FILES_SAMPLES_H
-#define SPILLWAY_TEST_SPARSE_FILES_SAMPLES_H
+#ifndef SPILLWAY_TEST_FILES_SAMPLES_H
+#define SPILLWAY_TEST_FILES_SAMPLES_H
 
 /** \file
  * Makes files for the readers, with none of the library's code.
