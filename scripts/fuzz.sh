@@ -10,7 +10,7 @@ if ! [[ $seconds =~ ^[1-9][0-9]*$ ]]; then
     echo "usage: fuzz.sh [SECONDS]" >&2
     exit 1
 fi
-need_debian_packages clang libclang-rt-14-dev libzip-dev
+need_debian_packages clang libclang-rt-14-dev libzip-dev zlib1g-dev
 need_wheel 'lib/python3*/site-packages/scipy' scipy
 if [ -n "${Halide_DIR:-}" ]; then
     halide=("$Halide_DIR/../../../include")
@@ -23,7 +23,7 @@ mkdir -p build-fuzz/corpus
 echo "Building build-fuzz/fuzz_readers"
 clang++ -std=c++17 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS \
     -Iinclude -Isrc -Itest -isystem "${halide[0]}" src/files/*.cpp src/support/output_file.cpp src/sparse/formats/*.cpp \
-    src/sparse/{matrix,pattern}.cpp test/files/{fuzz_readers,samples}.cpp -lzip -o build-fuzz/fuzz_readers
+    src/sparse/{matrix,pattern}.cpp test/files/{fuzz_readers,samples}.cpp -lzip -lz -o build-fuzz/fuzz_readers
 .venv/bin/python test/files/fuzz_seeds.py build-fuzz/corpus
 
 # The most that a small file may allocate at once is 64 MiB, for the offsets of empty rows.

@@ -1,5 +1,6 @@
 #include <spillway/sparse/files.h>
 
+#include "files/gzip.h"
 #include "files/mtx.h"
 #include "files/npy.h"
 #include "files/npz.h"
@@ -35,6 +36,9 @@ Matrix read_matrix(const std::string &path) {
     if (extension == ".mtx") {
         return files::read_mtx(file);
     }
+    if (extension == ".gz" && files::extension_of(std::filesystem::path(path).stem()) == ".mtx") {
+        return files::read_gzipped(file, files::read_mtx);
+    }
     if (extension == ".npz") {
         return files::read_npz(file);
     }
@@ -46,8 +50,10 @@ Matrix read_matrix(const std::string &path) {
         files::check_sides(path, dense.rows, dense.columns);
         return from_dense(dense);
     }
-    file.fail(extension == ".gz" ? "unpack it first, with gunzip"
-                                 : "a matrix's name must end in .mtx, .npz, .npy or .smtx");
+    if (extension == ".gz" || extension == ".bz2") {
+        file.fail(std::string("unpack it first, with ") + (extension == ".gz" ? "gunzip" : "bunzip2"));
+    }
+    file.fail("a matrix's name must end in .mtx, .mtx.gz, .npz, .npy or .smtx");
 }
 
 void write_matrix(const std::string &path, const Matrix &matrix) {

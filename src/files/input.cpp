@@ -15,7 +15,7 @@ void Input::fail(const std::string &cause) const {
 
 InputFile::InputFile(const std::string &file) : path(file), stream(std::fopen(file.c_str(), "rbe"), std::fclose) {
     struct stat status = {};
-    if (!stream || fstat(fileno(stream.get()), &status) != 0) {
+    if (!stream || fstat(descriptor(), &status) != 0) {
         fail(std::strerror(errno));
     }
     if (S_ISDIR(status.st_mode)) {
@@ -40,6 +40,10 @@ std::optional<uint64_t> InputFile::size() const {
 
 const std::string &InputFile::name() const {
     return path;
+}
+
+int InputFile::descriptor() const {
+    return fileno(stream.get());
 }
 
 void check_sides(const std::string &path, int rows, int columns) {

@@ -37,6 +37,9 @@ public:
     std::optional<uint64_t> size() const override;
     const std::string &name() const override;
 
+    /** For a library that does the reading in place of `read`. */
+    int descriptor() const;
+
 private:
     std::string path;
     std::unique_ptr<std::FILE, int (*)(std::FILE *)> stream;

@@ -52,7 +52,7 @@ Banner read_banner(TextReader &text) {
     if (symmetry != "general") {
         banner.symmetry = symmetry == "skew-symmetric" ? Symmetry::Skew : Symmetry::Symmetric;
     }
-    text.end_line("the symmetry");
+    text.skip_rest_of_line();
     if (banner.is_array && !banner.has_values) {
         text.fail("an array can't be a pattern");
     }
@@ -90,8 +90,14 @@ void read_coordinates(TextReader &text, const Banner &banner, Coo &coo) {
     read_entry_lines(text, count, [&] {
         const auto row = static_cast<int32_t>(text.whole_number("the row", 1, coo.rows) - 1);
         const auto column = static_cast<int32_t>(text.whole_number("the column", 1, coo.columns) - 1);
-        const float value = banner.has_values ? text.real_number("the value") : 1.0F;
-        text.end_line(banner.has_values ? "the value" : "the column, in a pattern file");
+        float value = 1;
+        if (banner.has_values) {
+            value = text.real_number("the value");
+            text.end_line("the value");
+        } else {
+            // Some pattern files have values all the same. The banner decides, as it does in SciPy.
+            text.skip_rest_of_line();
+        }
         if (banner.symmetry == Symmetry::Skew && row == column && value != 0) {
             text.fail("the diagonal of a skew-symmetric matrix must be zero");
         }

@@ -13,6 +13,8 @@
 namespace spillway::sparse::files {
 namespace {
 
+constexpr const char *real_types = "floats, integers or booleans";
+
 struct StoredHalf {
     uint16_t bits;
 };
@@ -63,6 +65,18 @@ struct ToIndex {
     }
 };
 
+struct ToSignedIndex : ToIndex {
+    static constexpr const char *misfit = "is outside the limits of -2147483648 to 2147483647";
+
+    template<typename Stored>
+    static bool fits(Stored value) {
+        if constexpr (std::is_signed_v<Stored>) {
+            return value == static_cast<Stored>(convert(value));
+        }
+        return ToIndex::fits(value);
+    }
+};
+
 void check_data_length(const Input &input, const NpyHeader &header, uint64_t expected, uint64_t found) {
     if (found < expected) {
         input.fail("the data are cut short: the shape " + shape_text(header.shape) + " needs " +
@@ -78,6 +92,23 @@ void swap_bytes(Stored *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         auto *bytes = reinterpret_cast<char *>(values + i);
         std::reverse(bytes, bytes + sizeof(Stored));
+    }
+}
+
+size_t count_in_use(const NpyHeader &header) {
+    return header.spare == 0 ? header.count
+                             : header.count - header.count / static_cast<size_t>(header.shape.front()) * header.spare;
+}
+
+/** Spare places may hold what no conversion takes. `chunk` starts at the file's value number `start`. */
+template<typename Stored>
+void clear_spare_places(std::vector<Stored> &chunk, size_t start, const NpyHeader &header) {
+    const auto extent = static_cast<size_t>(header.shape.front());
+    const size_t in_use = count_in_use(header);
+    for (size_t i = start; i < start + chunk.size(); i++) {
+        if (header.is_fortran_order ? i % extent >= extent - header.spare : i >= in_use) {
+            chunk[i - start] = {};
+        }
     }
 }
 
@@ -114,6 +145,9 @@ std::vector<typename Conversion::Result> read_stored(Input &input, const NpyHead
         if (header.is_swapped) {
             swap_bytes(chunk.data(), chunk.size());
         }
+        if (header.spare > 0) {
+            clear_spare_places(chunk, done, header);
+        }
         const auto misfit =
             std::find_if(chunk.begin(), chunk.end(), [](Stored each) { return !Conversion::fits(each); });
         if (misfit != chunk.end()) {
@@ -131,8 +165,11 @@ std::vector<typename Conversion::Result> read_stored(Input &input, const NpyHead
 }
 
 [[noreturn]] void refuse_type(const Input &input, const NpyHeader &header, const std::string &wanted) {
-    input.fail(header.kind == 'c' ? "the values are complex, and only real ones can be read"
-                                  : "expected " + wanted + ", but the type is " + excerpt(header.type));
+    if (header.kind == 'c') {
+        input.fail("the values are complex, and only real ones can be read");
+    }
+    const char *hint = ", a pickle; save a sparse matrix with scipy.sparse.save_npz, or call toarray() first";
+    input.fail("expected " + wanted + ", but the type is " + excerpt(header.type) + (header.kind == 'O' ? hint : ""));
 }
 
 /** Reads the first of the types that has the header's width. */
@@ -183,20 +220,31 @@ std::vector<Value> in_c_order(std::vector<Value> values, const NpyHeader &header
     return ordered;
 }
 
+template<typename Value>
+std::vector<Value> as_used(std::vector<Value> stored, const NpyHeader &header) {
+    std::vector<Value> values = in_c_order(std::move(stored), header);
+    values.resize(count_in_use(header));
+    return values;
+}
+
 }  // namespace
 
 std::vector<float> read_npy_reals(Input &input, const NpyHeader &header) {
     if (header.kind == 'f') {
-        return in_c_order(read_by_width<ToReal, StoredHalf, float, double, long double>(input, header), header);
+        return as_used(read_by_width<ToReal, StoredHalf, float, double, long double>(input, header), header);
     }
     if (header.kind == 'b') {
-        return in_c_order(read_by_width<ToReal, StoredBool>(input, header), header);
+        return as_used(read_by_width<ToReal, StoredBool>(input, header), header);
     }
-    return in_c_order(read_integers<ToReal>(input, header, "floats, integers or booleans"), header);
+    return as_used(read_integers<ToReal>(input, header, real_types), header);
 }
 
 std::vector<int32_t> read_npy_indices(Input &input, const NpyHeader &header) {
-    return in_c_order(read_integers<ToIndex>(input, header, "integers"), header);
+    return as_used(read_integers<ToIndex>(input, header, "integers"), header);
+}
+
+std::vector<int32_t> read_npy_signed_indices(Input &input, const NpyHeader &header) {
+    return as_used(read_integers<ToSignedIndex>(input, header, "integers"), header);
 }
 
 std::string read_npy_word(Input &input, const NpyHeader &header) {
@@ -215,6 +263,10 @@ std::string read_npy_word(Input &input, const NpyHeader &header) {
 
 Dense read_npy(Input &input) {
     const NpyHeader header = read_npy_header(input);
+    // numpy.save makes a sparse matrix one object with no dimensions, and its type says more than its shape.
+    if (header.kind == 'O') {
+        refuse_type(input, header, real_types);
+    }
     if (header.shape.empty() || header.shape.size() > 2) {
         input.fail("expected one or two dimensions, but the shape is " + shape_text(header.shape));
     }

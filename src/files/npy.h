@@ -16,6 +16,7 @@ namespace spillway::sparse::files {
 // @{
 std::vector<float> read_npy_reals(Input &input, const NpyHeader &header);
 std::vector<int32_t> read_npy_indices(Input &input, const NpyHeader &header);
+std::vector<int32_t> read_npy_signed_indices(Input &input, const NpyHeader &header);
 std::string read_npy_word(Input &input, const NpyHeader &header);
 // @}
 

@@ -24,6 +24,9 @@ struct NpyHeader {
     /** The product of the shape. It and each extent are within max_entries. */
     size_t count = 0;
     size_t data_offset = 0;
+    /** How many of the last places along the first axis are to be left out, whatever they hold. Only a caller can
+     * know of any. */
+    size_t spare = 0;
 };
 
 NpyHeader read_npy_header(Input &input);

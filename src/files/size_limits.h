@@ -5,6 +5,7 @@
  * The most that a file may hold. docs/command.md lists these too.
  */
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -17,11 +18,10 @@ constexpr int64_t max_side = int64_t{1} << 24;
 /** A matrix's entries, or an array's values. */
 constexpr int64_t max_entries = INT32_MAX;
 
-/** A zip's members may together unpack to the larger of this size and this multiple of the file's. */
-// @{
-constexpr uint64_t max_unpacked_bytes = uint64_t{256} << 20U;
-constexpr uint64_t max_unpacked_ratio = 100;
-// @}
+/** Of a gzip stream, or of a zip's members together. */
+constexpr uint64_t max_unpacked_size(uint64_t file_bytes) {
+    return std::max(uint64_t{256} << 20U, file_bytes * 100);
+}
 
 constexpr size_t max_npy_header_bytes = 65535;
 constexpr size_t max_word_bytes = 4096;

@@ -169,6 +169,12 @@ void TextReader::end_line(const char *what) {
     }
 }
 
+void TextReader::skip_rest_of_line() {
+    while ((position < filled || refill()) && kind_at(position) != Kind::LineEnd) {
+        position++;
+    }
+}
+
 void TextReader::fail(const std::string &cause) const {
     throw Error(input.name() + ":" + std::to_string(line_of_word) + ": " + cause);
 }

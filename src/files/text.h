@@ -35,6 +35,8 @@ public:
     /** Fails if this line has a word after `what`. */
     void end_line(const char *what);
 
+    void skip_rest_of_line();
+
     /** Names the line of the latest word found. */
     [[noreturn]] void fail(const std::string &cause) const;
 

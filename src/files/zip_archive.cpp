@@ -114,7 +114,7 @@ ZipReader::ZipReader(const InputFile &source) : file(source), archive(nullptr, z
     if (!archive) {
         file.fail(describe_zip_error(code));
     }
-    const uint64_t limit = std::max(max_unpacked_bytes, *size * max_unpacked_ratio);
+    const uint64_t limit = max_unpacked_size(*size);
     uint64_t unpacked = 0;
     for (zip_int64_t index = zip_get_num_entries(archive.get(), 0); index-- > 0;) {
         zip_stat_t status = {};

@@ -1,5 +1,6 @@
 """A failed run prints one line, exits with 1 and changes no file. Command.fail checks all three."""
 
+import gzip
 import resource
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def files(spillway):
     scipy.sparse.save_npz("dia.npz", scipy.sparse.eye_array(3))
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-8])
     Path("cut.npz").write_bytes(Path("dia.npz").read_bytes()[:-40])
+    np.save("pickled.npy", scipy.sparse.eye_array(3))
+    Path("cut.mtx.gz").write_bytes(gzip.compress(BANNER.encode() + b"2 2 0\n")[:-4])
     Path("range.mtx").write_text(BANNER + "2 2 1\n3 1 1\n")
     Path("folder.npy").mkdir()
     for name in ["old.npy", "old.mtx", "old.npz"]:
@@ -46,7 +49,8 @@ def files(spillway):
         ("info missing.mtx", "missing.mtx: No such file"),
         ("info range.mtx", 'range.mtx:3: the row is "3"'),
         ("info complex.mtx", "complex.mtx:1: the values are complex"),
-        ("info dia.npz", "convert it with tocsr()"),
+        ("info pickled.npy", "save a sparse matrix with scipy.sparse.save_npz"),
+        ("info cut.mtx.gz", "cut.mtx.gz: the gzip stream is cut short"),
         ("info dense.npz", "dense.npz: not a sparse matrix"),
         ("info cut.npz", "cut.npz: not a zip archive, or one that is cut short"),
         ("forward w.npy --input cut.npy --output old.npy", "cut.npy: the data are cut short"),

@@ -1,5 +1,6 @@
 """We read what SciPy and NumPy write, and they read what we write. Small integers keep every sum exact."""
 
+import gzip
 import io
 from pathlib import Path
 
@@ -56,11 +57,54 @@ def test_text_as_people_save_it(spillway, save):
 
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "?"])
-@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr"])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
 def test_npz(spillway, form, dtype, compressed):
     w = scipy.sparse.csr_array(W.astype(dtype))
     scipy.sparse.save_npz("w.npz", w.tobsr((2, 3)) if form == "bsr" else w.asformat(form), compressed=compressed)
     assert_array_equal(as_read(spillway, "w.npz"), w.toarray())
+
+
+def assert_is_read_as(spillway, weights, matrix):
+    """The values, and by way of dW, which of the zeros are entries."""
+    expected = scipy.sparse.csr_array(matrix.reshape(-1, matrix.shape[-1]))
+    expected.sum_duplicates()
+    rows, columns = expected.shape
+    assert_array_equal(as_read(spillway, weights, columns), expected.toarray())
+    dw = scipy.sparse.load_npz(spillway.grad_w(weights, np.ones((1, columns)), np.ones((1, rows))))
+    assert_array_equal(dw.indptr, expected.indptr)
+    assert_array_equal(dw.indices, expected.indices)
+
+
+@pytest.mark.parametrize(("name", "pack"), [("w.mtx", bytes), ("w.mtx.gz", gzip.compress)])
+@pytest.mark.parametrize("kind", ["real general", "real symmetric weights", "pattern general"])
+def test_odd_matrix_market_as_scipy_reads_it(spillway, kind, name, pack):
+    Path(name).write_bytes(pack(f"%%MatrixMarket matrix coordinate {kind}\n3 3 3\n2 1 5\n3 3 0\n2 1 2\n".encode()))
+    assert_is_read_as(spillway, name, scipy.io.mmread(name))
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        pytest.param(scipy.sparse.dia_array((X, [0, -2, 3]), shape=(4, 5)), id="long-diagonals"),
+        pytest.param(scipy.sparse.dia_array((X, [0, -2, 30]), shape=(9, 8)), id="short-diagonals"),
+        pytest.param(scipy.sparse.dia_array((3, 4)), id="no-diagonals"),
+        pytest.param(scipy.sparse.coo_array(W[2]), id="coo-vector"),
+        pytest.param(scipy.sparse.csr_array(W[2]), id="csr-vector"),
+        pytest.param(scipy.sparse.coo_array(([True, True, False], ([0, 0, 1], [1, 1, 0]))), id="boolean-duplicates"),
+    ],
+)
+def test_odd_npz_as_scipy_reads_it(spillway, matrix):
+    scipy.sparse.save_npz("w.npz", matrix)
+    assert_is_read_as(spillway, "w.npz", scipy.sparse.load_npz("w.npz"))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr"])
+def test_spare_capacity_as_scipy_reads_it(spillway, form):
+    w = scipy.sparse.bsr_array(W * 1.0, blocksize=(2, 3)).asformat(form)
+    w.indices = np.append(w.indices, -1)
+    w.data = np.concatenate([w.data, np.full_like(w.data[:1], 1e300)])
+    scipy.sparse.save_npz("w.npz", w)
+    assert_is_read_as(spillway, "w.npz", scipy.sparse.load_npz("w.npz"))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

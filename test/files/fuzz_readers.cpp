@@ -28,7 +28,7 @@ std::map<std::string, std::string> split_members(const std::string &bytes) {
 }
 
 std::string save_fuzz_input(const Folder &folder, int kind, const std::string &bytes) {
-    const std::vector<std::string> names = {"w.mtx", "w.smtx", "w.npy", "w.npz"};
+    const std::vector<std::string> names = {"w.mtx", "w.smtx", "w.npy", "w.npz", "w.mtx.gz"};
     const size_t choice = static_cast<size_t>(kind) % (names.size() + 1);
     return choice < names.size() ? folder.save(names[choice], bytes) : folder.save_zip("w.npz", split_members(bytes));
 }

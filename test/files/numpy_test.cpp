@@ -83,6 +83,9 @@ TEST(Npy, AMalformedFileGetsTheCause) {
         {npy<float>("<f4", "(1, 1, 1)", {1}), "expected one or two dimensions"},
         {npy<float>("<c8", "(1,)", {1, 0}), "the values are complex"},
         {npy<float>("|O", "(1,)", {}), "expected floats, integers or booleans, but the type is \"|O\""},
+        {npy<float>("|O", "()", {1}),
+         "expected floats, integers or booleans, but the type is \"|O\", a pickle; save a sparse matrix with "
+         "scipy.sparse.save_npz"},
         {npy<float>("<f3", "(1,)", {}), "expected a width that NumPy has"},
         {npy<double>("<f8", "(2,)", {1, -1e39}), "value 1 (counting from 0) is outside the range of float32"},
         {npy<float>("<f4", "(40000, 40000)", {1}), "the data are cut short"},
@@ -146,16 +149,84 @@ TEST(Npz, ReadsEachFormatCompressedOrNot) {
     }
 }
 
+TEST(Npz, IgnoresWhateverFollowsTheLastOffset) {
+    const std::string junk_indices = npy<int64_t>("<i8", "(6,)", {2, 3, 2, 3, -7, 1LL << 40});
+    const auto blocks_with_a_spare = [](const std::vector<double> &values, bool is_fortran_order) {
+        Members members = bsr_with(npy("<f8", "(2, 2, 2)", values, is_fortran_order));
+        members["indices.npy"] = index_array({1, -7});
+        return members;
+    };
+    const std::vector<Members> cases = {
+        csr_with({{"indices.npy", junk_indices}, {"data.npy", npy<double>("<f8", "(6,)", {1, 2, 3, 0, 1e300, 9})}}),
+        csr_with({{"format.npy", format_array("csc")},
+                  {"indptr.npy", index_array({0, 0, 0, 2, 4})},
+                  {"indices.npy", index_array({0, 1, 0, 1, 99})},
+                  {"data.npy", npy<float>("<f4", "(5,)", {1, 3, 2, 0, 9})}}),
+        blocks_with_a_spare({1, 2, 3, 0, 1e300, 9, 9, 9}, false),
+        blocks_with_a_spare({1, 1e300, 3, 9, 2, 9, 0, 9}, true),
+    };
+    for (size_t i = 0; i < cases.size(); i++) {
+        EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", cases[i]))), "2x4 (0,2)=1 (0,3)=2 (1,2)=3 (1,3)=0")
+            << "case " << i;
+    }
+    EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", csr_with({{"indptr.npy", index_array({0, 0, 0})}})))),
+              "2x4");
+}
+
+/** Three diagonals of four values, which count from 0. */
+Members dia_with(const std::vector<int32_t> &shape, const std::string &offsets) {
+    return {{"format.npy", format_array("dia")},
+            {"shape.npy", index_array(shape)},
+            {"offsets.npy", offsets},
+            {"data.npy", npy<float>("<f4", "(3, 4)", {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11})}};
+}
+
+TEST(Npz, ReadsDiagonalsWithoutTheirPadding) {
+    const std::vector<std::pair<Members, std::string>> cases = {
+        {dia_with({3, 4}, index_array({0, -1, 2})), "3x4 (0,2)=10 (1,0)=4 (1,1)=1 (1,3)=11 (2,1)=5 (2,2)=2"},
+        {dia_with({3, 2}, npy<int8_t>("|i1", "(3,)", {0, -1, 20})), "3x2 (1,0)=4 (1,1)=1 (2,1)=5"},
+        {dia_with({5, 6}, index_array({INT32_MIN, INT32_MAX, 2})), "5x6 (0,2)=10 (1,3)=11"},
+    };
+    for (const auto &[members, expected] : cases) {
+        EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", members))), expected);
+    }
+}
+
+TEST(Npz, OneDimensionMakesOneRow) {
+    for (const char *format : {"csr", "coo"}) {
+        const Members members = {{"format.npy", format_array(format)},
+                                 {"shape.npy", index_array({4})},
+                                 {"indptr.npy", index_array({0, 2})},
+                                 {"indices.npy", index_array({3, 1})},
+                                 {"coords.npy", npy<int32_t>("<i4", "(1, 2)", {3, 1})},
+                                 {"data.npy", npy<float>("<f4", "(2,)", {5, 6})}};
+        EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", members))), "1x4 (0,1)=6 (0,3)=5") << format;
+    }
+}
+
+TEST(Npz, BooleanDuplicatesAreOne) {
+    const Members members =
+        csr_with({{"indices.npy", index_array({2, 2, 3, 3})}, {"data.npy", npy<uint8_t>("|b1", "(4,)", {1, 1, 0, 0})}});
+    EXPECT_EQ(describe(read_matrix(Folder().save_zip("w.npz", members))), "2x4 (0,2)=1 (1,3)=0");
+}
+
 TEST(Npz, AMalformedMatrixGetsItsMemberAndTheCause) {
     const std::vector<std::pair<Members, std::string>> cases = {
         {{{"arr_0.npy", index_array({1})}}, "not a sparse matrix from scipy.sparse.save_npz"},
-        {csr_with({{"format.npy", format_array("dia")}}), "the format is \"dia\""},
+        {csr_with({{"format.npy", format_array("lil")}}), "the format is \"lil\""},
         {csr_with({{"format.npy", index_array({1})}}), "format.npy: expected one short string"},
         {csr_with({{"format.npy", format_array("coo")}}), "the archive has no row.npy"},
         {csr_with({{"shape.npy", index_array({2, 4, 1})}}), "shape.npy: expected the shape (2,)"},
         {csr_with({{"shape.npy", index_array({INT32_MAX, 4})}}), "a matrix of 2147483647 by 4 is past the limit"},
         {csr_with({{"indptr.npy", index_array({0, 4})}}), "indptr.npy: expected the shape (3,)"},
-        {csr_with({{"indptr.npy", index_array({0, 2, 3})}}), "the row offsets must rise"},
+        {csr_with({{"indptr.npy", index_array({0, 2, 5})}}), "the row offsets must rise"},
+        {csr_with({{"indptr.npy", index_array({0, 4, 2})}}), "the row offsets must rise"},
+        {csr_with({{"format.npy", format_array("csc")}, {"shape.npy", index_array({4})}}),
+         "shape.npy: expected the shape (2,)"},
+        {csr_with({{"format.npy", format_array("dia")}}), "data.npy: the values of a dia matrix can't"},
+        {dia_with({3, 4}, index_array({0, 1})), "offsets.npy: expected the shape (3,)"},
+        {dia_with({3, 4}, index_array({-1, 0, -1})), "offsets.npy: diagonal -1 is given twice"},
+        {dia_with({3, 4}, npy<int64_t>("<i8", "(3,)", {0, 1, -(1LL << 32)})), "offsets.npy: value 2"},
         {csr_with({{"indices.npy", index_array({2, 3, 2, 4})}}), "column 4 is outside"},
         {csr_with({{"indices.npy", index_array({2, 3, 2, -1})}}), "indices.npy: value 3 (counting from 0) is outside"},
         {csr_with({{"indices.npy", npy<int64_t>("<i8", "(4,)", {1LL << 32, 1, 2, 3})}}), "indices.npy: value 0"},

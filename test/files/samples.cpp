@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include <zip.h>
+#include <zlib.h>
 
 namespace spillway::sparse::samples {
 
@@ -58,6 +59,21 @@ std::string load(const std::string &path) {
     std::ostringstream bytes;
     bytes << std::ifstream(path, std::ios::binary).rdbuf();
     return bytes.str();
+}
+
+std::string gzipped(const std::string &bytes, int level) {
+    constexpr int window_with_gzip_header = MAX_WBITS + 16;
+    z_stream stream = {};
+    deflateInit2(&stream, level, Z_DEFLATED, window_with_gzip_header, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+    std::string packed(deflateBound(&stream, bytes.size()), '\0');
+    stream.next_in = reinterpret_cast<Bytef *>(const_cast<char *>(bytes.data()));
+    stream.avail_in = static_cast<uInt>(bytes.size());
+    stream.next_out = reinterpret_cast<Bytef *>(packed.data());
+    stream.avail_out = static_cast<uInt>(packed.size());
+    deflate(&stream, Z_FINISH);
+    packed.resize(stream.total_out);
+    deflateEnd(&stream);
+    return packed;
 }
 
 std::string npy_file(const std::string &header, const std::string &data, int version) {

@@ -38,6 +38,8 @@ private:
 
 std::string load(const std::string &path);
 
+std::string gzipped(const std::string &bytes, int level = 6);
+
 std::string npy_file(const std::string &header, const std::string &data, int version = 1);
 
 /** Values go in the order given, and in the byte order that `type` names. */

@@ -96,6 +96,19 @@ TEST(Mtx, ReadsEachFormatFieldAndSymmetry) {
     EXPECT_EQ(read_text("w.mtx", general.substr(1) + "1 1 0"), "1x1");
 }
 
+TEST(Mtx, IgnoresWordsAfterTheBannerAndAPatternsValues) {
+    const Texts cases = {
+        {"coordinate real general symmetric, by Zoë\n2 2 1\n2 1 5", "2x2 (1,0)=5"},
+        {"array real general 2\r1 1\r5", "1x1 (0,0)=5"},
+        {"coordinate pattern general\n2 2 3\n1 1 5\n1 2\n2 1 0 x", "2x2 (0,0)=1 (0,1)=1 (1,0)=1"},
+        {"coordinate pattern skew-symmetric\n2 2 1\n2 1 5", "2x2 (0,1)=-1 (1,0)=1"},
+        {"coordinate pattern general\n1 1 2\n1 1 " + std::string(200000, '7') + "\n1 1", "1x1 (0,0)=2"},
+    };
+    for (const auto &[text, expected] : cases) {
+        EXPECT_EQ(read_text("w.mtx", "%%MatrixMarket matrix " + text), expected);
+    }
+}
+
 TEST(Mtx, ReadsEachSpellingOfANumber) {
     const Texts cases = {{"+1.5", "1.5"},       {"-.5", "-0.5"}, {"12.", "12"},
                          {"1.5D+01", "15"},     {"1e-60", "0"},  {"-1e-400", "-0"},
@@ -134,7 +147,6 @@ TEST(Mtx, AMalformedFileGetsItsLineAndTheCause) {
          {general + "2 2 1\n1 1 " + std::string(100000, '0'), ":3: expected the value, but found a word of over"},
          {general + "2 2 2\n1 1 3e38\n1 1 3e38\n", ": the duplicates in row 0, column 0"},
          {in_utf16(general, false) + "2", ": the UTF-16 text is cut short"},
-         {matrix + "coordinate pattern general\n2 2 1\n1 1 5\n", ":3: unexpected \"5\" after the column"},
          {matrix + "coordinate real symmetric\n2 3 0\n", ":2: a matrix with a symmetry must be square"},
          {matrix + "coordinate real skew-symmetric\n2 2 1\n1 1 5\n", ":3: the diagonal of a skew-symmetric"},
          {matrix + "array real general\n2 2\n1 2\n3 4\n", ":3: unexpected \"2\" after the value"},
@@ -161,7 +173,8 @@ TEST(Files, AWrongPathGetsTheCause) {
     const Texts cases = {{folder.path("missing.mtx"), ": No such file"},
                          {folder.path(""), ": Is a directory"},
                          {folder.save("w.csv", "1"), ": a matrix's name must end in .mtx"},
-                         {folder.save("w.mtx.gz", "1"), ": unpack it first"}};
+                         {folder.save("w.npy.gz", "1"), ": unpack it first"},
+                         {folder.save("w.mtx.bz2", "1"), ": unpack it first"}};
     for (const auto &each : cases) {
         EXPECT_THAT([&] { read_matrix(each.first); },
                     testing::ThrowsMessage<Error>(testing::StartsWith(each.first + each.second)));

@@ -12,7 +12,7 @@
 
 namespace spillway::sparse {
 
-/** Reads .mtx, .npz, .npy or .smtx. A file with no values gets ones. */
+/** Reads .mtx, .mtx.gz, .npz, .npy or .smtx. A file with no values gets ones. */
 Matrix read_matrix(const std::string &path);
 
 /** Writes .mtx or .npz, which read back exactly. */

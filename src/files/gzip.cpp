@@ -1,0 +1,92 @@
+#include "files/gzip.h"
+
+#include <cerrno>
+#include <cstring>
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "files/size_limits.h"
+
+namespace spillway::sparse::files {
+namespace {
+
+class GzipStream final : public Input {
+public:
+    explicit GzipStream(const InputFile &source)
+        : file(source), stream(nullptr, gzclose), limit(max_unpacked_size(file.size().value_or(0))) {
+        // zlib closes the descriptor that it is given.
+        const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+        if (copy < 0) {
+            file.fail(std::strerror(errno));
+        }
+        stream.reset(gzdopen(copy, "rb"));
+        if (!stream) {
+            close(copy);
+            throw std::bad_alloc();
+        }
+    }
+
+    size_t read(char *bytes, size_t count) override {
+        const size_t found = gzfread(bytes, 1, count, stream.get());
+        check_stream();
+        unpacked += found;
+        if (unpacked > limit) {
+            fail("it unpacks to more than the limit for its size, " + std::to_string(limit) +
+                 " bytes; unpack it first, with gunzip");
+        }
+        return found;
+    }
+
+    std::optional<uint64_t> size() const override {
+        return std::nullopt;
+    }
+
+    const std::string &name() const override {
+        return file.name();
+    }
+
+    void skip_to_end() {
+        std::vector<char> chunk(size_t{64} << 10U);
+        while (read(chunk.data(), chunk.size()) > 0) {
+        }
+    }
+
+private:
+    void check_stream() const {
+        int code = Z_OK;
+        const std::string_view message = gzerror(stream.get(), &code);
+        if (code == Z_MEM_ERROR) {
+            throw std::bad_alloc();
+        }
+        if (code == Z_BUF_ERROR) {
+            fail("the gzip stream is cut short");
+        }
+        if (code != Z_OK) {
+            // zlib's messages start with its name for the descriptor.
+            const std::string cause(message.substr(message.find(' ') + 1));
+            fail(code == Z_ERRNO ? cause : "the gzip stream is damaged (" + cause + ")");
+        }
+    }
+
+    const InputFile &file;
+    std::unique_ptr<gzFile_s, int (*)(gzFile)> stream;
+    uint64_t limit;
+    uint64_t unpacked = 0;
+};
+
+}  // namespace
+
+Matrix read_gzipped(const InputFile &file, Matrix (*read)(Input &)) {
+    GzipStream stream(file);
+    try {
+        return read(stream);
+    } catch (const Error &) {
+        // Damage garbles the text long before the checksum, at the end, can tell that it is the cause.
+        stream.skip_to_end();
+        throw;
+    }
+}
+
+}  // namespace spillway::sparse::files
