@@ -39,27 +39,47 @@ void check_output(const std::string &path, const std::vector<std::string> &exten
     }
 }
 
-std::string shape_of(int rows, int columns) {
-    return "[" + std::to_string(rows) + ", " + std::to_string(columns) + "]";
+std::string joined(const std::vector<int> &extents, const std::string &separator) {
+    std::string text;
+    for (const int extent : extents) {
+        text += (text.empty() ? "" : separator) + std::to_string(extent);
+    }
+    return text;
 }
 
+std::string shape_of(const std::vector<int> &leading, int columns) {
+    return "[" + joined(leading, ", ") + ", " + std::to_string(columns) + "]";
+}
+
+/** X or dY, with a row for each sample. */
+struct Operand {
+    Dense samples;
+    /** The file's extents before the features, which a result gets too. A vector is a batch of one. */
+    std::vector<int> batch;
+};
+
 /** `name` is X or dY, which has a column for each of W's `features`. */
-Dense read_operand(const std::string &path, const std::string &name, int features, const Options &options,
-                   const sparse::Pattern &weights) {
-    Dense operand = sparse::read_array(path);
-    if (operand.columns != features) {
-        throw Error(path + " is " + shape_of(operand.rows, operand.columns) + ", but " + options.weights + " is " +
-                    shape_of(weights.rows(), weights.columns()) + ", so " + name + " must be [batch, " +
-                    std::to_string(features) + "]" + (operand.rows == features ? "; is it transposed?" : ""));
+Operand read_operand(const std::string &path, const std::string &name, int features, const Options &options,
+                     const sparse::Pattern &weights) {
+    Operand operand;
+    operand.samples = sparse::read_array(path, operand.batch);
+    if (operand.batch.empty()) {
+        operand.batch = {1};
+    }
+    if (operand.samples.columns != features) {
+        throw Error(path + " is " + shape_of(operand.batch, operand.samples.columns) + ", but " + options.weights +
+                    " is " + shape_of({weights.rows()}, weights.columns()) + ", so " + name + " must be [" +
+                    (operand.batch.size() == 1 ? "batch, " : "..., ") + std::to_string(features) + "]" +
+                    (operand.batch.back() == features ? "; is it transposed?" : ""));
     }
     return operand;
 }
 
-Dense read_x(const Options &options, const sparse::Pattern &weights) {
+Operand read_x(const Options &options, const sparse::Pattern &weights) {
     return read_operand(options.input, "X", weights.columns(), options, weights);
 }
 
-Dense read_dy(const Options &options, const sparse::Pattern &weights) {
+Operand read_dy(const Options &options, const sparse::Pattern &weights) {
     return read_operand(options.grad, "dY", weights.rows(), options, weights);
 }
 
@@ -87,12 +107,13 @@ Tensor as_tensor(const Dense &array, Type type) {
     return rounded;
 }
 
-/** Has `pass` fill a tensor of the given shape, and saves that. */
+/** Has `pass` fill a tensor with `features` for each sample of `operand`, and saves that. */
 template<typename Pass>
-void write_result(const Options &options, int batch, int features, Pass pass) {
+void write_result(const Options &options, const Operand &operand, int features, Pass pass) {
+    const int batch = operand.samples.rows;
     const uint64_t count = static_cast<uint64_t>(batch) * static_cast<uint64_t>(features);
     if (count > INT32_MAX) {
-        throw Error(options.output + ": a result of " + shape_of(batch, features) +
+        throw Error(options.output + ": a result of " + shape_of(operand.batch, features) +
                     " is past the limit of 2147483647 values; split the batch");
     }
     Dense result{batch, features, {}};
@@ -105,7 +126,7 @@ void write_result(const Options &options, int batch, int features, Pass pass) {
         pass(rounded);
         result.values = rounded.values();
     }
-    sparse::write_array(options.output, result);
+    sparse::write_array(options.output, result, operand.batch);
 }
 
 }  // namespace
@@ -122,33 +143,34 @@ sparse::Layer make_layer(sparse::Matrix weights, sparse::LayerOptions options,
 void forward(const Options &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Dense x = read_x(options, weights.pattern());
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x});
-    write_result(options, x.rows, layer.outputs(),
-                 [&](Tensor &y) { layer.forward(as_tensor(x, options.layer.type), y); });
+    const Operand x = read_x(options, weights.pattern());
+    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x.samples});
+    write_result(options, x, layer.outputs(),
+                 [&](Tensor &y) { layer.forward(as_tensor(x.samples, options.layer.type), y); });
 }
 
 void grad_a(const Options &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Dense dy = read_dy(options, weights.pattern());
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&dy});
-    write_result(options, dy.rows, layer.inputs(),
-                 [&](Tensor &dx) { layer.grad_a(as_tensor(dy, options.layer.type), dx); });
+    const Operand dy = read_dy(options, weights.pattern());
+    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&dy.samples});
+    write_result(options, dy, layer.inputs(),
+                 [&](Tensor &dx) { layer.grad_a(as_tensor(dy.samples, options.layer.type), dx); });
 }
 
 void grad_w(const Options &options) {
     check_output(options.output, {".mtx", ".npz"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Dense x = read_x(options, weights.pattern());
-    const Dense dy = read_dy(options, weights.pattern());
-    if (x.rows != dy.rows) {
-        throw Error(options.input + " has a batch of " + std::to_string(x.rows) + ", but " + options.grad +
-                    " has one of " + std::to_string(dy.rows));
+    const Operand x = read_x(options, weights.pattern());
+    const Operand dy = read_dy(options, weights.pattern());
+    // Equal counts in other shapes, such as [batch, sequence] and [sequence, batch], would pair the wrong samples.
+    if (x.batch != dy.batch) {
+        throw Error(options.input + " has a batch of " + joined(x.batch, " x ") + ", but " + options.grad +
+                    " has one of " + joined(dy.batch, " x "));
     }
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x, &dy});
+    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x.samples, &dy.samples});
     sparse::Matrix dw(layer.weights().pattern());
-    layer.grad_w(as_tensor(x, options.layer.type), as_tensor(dy, options.layer.type), dw);
+    layer.grad_w(as_tensor(x.samples, options.layer.type), as_tensor(dy.samples, options.layer.type), dw);
     sparse::write_matrix(options.output, dw);
 }
 

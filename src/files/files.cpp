@@ -79,12 +79,27 @@ Dense read_array(const std::string &path) {
     return files::read_npy(file);
 }
 
+Dense read_array(const std::string &path, std::vector<int> &leading) {
+    files::InputFile file(path);
+    return files::read_npy(file, leading);
+}
+
 void write_array(const std::string &path, const Dense &array) {
+    write_array(path, array, {array.rows});
+}
+
+void write_array(const std::string &path, const Dense &array, const std::vector<int> &leading) {
     files::with_path(path, [&] {
         formats::check_dense(array);
         formats::checked_entries(array.values.size());
     });
-    files::write_whole(path, [&](OutputFile &output) { files::write_npy(output, array); });
+    std::vector<int64_t> shape(leading.begin(), leading.end());
+    shape.push_back(array.columns);
+    if (files::rows_of_shape(path, shape) != array.rows) {
+        throw Error(path + ": an array of " + std::to_string(array.rows) + " rows can't have the shape " +
+                    files::shape_text(shape));
+    }
+    files::write_whole(path, [&](OutputFile &output) { files::write_npy(output, shape, array.values); });
 }
 
 }  // namespace spillway::sparse

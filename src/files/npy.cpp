@@ -195,7 +195,18 @@ std::vector<typename Conversion::Result> read_integers(Input &input, const NpyHe
     refuse_type(input, header, wanted);
 }
 
-/** Fortran order is C order with the first and last axes exchanged. Tiles keep both in the cache. */
+/** From a place's number in C order to its number in Fortran order, over the axes between the first and the last. */
+size_t middle_in_fortran_order(size_t place, const std::vector<int64_t> &shape) {
+    size_t reversed = 0;
+    for (size_t axis = shape.size() - 2; axis > 0; axis--) {
+        const auto extent = static_cast<size_t>(shape[axis]);
+        reversed = reversed * extent + place % extent;
+        place /= extent;
+    }
+    return reversed;
+}
+
+/** Fortran order is C order with the axes reversed. Tiles keep both the first and the last in the cache. */
 template<typename Value>
 std::vector<Value> in_c_order(std::vector<Value> values, const NpyHeader &header) {
     if (!header.is_fortran_order || header.shape.size() < 2 || values.empty()) {
@@ -209,10 +220,11 @@ std::vector<Value> in_c_order(std::vector<Value> values, const NpyHeader &header
     reserve_huge_pages(ordered, values.size());
     ordered.resize(values.size());
     for (size_t j = 0; j < middle; j++) {
+        const size_t stored_j = middle_in_fortran_order(j, header.shape);
         for (size_t start = 0; start < last; start += tile) {
             for (size_t i = 0; i < first; i++) {
                 for (size_t k = start; k < std::min(start + tile, last); k++) {
-                    ordered[(i * middle + j) * last + k] = values[(k * middle + j) * first + i];
+                    ordered[(i * middle + j) * last + k] = values[(k * middle + stored_j) * first + i];
                 }
             }
         }
@@ -225,6 +237,20 @@ std::vector<Value> as_used(std::vector<Value> stored, const NpyHeader &header) {
     std::vector<Value> values = in_c_order(std::move(stored), header);
     values.resize(count_in_use(header));
     return values;
+}
+
+NpyHeader read_array_header(Input &input) {
+    NpyHeader header = read_npy_header(input);
+    // numpy.save makes a sparse matrix one object with no dimensions, and its type says more than its shape.
+    if (header.kind == 'O') {
+        refuse_type(input, header, real_types);
+    }
+    return header;
+}
+
+Dense read_rows(Input &input, const NpyHeader &header) {
+    const int rows = rows_of_shape(input.name(), header.shape);
+    return {rows, static_cast<int>(header.shape.back()), read_npy_reals(input, header)};
 }
 
 }  // namespace
@@ -261,22 +287,44 @@ std::string read_npy_word(Input &input, const NpyHeader &header) {
     return word;
 }
 
-Dense read_npy(Input &input) {
-    const NpyHeader header = read_npy_header(input);
-    // numpy.save makes a sparse matrix one object with no dimensions, and its type says more than its shape.
-    if (header.kind == 'O') {
-        refuse_type(input, header, real_types);
+int rows_of_shape(const std::string &path, const std::vector<int64_t> &shape) {
+    if (shape.empty() || shape.size() > max_dimensions) {
+        throw Error(path + ": expected from 1 to " + std::to_string(max_dimensions) + " dimensions, but there are " +
+                    std::to_string(shape.size()));
     }
+    int64_t rows = 1;
+    for (size_t axis = 0; axis + 1 < shape.size(); axis++) {
+        if (shape[axis] < 0) {
+            throw Error(path + ": an array can't have the shape " + shape_text(shape));
+        }
+        // Held just past the limit, since a later extent may be 0.
+        rows = std::min(rows * shape[axis], max_entries + 1);
+    }
+    if (rows > max_entries) {
+        throw Error(path + ": the shape " + shape_text(shape) + " is past the limit of " + std::to_string(max_entries) +
+                    " rows");
+    }
+    return static_cast<int>(rows);
+}
+
+Dense read_npy(Input &input) {
+    const NpyHeader header = read_array_header(input);
     if (header.shape.empty() || header.shape.size() > 2) {
         input.fail("expected one or two dimensions, but the shape is " + shape_text(header.shape));
     }
-    return {header.shape.size() == 2 ? static_cast<int>(header.shape.front()) : 1,
-            static_cast<int>(header.shape.back()), read_npy_reals(input, header)};
+    return read_rows(input, header);
 }
 
-void write_npy(OutputFile &output, const Dense &array) {
-    output.write(npy_header_bytes("f4", {array.rows, array.columns}));
-    output.write(bytes_of(array.values));
+Dense read_npy(Input &input, std::vector<int> &leading) {
+    const NpyHeader header = read_array_header(input);
+    Dense array = read_rows(input, header);
+    leading.assign(header.shape.begin(), header.shape.end() - 1);
+    return array;
+}
+
+void write_npy(OutputFile &output, const std::vector<int64_t> &shape, const std::vector<float> &values) {
+    output.write(npy_header_bytes("f4", shape));
+    output.write(bytes_of(values));
 }
 
 }  // namespace spillway::sparse::files

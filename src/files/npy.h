@@ -12,7 +12,7 @@
 
 namespace spillway::sparse::files {
 
-/** These read all that follows a header. Numbers come in C order, from up to three dimensions. */
+/** These read all that follows a header. Numbers come in C order. */
 // @{
 std::vector<float> read_npy_reals(Input &input, const NpyHeader &header);
 std::vector<int32_t> read_npy_indices(Input &input, const NpyHeader &header);
@@ -20,8 +20,16 @@ std::vector<int32_t> read_npy_signed_indices(Input &input, const NpyHeader &head
 std::string read_npy_word(Input &input, const NpyHeader &header);
 // @}
 
+/** The product of all extents but the last. Refuses a shape that makes no Dense. */
+int rows_of_shape(const std::string &path, const std::vector<int64_t> &shape);
+
+/** Of one or two dimensions. */
 Dense read_npy(Input &input);
-void write_npy(OutputFile &output, const Dense &array);
+
+/** Of one dimension or more. `leading` gets all extents but the last. */
+Dense read_npy(Input &input, std::vector<int> &leading);
+
+void write_npy(OutputFile &output, const std::vector<int64_t> &shape, const std::vector<float> &values);
 
 }  // namespace spillway::sparse::files
 

@@ -23,6 +23,9 @@ constexpr uint64_t max_unpacked_size(uint64_t file_bytes) {
     return std::max(uint64_t{256} << 20U, file_bytes * 100);
 }
 
+/** Of an array, as in NumPy. */
+constexpr size_t max_dimensions = 64;
+
 constexpr size_t max_npy_header_bytes = 65535;
 constexpr size_t max_word_bytes = 4096;
 

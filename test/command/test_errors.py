@@ -19,6 +19,8 @@ def files(spillway):
     np.save("dy.npy", np.ones((30, 40)))
     np.save("transposed.npy", np.ones((50, 30)))
     np.save("short.npy", np.ones((7, 40)))
+    np.save("x3.npy", np.ones((5, 6, 50)))
+    np.save("dy3.npy", np.ones((6, 5, 40)))
     np.save("complex.npy", np.ones((30, 50), complex))
     np.savez("dense.npz", np.ones((40, 50)))
     scipy.io.mmwrite("complex.mtx", scipy.sparse.eye_array(3, dtype=complex))
@@ -59,6 +61,8 @@ def files(spillway):
         ("forward w.npy --input transposed.npy --output old.npy", "X must be [batch, 50]; is it transposed?"),
         ("grad-a w.npy --grad x.npy --output old.npy", "dY must be [batch, 40]"),
         ("grad-w w.npy --input x.npy --grad short.npy --output old.mtx", "batch of 30, but short.npy has one of 7"),
+        ("grad-a w.npy --grad x3.npy --output old.npy", "is [5, 6, 50], but w.npy is [40, 50], so dY must be [..., 40]"),
+        ("grad-w w.npy --input x3.npy --grad dy3.npy --output old.mtx", "of 5 x 6, but dy3.npy has one of 6 x 5"),
         # The output is checked before any input is read.
         ("forward none --input none --output y.txt", "y.txt: the output's name must end in .npy"),
         ("grad-w none --input none --grad none --output dw.npy", "dw.npy: the output's name must end in .mtx or .npz"),

@@ -130,6 +130,23 @@ def test_one_dimension_is_one_sample(spillway):
     assert np.load("y.npy").shape == (1, 4)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("leading", [(2, 3), (1, 1), (2, 3, 1, 4), (2, 0)], ids=str)
+def test_leading_dimensions_are_kept(spillway, random, leading, order):
+    np.save("w.npy", W)
+    x, dy = (np.asarray(random.integers(-5, 5, (*leading, features)), order=order) for features in (6, 4))
+    assert_array_equal(spillway.forward("w.npy", x), (x @ W.T).astype("f4"), strict=True)
+    assert_array_equal(spillway.grad_a("w.npy", dy, "--dtype", "float16"), (dy @ W).astype("f4"), strict=True)
+    dw = scipy.sparse.load_npz(spillway.grad_w("w.npy", x, dy))
+    assert_array_equal(dw.toarray(), (dy.reshape(-1, 4).T @ x.reshape(-1, 6)) * (W != 0))
+
+
+def test_a_vector_pairs_with_a_batch_of_one(spillway):
+    np.save("w.npy", W)
+    dw = scipy.sparse.load_npz(spillway.grad_w("w.npy", X[1], np.ones((1, 4))))
+    assert_array_equal(dw.toarray(), X[1] * (W != 0))
+
+
 def test_an_operand_can_come_from_a_pipe(spillway):
     np.save("w.npy", W)
     np.save("x.npy", X)

@@ -56,6 +56,43 @@ TEST(Npy, ReadsALargeArrayInFortranOrder) {
     }
 }
 
+TEST(Npy, LeadingDimensionsMakeTheRowsInEitherOrder) {
+    std::vector<float> in_c_order(size_t{2} * 3 * 4 * 5 * 70);
+    std::iota(in_c_order.begin(), in_c_order.end(), 0);
+    std::vector<float> in_fortran_order(in_c_order.size());
+    for (size_t i = 0; i < in_c_order.size(); i++) {
+        in_fortran_order[i] = in_c_order[(((i % 2 * 3 + i / 2 % 3) * 4 + i / 6 % 4) * 5 + i / 24 % 5) * 70 + i / 120];
+    }
+    for (const std::string &bytes :
+         {npy("<f4", "(2, 3, 4, 5, 70)", in_c_order), npy("<f4", "(2, 3, 4, 5, 70)", in_fortran_order, true)}) {
+        std::vector<int> leading = {9};
+        const Dense array = read_array(Folder().save("x.npy", bytes), leading);
+        EXPECT_THAT(leading, testing::ElementsAre(2, 3, 4, 5));
+        EXPECT_EQ(array.rows, 120);
+        EXPECT_EQ(array.columns, 70);
+        EXPECT_EQ(array.values, in_c_order);
+    }
+}
+
+TEST(Npy, AShapeThatMakesNoRowsIsRefused) {
+    std::string too_many = "(";
+    for (int axis = 0; axis < 65; axis++) {
+        too_many += "1, ";
+    }
+    const std::vector<std::pair<std::string, std::string>> cases = {
+        {npy<float>("<f4", "()", {1}), "expected from 1 to 64 dimensions, but there are 0"},
+        {npy<float>("<f4", too_many + ")", {1}), "expected from 1 to 64 dimensions, but there are 65"},
+        {npy<float>("<f4", "(65536, 65536, 65536, 65536, 0)", {}), "is past the limit of 2147483647 rows"},
+        {npy<float>("|O", "()", {1}), "save_npz"},
+    };
+    std::vector<int> leading;
+    for (const auto &each : cases) {
+        EXPECT_THAT([&] { read_array(Folder().save("x.npy", each.first), leading); },
+                    testing::ThrowsMessage<Error>(testing::HasSubstr(each.second)));
+    }
+    EXPECT_THROW(read_array(Folder().save("x.npy", npy<float>("<f4", "(1, 1, 1)", {1}))), Error);
+}
+
 TEST(Npy, ReadsEachVersionAndSpellingOfTheHeader) {
     for (const int version : {1, 2, 3}) {
         for (const char *header : {"{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }   \n",

@@ -68,6 +68,26 @@ TEST(Writing, SavesAndReloadsExactly) {
     }
 }
 
+TEST(Writing, GivesAnArrayItsLeadingDimensions) {
+    const Folder folder;
+    const std::vector<std::pair<Dense, std::vector<int>>> cases = {
+        {{6, 1, {1, 2, 3, 4, 5, 6}}, {3, 1, 2}}, {{1, 2, {1, 2}}, {}}, {{0, 3, {}}, {65536, 65536, 0}}};
+    for (const auto &[array, leading] : cases) {
+        write_array(folder.path("x.npy"), array, leading);
+        std::vector<int> found = {9};
+        EXPECT_EQ(read_array(folder.path("x.npy"), found).values, array.values);
+        EXPECT_EQ(found, leading);
+    }
+    for (const std::vector<int> &leading : {std::vector<int>{}, {2, 2}, {-1, -2}}) {
+        EXPECT_THAT(
+            [&] {
+                write_array(folder.path("y.npy"), {2, 1, {1, 2}}, leading);
+            },
+            testing::ThrowsMessage<Error>(testing::HasSubstr("can't have the shape")));
+    }
+    EXPECT_THAT(folder.names(), ElementsAre("x.npy"));
+}
+
 TEST(Writing, IgnoresTheLocale) {
     struct DecimalComma : std::numpunct<char> {
         char do_decimal_point() const override {

@@ -7,6 +7,7 @@
  */
 
 #include <string>
+#include <vector>
 
 #include <spillway/sparse/formats.h>
 
@@ -23,6 +24,13 @@ Dense read_array(const std::string &path);
 
 /** Writes a float32 .npy array. */
 void write_array(const std::string &path, const Dense &array);
+
+/** The same, for an array of any number of dimensions. The last makes the columns. `leading` has the extents of the
+ * others, which together make the rows, in C order: {2, 3} for 6 rows of a [2, 3, n] array, and none for a vector. */
+// @{
+Dense read_array(const std::string &path, std::vector<int> &leading);
+void write_array(const std::string &path, const Dense &array, const std::vector<int> &leading);
+// @}
 
 }  // namespace spillway::sparse
 
