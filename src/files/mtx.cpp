@@ -8,6 +8,7 @@
 
 #include "files/size_limits.h"
 #include "files/text.h"
+#include "sparse/formats/huge_pages.h"
 
 namespace spillway::sparse::files {
 namespace {
@@ -84,9 +85,20 @@ void read_entry_lines(TextReader &text, int64_t count, ReadLine read_line) {
     }
 }
 
-void read_coordinates(TextReader &text, const Banner &banner, Coo &coo) {
+/** For no more lines than a file of that size can hold, whatever it claims. */
+void reserve_entries(Coo &coo, Symmetry symmetry, int64_t lines, uint64_t file_bytes) {
+    constexpr uint64_t shortest_line = sizeof("1 1");
+    const size_t entries =
+        std::min(static_cast<uint64_t>(lines), file_bytes / shortest_line) * (symmetry == Symmetry::General ? 1 : 2);
+    formats::reserve_huge_pages(coo.row_indices, entries);
+    formats::reserve_huge_pages(coo.column_indices, entries);
+    formats::reserve_huge_pages(coo.values, entries);
+}
+
+void read_coordinates(TextReader &text, const Banner &banner, uint64_t file_bytes, Coo &coo) {
     const int64_t count = text.whole_number("the number of entries", 0, max_entries);
     text.end_line("the number of entries");
+    reserve_entries(coo, banner.symmetry, count, file_bytes);
     read_entry_lines(text, count, [&] {
         const auto row = static_cast<int32_t>(text.whole_number("the row", 1, coo.rows) - 1);
         const auto column = static_cast<int32_t>(text.whole_number("the column", 1, coo.columns) - 1);
@@ -146,7 +158,7 @@ Matrix read_mtx(Input &input) {
     if (banner.is_array) {
         read_columns(text, banner.symmetry, coo);
     } else {
-        read_coordinates(text, banner, coo);
+        read_coordinates(text, banner, input.size().value_or(0), coo);
     }
     return with_path(input.name(), [&] { return from_coo(coo); });
 }

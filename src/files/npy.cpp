@@ -1,13 +1,11 @@
 #include "files/npy.h"
 
 #include <algorithm>
-#include <memory>
 #include <type_traits>
-
-#include <sys/mman.h>
 
 #include "files/size_limits.h"
 #include "sparse/formats/checks.h"
+#include "sparse/formats/huge_pages.h"
 #include "support/half.h"
 
 namespace spillway::sparse::files {
@@ -112,20 +110,6 @@ void clear_spare_places(std::vector<Stored> &chunk, size_t start, const NpyHeade
     }
 }
 
-/** Faults on small pages would take longer than reading the file does. */
-template<typename Value>
-void reserve_huge_pages(std::vector<Value> &values, size_t count) {
-    values.reserve(count);
-#ifdef MADV_HUGEPAGE
-    constexpr size_t huge_page = size_t{2} << 20U;
-    void *start = values.data();
-    size_t bytes = count * sizeof(Value);
-    if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
-        madvise(start, bytes - bytes % huge_page, MADV_HUGEPAGE);
-    }
-#endif
-}
-
 /** Memory follows the bytes that are there, not the header's count of them. */
 template<typename Conversion, typename Stored>
 std::vector<typename Conversion::Result> read_stored(Input &input, const NpyHeader &header, size_t count) {
@@ -133,7 +117,7 @@ std::vector<typename Conversion::Result> read_stored(Input &input, const NpyHead
     std::vector<typename Conversion::Result> values;
     if (const std::optional<uint64_t> size = input.size()) {
         check_data_length(input, header, bytes, *size - header.data_offset);
-        reserve_huge_pages(values, count);
+        formats::reserve_huge_pages(values, count);
     }
     std::vector<Stored> chunk(std::min(count, (size_t{128} << 10U) / sizeof(Stored)));
     for (size_t done = 0; done < count; done += chunk.size()) {
@@ -216,9 +200,7 @@ std::vector<Value> in_c_order(std::vector<Value> values, const NpyHeader &header
     const auto first = static_cast<size_t>(header.shape.front());
     const auto last = static_cast<size_t>(header.shape.back());
     const size_t middle = values.size() / first / last;
-    std::vector<Value> ordered;
-    reserve_huge_pages(ordered, values.size());
-    ordered.resize(values.size());
+    std::vector<Value> ordered = formats::zeros_on_huge_pages<Value>(values.size());
     for (size_t j = 0; j < middle; j++) {
         const size_t stored_j = middle_in_fortran_order(j, header.shape);
         for (size_t start = 0; start < last; start += tile) {

@@ -1,11 +1,7 @@
 #include "files/text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
-
-#include "files/size_limits.h"
-#include "sparse/formats/checks.h"
 
 namespace spillway::sparse::files {
 namespace {
@@ -46,10 +42,6 @@ void TextReader::start_comments_with(char mark) {
     kinds[static_cast<unsigned char>(mark)] = Kind::Comment;
 }
 
-TextReader::Kind TextReader::kind_at(size_t place) const {
-    return kinds[static_cast<unsigned char>(buffer[place])];
-}
-
 size_t TextReader::narrow_utf16(char *bytes, size_t count) const {
     if (count % 2 != 0) {
         input.fail("the UTF-16 text is cut short");
@@ -76,7 +68,7 @@ bool TextReader::refill() {
     return found > 0;
 }
 
-bool TextReader::has_word() {
+bool TextReader::has_word_further_on() {
     for (bool in_comment = false; position < filled || refill(); position++) {
         const Kind kind = kind_at(position);
         if (kind == Kind::LineEnd) {
@@ -123,7 +115,7 @@ std::string_view TextReader::word(const char *what) {
     return {buffer.data() + position - length, length};
 }
 
-int64_t TextReader::whole_number(const char *what, int64_t least, int64_t most) {
+int64_t TextReader::any_whole_number(const char *what, int64_t least, int64_t most) {
     const std::string_view text = word(what);
     int64_t number = 0;
     const std::errc error = parse_number(text, number);
@@ -137,8 +129,7 @@ int64_t TextReader::whole_number(const char *what, int64_t least, int64_t most) 
     return number;
 }
 
-float TextReader::real_number(const char *what) {
-    // By way of float64, so that the result is what the same number gives from a binary file.
+float TextReader::any_real_number(const char *what) {
     const std::string_view text = word(what);
     double number = 0;
     if (parse_number(text, number) != std::errc() || formats::overflows_float32(number)) {

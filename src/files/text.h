@@ -2,9 +2,12 @@
 #define SPILLWAY_FILES_TEXT_H
 
 #include <array>
+#include <charconv>
 #include <vector>
 
 #include "files/input.h"
+#include "files/size_limits.h"
+#include "sparse/formats/checks.h"
 
 namespace spillway::sparse::files {
 
@@ -45,10 +48,20 @@ private:
     enum class Encoding { Utf8, Utf16Little, Utf16Big };
 
     Kind kind_at(size_t place) const;
+    /** The length of the next word, if from_chars reads all of it as `number`, and otherwise 0. */
+    template<typename Number>
+    size_t peek_plain_number(Number &number);
+    /** These take a word in any spelling, and say what is wrong with it. */
+    // @{
+    int64_t any_whole_number(const char *what, int64_t least, int64_t most);
+    float any_real_number(const char *what);
+    // @}
+    float unusual_real_number(std::string_view text, const char *what) const;
+    /** has_word, for when a comment or the buffer's end is in the way. */
+    bool has_word_further_on();
     /** Reads more text after what is left. Returns false if there is none. */
     bool refill();
     size_t narrow_utf16(char *bytes, size_t count) const;
-    float unusual_real_number(std::string_view text, const char *what) const;
 
     Input &input;
     std::array<Kind, 256> kinds = {};
@@ -60,6 +73,62 @@ private:
     int64_t line = 1;
     int64_t line_of_word = 1;
 };
+
+// What runs for each number of a large file is inline, and looks at each byte once.
+
+inline TextReader::Kind TextReader::kind_at(size_t place) const {
+    return kinds[static_cast<unsigned char>(buffer[place])];
+}
+
+inline bool TextReader::has_word() {
+    for (; position < filled; position++) {
+        const Kind kind = kind_at(position);
+        if (kind == Kind::Word) {
+            line_of_word = line;
+            return true;
+        }
+        if (kind == Kind::LineEnd) {
+            return false;
+        }
+        if (kind == Kind::Comment) {
+            break;
+        }
+    }
+    return has_word_further_on();
+}
+
+template<typename Number>
+size_t TextReader::peek_plain_number(Number &number) {
+    if (!has_word()) {
+        return 0;
+    }
+    const char *start = buffer.data() + position;
+    const size_t room = std::min(filled - position, max_word_bytes);
+    const auto [stop, error] = std::from_chars(start, start + room, number);
+    const auto length = static_cast<size_t>(stop - start);
+    return error == std::errc() && length < room && kind_at(position + length) != Kind::Word ? length : 0;
+}
+
+inline int64_t TextReader::whole_number(const char *what, int64_t least, int64_t most) {
+    uint32_t number = 0;
+    const size_t length = peek_plain_number(number);
+    if (length == 0 || number < least || number > most) {
+        return any_whole_number(what, least, most);
+    }
+    position += length;
+    return number;
+}
+
+inline float TextReader::real_number(const char *what) {
+    // By way of float64, so that the result is what the same number gives from a binary file.
+    double number = 0;
+    const size_t length = peek_plain_number(number);
+    if (length == 0 || formats::overflows_float32(number)) {
+        return any_real_number(what);
+    }
+    position += length;
+    return static_cast<float>(number);
+}
 
 }  // namespace spillway::sparse::files
 

@@ -1,6 +1,7 @@
 #include <spillway/sparse/formats.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "sparse/formats/checks.h"
 #include "sparse/formats/grouping.h"
@@ -8,6 +9,17 @@
 namespace spillway::sparse {
 namespace formats {
 namespace {
+
+bool columns_rise_in_each_row(const Groups &rows) {
+    const int32_t *columns = rows.indices.data();
+    for (size_t row = 0; row + 1 < rows.offsets.size(); row++) {
+        const int32_t *end = columns + rows.offsets[row + 1];
+        if (std::adjacent_find(columns + rows.offsets[row], end, std::greater_equal<>()) != end) {
+            return false;
+        }
+    }
+    return true;
+}
 
 /** Duplicates keep their order, which is the order of their sum. */
 void sort_each_row(Groups &rows) {
@@ -61,8 +73,10 @@ Matrix matrix_of_sorted_rows(int rows, int columns, Groups groups) {
 }
 
 Matrix matrix_of_rows(int rows, int columns, Groups groups) {
-    sort_each_row(groups);
-    sum_duplicates(groups);
+    if (!columns_rise_in_each_row(groups)) {
+        sort_each_row(groups);
+        sum_duplicates(groups);
+    }
     return matrix_of_sorted_rows(rows, columns, std::move(groups));
 }
 

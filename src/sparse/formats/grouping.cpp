@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sparse/formats/huge_pages.h"
+
 namespace spillway::sparse::formats {
 
 Groups group_by(const std::vector<int32_t> &keys, int key_count, const std::vector<int32_t> &indices,
                 const std::vector<float> &values) {
-    Groups groups{std::vector<int32_t>(static_cast<size_t>(key_count) + 1), std::vector<int32_t>(keys.size()),
-                  std::vector<float>(keys.size())};
+    Groups groups{zeros_on_huge_pages<int32_t>(static_cast<size_t>(key_count) + 1),
+                  zeros_on_huge_pages<int32_t>(keys.size()), zeros_on_huge_pages<float>(keys.size())};
     for (const int32_t key : keys) {
         groups.offsets[static_cast<size_t>(key)]++;
     }
