@@ -1,7 +1,6 @@
 #include <spillway/sparse/formats.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "sparse/formats/checks.h"
 #include "sparse/formats/grouping.h"
@@ -10,12 +9,16 @@ namespace spillway::sparse {
 namespace formats {
 namespace {
 
+/** Walks the entries, since there may be far more rows: wherever the columns fall, a row must start. */
 bool columns_rise_in_each_row(const Groups &rows) {
-    const int32_t *columns = rows.indices.data();
-    for (size_t row = 0; row + 1 < rows.offsets.size(); row++) {
-        const int32_t *end = columns + rows.offsets[row + 1];
-        if (std::adjacent_find(columns + rows.offsets[row], end, std::greater_equal<>()) != end) {
-            return false;
+    auto start = rows.offsets.begin();
+    for (size_t entry = 1; entry < rows.indices.size(); entry++) {
+        if (rows.indices[entry] <= rows.indices[entry - 1]) {
+            const auto place = static_cast<int32_t>(entry);
+            start = std::find_if(start, rows.offsets.end(), [&](int32_t offset) { return offset >= place; });
+            if (*start != place) {
+                return false;
+            }
         }
     }
     return true;
