@@ -38,9 +38,11 @@ std::string read_keyword(TextReader &text, const char *what, const std::vector<s
 }
 
 Banner read_banner(TextReader &text) {
-    const std::string mark = text.find_word() ? lower_case(text.word("%%MatrixMarket")) : "";
+    const std::string_view first_word = text.find_word() ? text.word("%%MatrixMarket") : "";
+    const std::string mark = lower_case(first_word);
     if (mark != "%%matrixmarket" && mark != "%matrixmarket") {
-        text.fail("expected a first line like \"%%MatrixMarket matrix coordinate real general\"");
+        text.fail("expected a first line like \"%%MatrixMarket matrix coordinate real general\", but found " +
+                  (mark.empty() ? "no text" : excerpt(first_word)));
     }
     text.start_comments_with('%');
     read_keyword(text, "the object", {"matrix"});

@@ -125,6 +125,8 @@ TEST(Mtx, AMalformedFileGetsItsLineAndTheCause) {
         "w.mtx",
         {{"", ":1: expected a first line like"},
          {"2 2 0\n", ":1: expected a first line like"},
+         {"%%MatrixMarket\xC2\xA0matrix\n", ":1: expected a first line like \"%%MatrixMarket matrix coordinate real "
+                                            "general\", but found \"%%MatrixMarket\\xC2\\xA0matrix\""},
          {matrix + "coordinate real\n", ":1: the symmetry is missing"},
          {matrix + "sparse real general\n", ":1: the format is \"sparse\", which is not one of: coordinate, array"},
          {matrix + "coordinate Complex general\n", ":1: the values are complex"},
