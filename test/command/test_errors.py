@@ -61,7 +61,10 @@ def files(spillway):
         ("forward w.npy --input transposed.npy --output old.npy", "X must be [batch, 50]; is it transposed?"),
         ("grad-a w.npy --grad x.npy --output old.npy", "dY must be [batch, 40]"),
         ("grad-w w.npy --input x.npy --grad short.npy --output old.mtx", "batch of 30, but short.npy has one of 7"),
-        ("grad-a w.npy --grad x3.npy --output old.npy", "is [5, 6, 50], but w.npy is [40, 50], so dY must be [..., 40]"),
+        (
+            "grad-a w.npy --grad x3.npy --output old.npy",
+            "is [5, 6, 50], but w.npy is [40, 50], so dY must be [..., 40]",
+        ),
         ("grad-w w.npy --input x3.npy --grad dy3.npy --output old.mtx", "of 5 x 6, but dy3.npy has one of 6 x 5"),
         # The output is checked before any input is read.
         ("forward none --input none --output y.txt", "y.txt: the output's name must end in .npy"),
