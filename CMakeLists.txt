@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(Spillway VERSION 0.1.0 LANGUAGES C CXX
+project(Spillway VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Bounded global pools for Halide, and a sparse layer that uses them")
 
 option(SPILLWAY_SPARSE "Build the sparse layer, and not only the directive" ON)
@@ -24,6 +24,7 @@ include(GNUInstallDirs)
 include(cmake/LocateHalide.cmake)
 include(cmake/Targets.cmake)
 find_package(Threads REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 
 if (SPILLWAY_SPARSE)
     add_subdirectory(generators)

@@ -1,8 +1,9 @@
 # What the command, the benchmarks and the tests share. None of it is installed.
 function(spillway_add_workload target)
     add_library(${target} STATIC ${ARGN})
-    target_include_directories(${target} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+    target_include_directories(${target} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/src")
     spillway_set_warnings(${target})
+    spillway_compile_in_batches(8 ${target})
 endfunction()
 
 spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_schedules.cpp workloads/fill.cpp
@@ -18,7 +19,7 @@ if (NOT SPILLWAY_SPARSE)
     return()
 endif ()
 
-spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/reference.cpp)
+spillway_add_workload(spillway_patterns workloads/passes.cpp workloads/patterns.cpp workloads/reference.cpp)
 target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
 
 if (SPILLWAY_BUILD_APPS)
@@ -27,10 +28,8 @@ if (SPILLWAY_BUILD_APPS)
     spillway_speed_up_build(spillway_suite)
 
     find_package(CLI11 2 REQUIRED)
-    find_package(nlohmann_json 3 REQUIRED)
-    spillway_add_workload(spillway_bench bench/problem.cpp bench/race.cpp bench/report.cpp bench/sweep.cpp
-                          $<TARGET_OBJECTS:spillway_report>)
-    target_include_directories(spillway_bench PUBLIC "${PROJECT_SOURCE_DIR}/src")
+    spillway_add_workload(spillway_bench bench/footprint.cpp bench/problem.cpp bench/race.cpp bench/report.cpp
+                          bench/sweep.cpp $<TARGET_OBJECTS:spillway_output_file> $<TARGET_OBJECTS:spillway_report>)
     target_link_libraries(spillway_bench PUBLIC spillway_patterns PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
     add_subdirectory(bundle)
     if (EXISTS "${SPILLWAY_PEERS}")
@@ -43,6 +42,7 @@ if (SPILLWAY_BUILD_APPS)
     set_target_properties(spillway PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
     spillway_set_warnings(spillway)
     spillway_speed_up_build(spillway)
+    spillway_compile_in_batches(8 spillway)
 
     add_executable(train_digits train_digits.cpp)
     target_link_libraries(train_digits PRIVATE spillway_patterns)

@@ -3,7 +3,7 @@
 
 /** \file
  * gradW: for each entry of W, the dot product of its row's dY and its column's X over the batch. The
- * entries are run-time data, as src/sparse/chunks.h packs them. No loop depends on them.
+ * entries are run-time data, as src/sparse/pack/chunks.h packs them. No loop depends on them.
  */
 
 #include "operand.h"
@@ -19,21 +19,26 @@ struct PackedChunks {
 };
 
 /** How a CPU divides the chunks into equal tasks. A chunk's row and columns count from its task's origin. */
-struct ChunkTasks {
+struct SharedChunks {
     Func origins;  // (least row | least column, task)
     Expr chunks;   // of each task
     Expr rows;     // the most that a task spans
     Expr columns;
 };
 
-/** Each defines and schedules `dots` as (way + ways * row of the tile, chunk of the task, task). On a GPU
- * there is one task. */
-// @{
-void define_cpu_dots(Func dots, const PackedChunks &w, const ChunkTasks &tasks, const Operand &x, const Operand &dy,
-                     int lanes, Variant variant, const KernelShape &shape);
-void define_gpu_dots(Func dots, const PackedChunks &w, const Operand &x, const Operand &dy, Variant variant,
-                     const KernelShape &shape);
-// @}
+/** All that the stages of dots are given. Their result is of (way + ways * row of the tile, chunk of the task, task).
+ */
+struct DotsJob {
+    PackedChunks w;
+    /** A GPU has one task, and ignores these. */
+    SharedChunks tasks;
+    Operand x;
+    Operand dy;
+    Processor processor;
+    KernelShape shape;
+    /** Of panels and partial sums. */
+    Halide::MemoryType scratch;
+};
 
 }  // namespace spillway::sparse::stages
 

@@ -5,30 +5,29 @@
 
 namespace spillway::sparse::stages {
 
-/** What the layer's generators share. src/sparse/kernels.h calls them, and says what they take. */
+inline const std::map<std::string, Type> &type_names() {
+    static const std::map<std::string, Type> names = {
+        {"Float32", Type::Float32}, {"Float16", Type::Float16}, {"BFloat16", Type::BFloat16}};
+    return names;
+}
+
+/** What the layer's generators share. */
 template<typename T>
 class LayerGenerator : public spillway::Generator<T> {
 public:
-    Halide::GeneratorParam<Type> storage{
-        "storage",
-        Type::Float32,
-        {{"Float32", Type::Float32}, {"Float16", Type::Float16}, {"BFloat16", Type::BFloat16}}};
-    Halide::GeneratorParam<Variant> variant{"variant",
-                                            Variant::Wide,
-                                            {{"Wide", Variant::Wide},
-                                             {"Narrow", Variant::Narrow},
-                                             {"Lanes", Variant::Lanes},
-                                             {"Staged", Variant::Staged},
-                                             {"Direct", Variant::Direct},
-                                             {"Slim", Variant::Slim},
-                                             {"Warps", Variant::Warps},
-                                             {"NarrowWarps", Variant::NarrowWarps}}};
+    /** Its name in src/sparse/plan/table.cpp. */
+    Halide::GeneratorParam<std::string> kernel{"kernel", ""};
+    Halide::GeneratorParam<Type> storage{"storage", Type::Float32, type_names()};
     Halide::GeneratorParam<int> block_rows{"block_rows", 1, 1, INT32_MAX};
     Halide::GeneratorParam<int> block_columns{"block_columns", 1, 1, INT32_MAX};
 
 protected:
-    Block tile() const {
-        return tile_of({block_rows, block_columns}, variant);
+    const Kernel &record() const {
+        return kernel_named(kernel);
+    }
+
+    KernelShape kernel_shape() const {
+        return record().shape(processor(), {block_rows, block_columns});
     }
 
     Processor processor() const {
@@ -56,13 +55,6 @@ protected:
         start_at_zero({buffer});
         buffer.dim(0).set_stride(Expr());
         return strides_of(buffer);
-    }
-
-    /** A constraint, since Halide forgets the alignment that a specialization proves. */
-    void require_quads(Halide::OutputImageParam buffer) const {
-        if (processor().is_gpu && needs_quads(variant)) {
-            buffer.dim(0).set_stride(1).dim(1).set_stride(buffer.dim(1).stride() / 4 * 4);
-        }
     }
 
     Operand operand(const Halide::ImageParam &buffer) const {

@@ -13,6 +13,10 @@ Strides strides_of(Layout layout) {
     return {constant(layout == Layout::FeatureMajor), constant(layout == Layout::BatchMajor)};
 }
 
+void require_quads(Halide::OutputImageParam buffer) {
+    buffer.dim(0).set_stride(1).dim(1).set_stride(buffer.dim(1).stride() / 4 * 4);
+}
+
 Expr Operand::at(const Expr &sample, const Expr &feature) const {
     return values(unsafe_promise_clamped(sample, 0, batch - 1), unsafe_promise_clamped(feature, 0, features - 1));
 }
@@ -44,7 +48,6 @@ bool schedule_where(Stage stage, const Expr &condition, const std::function<void
 
 void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
                     const Strides &strides, const Expr &whole) {
-
     const Var line("line");
     const Var within("within");
     const Var piece("piece");

@@ -8,7 +8,7 @@
 #include <spillway/sparse/tensor.h>
 #include <spillway/spillway.h>
 
-#include "sparse/kernel_shape.h"
+#include "sparse/plan/kernel.h"
 
 namespace spillway::sparse::stages {
 
@@ -26,6 +26,10 @@ struct Strides {
 
 Strides strides_of(const Halide::OutputImageParam &buffer);
 Strides strides_of(Layout layout);
+
+/** Has a (sample, feature) buffer hold its samples in aligned fours. It is a constraint, since Halide forgets the
+ * alignment that a specialization proves. */
+void require_quads(Halide::OutputImageParam buffer);
 
 struct Operand {
     Func values;  // (sample, feature), float32
@@ -65,6 +69,7 @@ void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &
  * where Halide would load a vector of addresses and pick it apart. */
 Expr lane_by_lane(const Expr &index, int count, const std::function<Expr(int)> &each);
 
+using sparse::processor_of;
 Processor processor_of(const Halide::Target &target);
 
 }  // namespace spillway::sparse::stages

@@ -1,6 +1,7 @@
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"
+#include "sparse/plan/scratch.h"
 
 namespace spillway::sparse::stages {
 namespace {
@@ -16,11 +17,11 @@ public:
     Input<bool> relu{"relu"};
     Input<int> outputs{"outputs"};
     Input<int> band_height{"band_height", 1, 1, 1 << 16};
-    Input<int> bands_per_task{"bands_per_task", 1, 1, 1 << 22};
+    Input<int> bands_per_task{"bands_per_task", 1, 1, most_bands_per_task};
     Output<Buffer<void, 2>> y{"y"};  // (sample, output)
 
     void configure() {
-        columns.set_type(kernel_shape().columns_per_word == 1 ? Halide::Int(32) : Halide::UInt(64));
+        columns.set_type(column_type(kernel_shape()));
         values.set_type(stored_type(storage));
         x.set_type(stored_type(storage));
         y.set_type(stored_type(storage));
@@ -31,42 +32,20 @@ public:
         const Var position("position");
         Func weights("weights");
         weights(position) = widened(values(position));
-        const PackedMatrix w{segments,
-                             columns,
-                             weights,
-                             segments.dim(1).extent(),
-                             segments.dim(2).extent(),
-                             columns.dim(0).extent() / (shape.ways / shape.columns_per_word)};
-        const auto finish = [this](const Expr &sum, const Expr &feature) {
-            return narrowed(rectify(sum + bias(feature), relu));
+        const auto finish = [this](const Expr &sum, const Expr & /*sample*/, const Expr &row) {
+            return narrowed(rectify(sum + bias(row), relu));
         };
-        if (variant == Variant::Direct) {
-            y = direct_cpu_product(w, operand(x), outputs, band_height, finish, processor(), shape, bands_per_task);
-            start_at_zero({y});
-        } else if (is_by_warps(variant)) {
-            y = warp_gpu_product(w, operand(x), outputs, finish, variant, shape);
-            allow_strides(y);
-            require_quads(y);
-        } else {
-            const Strides output = allow_strides(y);
-            const Product product = processor().is_gpu
-                                        ? gpu_product(w, operand(x), output, variant, shape)
-                                        : cpu_product(w, operand(x), output, processor(), shape, bands_per_task);
-            const Var sample("sample");
-            const Var feature("feature");
-            y(sample, feature) = finish(product.at(sample, feature), feature);
-            product.schedule(y);
-        }
+        record().product_stages({packed_matrix(segments, columns, weights, shape), operand(x), allow_strides(y),
+                                 outputs, band_height, bands_per_task, finish, processor(), shape,
+                                 spillway::MemoryType::Global},
+                                y);
 
         start_at_zero({segments, columns, values, bias});
         segments.dim(1).set_stride(segment::fields(shape));
         y.dim(0).set_extent(x.dim(0).extent());
-        require_quads(x);
-    }
-
-private:
-    KernelShape kernel_shape() const {
-        return product_shape(processor(), variant, tile());
+        if (shape.loads_quads) {
+            require_quads(x);
+        }
     }
 };
 
@@ -90,25 +69,24 @@ public:
     }
 
     void generate() {
-        const KernelShape shape = dots_shape(processor(), variant, tile());
+        const KernelShape shape = kernel_shape();
         const PackedChunks w{chunks, chunks.dim(1).extent(), first_row, first_column};
+        const SharedChunks tasks{task_origins, (chunks.dim(1).extent() - chunks_ahead) / task_origins.dim(1).extent(),
+                                 task_rows, task_columns};
         Func sums("dots");
-        if (processor().is_gpu) {
-            define_gpu_dots(sums, w, operand(x), operand(dy), variant, shape);
-        } else {
-            const ChunkTasks tasks{task_origins, (chunks.dim(1).extent() - chunks_ahead) / task_origins.dim(1).extent(),
-                                   task_rows, task_columns};
-            define_cpu_dots(sums, w, tasks, operand(x), operand(dy), processor().lanes, variant, shape);
-        }
+        record().dots_stages({w, tasks, operand(x), operand(dy), processor(), shape, spillway::MemoryType::Global},
+                             sums);
         dots = sums;
 
         start_at_zero({chunks, task_origins, dots});
         chunks.dim(1).set_stride(chunk::fields(shape));
         dots.dim(1).set_stride(shape.ways * shape.tile.rows);
         dy.dim(0).set_extent(x.dim(0).extent());
-        require_quads(x);
-        require_quads(dy);
-        if (variant == Variant::Direct) {
+        if (shape.loads_quads) {
+            require_quads(x);
+            require_quads(dy);
+        }
+        if (shape.is_direct) {
             dy.dim(0).set_stride(1);
         }
     }

@@ -3,7 +3,7 @@
 
 /** \file
  * A sparse matrix times a batch: the forward pass, or on W's transpose, gradA. The matrix is run-time
- * data, as src/sparse/segments.h packs it.
+ * data, as src/sparse/pack/segments.h packs it.
  */
 
 #include "operand.h"
@@ -19,32 +19,29 @@ struct PackedMatrix {
     Expr steps;
 };
 
-struct Product {
-    /** To be read at its consumer's own coordinates, which start at 0. Not a Func, so that the consumer's
-     * specializations can simplify it. */
-    std::function<Expr(const Expr &sample, const Expr &row)> at;
-    /** Computes the product in tiles of its consumer, which has the `output` strides, and schedules that. */
-    std::function<void(Func consumer)> schedule;
+/** Of what holds one column, or several that share a word. */
+Halide::Type column_type(const KernelShape &shape);
+
+PackedMatrix packed_matrix(const Halide::ImageParam &segments, const Halide::ImageParam &columns, const Func &values,
+                           const KernelShape &shape);
+
+/** All that a product's stages are given. Their result is of (sample, row), from 0. */
+struct ProductJob {
+    PackedMatrix w;
+    Operand x;
+    Strides output;
+    Expr rows;
+    /** A direct kernel's bands may be shorter than its shape's. */
+    Expr band_height;
+    /** On a CPU, a task packs one strip of the batch, and takes it through so many bands. */
+    Expr bands_per_task;
+    /** What is stored for a sum. */
+    std::function<Expr(const Expr &sum, const Expr &sample, const Expr &row)> finish;
+    Processor processor;
+    KernelShape shape;
+    /** Of panels and partial sums. */
+    Halide::MemoryType scratch;
 };
-
-/** A task packs one strip of the batch, and takes it through `bands_per_task` bands. */
-Product cpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, const Processor &processor,
-                    const KernelShape &shape, const Expr &bands_per_task);
-
-/** The same for a feature-major result, at a batch of at least one strip. Each row's last segment stores it, so the
- * stores overlap the sums of the next. Its bands may be shorter than the shape's. */
-Func direct_cpu_product(const PackedMatrix &w, const Operand &x, const Expr &rows, const Expr &band_height,
-                        const std::function<Expr(const Expr &sum, const Expr &row)> &finish, const Processor &processor,
-                        const KernelShape &shape, const Expr &bands_per_task);
-
-/** A block takes one strip through one band. */
-Product gpu_product(const PackedMatrix &w, const Operand &x, const Strides &output, Variant variant,
-                    const KernelShape &shape);
-
-/** A warp takes one strip through one row of tiles, and stores its sums straight from registers. */
-Func warp_gpu_product(const PackedMatrix &w, const Operand &x, const Expr &rows,
-                      const std::function<Expr(const Expr &sum, const Expr &row)> &finish, Variant variant,
-                      const KernelShape &shape);
 
 /** The steps of a segment, with the columns of a tile inside each. */
 struct SegmentWalk {

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 source scripts/install.sh
 
 need_debian_packages g++ git make ninja-build libcli11-dev libgmock-dev libgtest-dev libzip-dev \
-    nlohmann-json3-dev ocl-icd-libopencl1 oclgrind pocl-opencl-icd
+    nlohmann-json3-dev ocl-icd-libopencl1 oclgrind pocl-opencl-icd zlib1g-dev
 need_wheel bin/cmake 'cmake>=3.28'
 options=(-DCMAKE_EXPORT_COMPILE_COMMANDS=ON "-DSPILLWAY_WARNINGS_AS_ERRORS=${CI:+ON}")
 [ -z "${SPILLWAY_PEERS:-}" ] || options+=("-DSPILLWAY_PEERS=$SPILLWAY_PEERS")

@@ -23,7 +23,7 @@ mkdir -p build-fuzz/corpus
 echo "Building build-fuzz/fuzz_readers"
 clang++ -std=c++17 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS \
     -Iinclude -Isrc -Itest -isystem "${halide[0]}" src/files/*.cpp src/support/output_file.cpp \
-    src/sparse/formats/*.cpp src/sparse/{matrix,pattern}.cpp test/files/{fuzz_readers,samples}.cpp \
+    src/sparse/formats/*.cpp src/sparse/data/{matrix,pattern,storage,tensor}.cpp test/files/{fuzz_readers,samples}.cpp \
     -lzip -lz -o build-fuzz/fuzz_readers
 .venv/bin/python test/files/fuzz_seeds.py build-fuzz/corpus
 

@@ -23,7 +23,7 @@ else
     echo "There is no CUDA Toolkit here, so the bundle has no cuSPARSE or cuBLAS to compare with." >&2
 fi
 # Every library but the C and C++ runtimes, which the other machine must have at this one's versions or later.
-LD_LIBRARY_PATH=build/src:build/src/sparse ldd "$bundle"/bin/* |
+LD_LIBRARY_PATH=build/src:build/src/sparse:build/src/files ldd "$bundle"/bin/* |
     awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' | sort -u | xargs cp -L -t "$bundle/lib"
 strip "$bundle"/bin/* "$bundle"/lib/lib{cases,peer,spillway}*
 echo "The bundle is $bundle ($(du -sm "$bundle" | cut -f1) MB). Copy it to a machine with a GPU, and start its run script."

@@ -23,8 +23,8 @@ group() {
 }
 group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp' 'src/compare/*.cpp'
 group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
-group sparse ':(glob)src/sparse/*.cpp'
-group files 'src/sparse/*/*.cpp'
+group sparse 'src/sparse/*.cpp'
+group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
 group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{peak,targets}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
@@ -61,7 +61,7 @@ fi
 
 printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
-        -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/test" -isystem "$halide" \
+        -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
         -isystem build/generators -isystem build/test/runtime -isystem build/lint "${peers[@]}" \
         -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""' \
         -DSPILLWAY_AUTOSCHEDULER='""'

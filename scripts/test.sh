@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds everything and runs the tests.
 # usage: test.sh [CTEST_OPTIONS...]
+#        test.sh --long [CTEST_OPTIONS...]      also runs the long ones
 #        test.sh --seeds COUNT [opencl|cuda]    runs only the property test, on that many random schedules
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,5 +20,10 @@ if [ "${1:-}" = --seeds ]; then
     esac
     exec "${launcher[@]}" build/test/lowering_tests --gtest_filter='Property.*'
 fi
+selection=(--label-exclude long)
+if [ "${1:-}" = --long ]; then
+    selection=()
+    shift
+fi
 test/on_cuda.sh build true
-.venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+.venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "${selection[@]}" "$@"

@@ -10,30 +10,35 @@ add_library(spillway_runtime_objects OBJECT
             runtime/lease_calls.cpp
             runtime/opencl_driver.cpp
             runtime/opencl_kernels.cpp
-            runtime/pool_cache.cpp
-            runtime/shared_memory.cpp
-            runtime/slots.cpp
-            runtime/threads.cpp)
+            runtime/pool_cache.cpp)
+# The rules that size a launch, which `explain` applies too.
+add_library(spillway_sizing OBJECT runtime/shared_memory.cpp runtime/slots.cpp runtime/threads.cpp)
 add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
+add_library(spillway_output_file OBJECT support/output_file.cpp)
 add_library(spillway_meter OBJECT compare/meter.cpp compare/values.cpp)
-foreach (target IN ITEMS spillway_runtime_objects spillway_report spillway_meter)
-    target_include_directories(${target} PRIVATE . ../include)
-    target_link_libraries(${target} PRIVATE Halide::Runtime)
-    spillway_set_warnings(${target})
+foreach (name IN ITEMS runtime_objects sizing report output_file meter)
+    spillway_set_up_objects(spillway_${name})
 endforeach ()
+foreach (name IN ITEMS runtime_objects sizing output_file)
+    spillway_hide_symbols(spillway_${name})
+endforeach ()
+target_link_libraries(spillway_report PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(spillway_report PRIVATE $<$<CONFIG:Release>:-O1>)
+set(runtime_objects $<TARGET_OBJECTS:spillway_runtime_objects> $<TARGET_OBJECTS:spillway_sizing>)
 
 # Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
-spillway_add_library(Runtime SHARED $<TARGET_OBJECTS:spillway_runtime_objects>)
-set_target_properties(spillway_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+spillway_add_library(Runtime SHARED ${runtime_objects})
 target_link_libraries(spillway_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-spillway_add_library(RuntimeStatic STATIC $<TARGET_OBJECTS:spillway_runtime_objects>)
+spillway_add_library(RuntimeStatic STATIC ${runtime_objects})
 target_link_options(spillway_runtimestatic INTERFACE -pthread)
 target_link_libraries(spillway_runtimestatic INTERFACE ${CMAKE_DL_LIBS})
 
 spillway_add_library(Schedule STATIC
                      $<TARGET_OBJECTS:spillway_meter>
+                     $<TARGET_OBJECTS:spillway_output_file>
                      $<TARGET_OBJECTS:spillway_report>
+                     $<TARGET_OBJECTS:spillway_sizing>
                      compare/compare.cpp
                      compare/probes.cpp
                      explain/at_root.cpp
@@ -97,13 +102,12 @@ spillway_add_library(Schedule STATIC
                      lowering/size/estimates.cpp
                      lowering/size/maximum.cpp
                      lowering/size/sizes.cpp)
-target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(spillway_schedule PUBLIC Spillway::Runtime Halide::Halide
+                      PRIVATE ${CMAKE_DL_LIBS} $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
 spillway_speed_up_build(spillway_schedule)
-# Each file spends most of its time on Halide.h, so a project that only uses Spillway compiles them in batches.
-if (NOT SPILLWAY_BUILD_TESTS)
-    set_target_properties(spillway_schedule PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
-endif ()
+spillway_compile_in_batches(16 spillway_schedule spillway_runtime_objects)
 
 if (SPILLWAY_SPARSE)
+    add_subdirectory(files)
     add_subdirectory(sparse)
 endif ()

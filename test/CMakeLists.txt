@@ -6,6 +6,11 @@ function(spillway_add_test name)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
+# These repeat what others check, at another size or in another build.
+function(spillway_make_long)
+    set_tests_properties(${ARGN} PROPERTIES LABELS long TIMEOUT 1800)
+endfunction()
+
 function(spillway_add_oclgrind_test name local_bytes program filter)
     spillway_add_test(oclgrind.${name} "${PROJECT_SOURCE_DIR}/test/under_oclgrind.sh" ${local_bytes}
                       $<TARGET_FILE:${program}> "--gtest_filter=${filter}")
@@ -31,6 +36,7 @@ function(spillway_add_test_program target)
     target_link_libraries(${target} PRIVATE GTest::gmock_main)
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test")
     target_compile_options(${target} PRIVATE -O0)
+    spillway_compile_in_batches(12 ${target})
 endfunction()
 
 add_library(gpu_test STATIC support/cuda_spy.cpp support/gpu_test.cpp)
@@ -45,7 +51,10 @@ add_subdirectory(lowering)
 add_subdirectory(runtime)
 if (SPILLWAY_SPARSE)
     add_subdirectory(docs)
+    add_subdirectory(files)
     add_subdirectory(sparse)
+    spillway_add_python_test(package.exports package/test_exports.py SPILLWAY_RUNTIME=$<TARGET_FILE:spillway_runtime>
+                             SPILLWAY_SPARSE=$<TARGET_FILE:spillway_sparse> SPILLWAY_FILES=$<TARGET_FILE:spillway_files>)
 endif ()
 
 if (TARGET spillway)
@@ -58,4 +67,5 @@ if (TARGET spillway)
         spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"
                           "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" "${Halide_DIR}")
     endforeach ()
+    spillway_make_long(package.fetched)
 endif ()

@@ -30,10 +30,6 @@ const char *name_of(Layout layout) {
     return layout == Layout::FeatureMajor ? "feature-major" : "batch-major";
 }
 
-const char *name_of(sparse::Type type) {
-    return type == sparse::Type::Float32 ? "float32" : type == sparse::Type::Float16 ? "float16" : "bfloat16";
-}
-
 std::string name_of(Pass pass) {
     std::ostringstream name;
     name << pass;
@@ -101,10 +97,7 @@ std::vector<float> Problem::entries_of(const float *dense) const {
 const workloads::Sums &Problem::expected(Pass pass) const {
     workloads::Sums &sums = references.at(static_cast<size_t>(pass));
     if (sums.empty()) {
-        const auto values = [](const std::vector<Array> &arrays) { return arrays.back().view().values(); };
-        sums = pass == Pass::Forward ? workloads::reference_forward(w, values(xs), batch)
-               : pass == Pass::GradA ? workloads::reference_grad_a(w, values(dys), batch)
-                                     : workloads::reference_grad_w(w.pattern(), values(xs), values(dys), batch);
+        sums = workloads::reference_of(pass, w, xs.back().view(), dys.back().view());
     }
     return sums;
 }

@@ -11,18 +11,19 @@
 
 #include <spillway/sparse/layer.h>
 
-#include "workloads/reference.h"
+#include "sparse/data/type_names.h"
+#include "workloads/passes.h"
 
 namespace spillway::bench {
 
 using sparse::Layout;
+using sparse::name_of;
 using sparse::Pass;
+using workloads::all_passes;
 
-inline constexpr std::array all_passes = {Pass::Forward, Pass::GradA, Pass::GradW};
 inline constexpr std::array both_layouts = {Layout::FeatureMajor, Layout::BatchMajor};
 
 const char *name_of(Layout layout);
-const char *name_of(sparse::Type type);
 std::string name_of(Pass pass);
 
 /** Float32 activations that start on a cache line. Copies share them. */

@@ -55,32 +55,26 @@ Peer load_peer(const std::string &path) {
 Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::Schedule forced) {
     struct State {
         sparse::Layer layer;
-        Tensor input, dy;
         Array memory;
-        Tensor output;
-        sparse::Matrix dw;
+        workloads::Operands operands;
     };
     const sparse::LayerOptions &options = problem.options;
     const Array memory = problem.new_result(pass, layout);
-    const auto state = std::make_shared<State>(State{sparse::Layer(problem.w, options),
-                                                     tensor_of(problem.operand(pass, layout), options),
-                                                     tensor_of(problem.dy(layout), options), memory,
-                                                     tensor_of(memory, options), sparse::Matrix(problem.w.pattern())});
+    const Tensor output = tensor_of(memory, options);
+    const auto state =
+        std::make_shared<State>(State{sparse::Layer(problem.w, options),
+                                      memory,
+                                      {tensor_of(problem.x(layout), options), tensor_of(problem.dy(layout), options),
+                                       output, output, sparse::Matrix(problem.w.pattern())}});
     state->layer.force(pass, forced);
     const int repeats = options.device == sparse::Device::Cuda ? gpu_repeats : 1;
     const auto run = [state, pass, repeats] {
         for (int i = 0; i < repeats; i++) {
-            if (pass == Pass::Forward) {
-                state->layer.forward(state->input, state->output);
-            } else if (pass == Pass::GradA) {
-                state->layer.grad_a(state->input, state->output);
-            } else {
-                state->layer.grad_w(state->input, state->dy, state->dw);
-            }
+            state->operands.run(state->layer, pass);
         }
         state->layer.wait();
     };
-    const auto result = [state, pass] { return pass == Pass::GradW ? state->dw.values() : state->output.values(); };
+    const auto result = [state, pass] { return state->operands.result(pass); };
     // The first run plans and packs.
     const double first = seconds_of(run);
     const double packing = std::max(first - seconds_of(run), 0.0);

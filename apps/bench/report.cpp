@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <map>
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include "bench/sweep.h"
+#include "report/files.h"
+#include "report/json.h"
 #include "report/plot.h"
 #include "report/table.h"
-#include "support/output_file.h"
 
 namespace spillway::bench {
 namespace {
@@ -41,7 +41,7 @@ std::string threads_of(const Result &result) {
 }
 
 std::string json_of(const std::vector<Result> &results) {
-    using Json = nlohmann::ordered_json;
+    using text::Json;
     Json cases = Json::array();
     for (const Result &result : results) {
         Json times = Json::array();
@@ -65,7 +65,7 @@ std::string json_of(const std::vector<Result> &results) {
                          {"pass", name_of(result.pass)},
                          {"times", times}});
     }
-    return Json{{"results", cases}}.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+    return text::written({{"results", cases}});
 }
 
 /** The geometric mean at each whole percent of sparsity. */
@@ -140,13 +140,7 @@ void prepare_folder(const std::string &folder) {
 }
 
 void write_report(const std::string &folder, const std::vector<Result> &results) {
-    for (const auto &[name, contents] : {std::pair("sparse.txt", table_of(results)),
-                                         {"sparse.json", json_of(results)},
-                                         {"sparse.svg", plot_of(results)}}) {
-        sparse::files::OutputFile file(std::filesystem::path(folder) / name);
-        file.write(contents);
-        file.commit();
-    }
+    text::write_report(folder + "/sparse", table_of(results), json_of(results), plot_of(results));
 }
 
 }  // namespace spillway::bench

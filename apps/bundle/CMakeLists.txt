@@ -3,14 +3,15 @@ add_executable(bundle_compile EXCLUDE_FROM_ALL compile.cpp)
 target_link_libraries(bundle_compile PRIVATE spillway_suite)
 spillway_speed_up_build(bundle_compile)
 
-add_executable(run_all EXCLUDE_FROM_ALL main.cpp process.cpp $<TARGET_OBJECTS:spillway_report>)
+set(report $<TARGET_OBJECTS:spillway_output_file> $<TARGET_OBJECTS:spillway_report>)
+add_executable(run_all EXCLUDE_FROM_ALL main.cpp process.cpp ${report})
 target_link_libraries(run_all PRIVATE CLI11::CLI11)
 
 add_executable(run_layer EXCLUDE_FROM_ALL run_layer.cpp)
 target_link_libraries(run_layer PRIVATE spillway_bench)
 
 add_executable(run_pipeline EXCLUDE_FROM_ALL run_pipeline.cpp ../workloads/fill.cpp $<TARGET_OBJECTS:spillway_meter>
-               $<TARGET_OBJECTS:spillway_report>)
+               ${report})
 target_link_libraries(run_pipeline PRIVATE Spillway::Runtime Halide::Runtime spillway_halide_runtime ${CMAKE_DL_LIBS})
 # The pipelines are in libraries of their own, which call back into Halide's runtime and the meter here.
 set_target_properties(run_pipeline PROPERTIES ENABLE_EXPORTS ON)

@@ -35,13 +35,13 @@ struct Call {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Call, function, inputs)
 
+/** A check is not timed. A small one can run under a sanitizer. */
+enum class Role { SmallCheck, LargeCheck, Timed };
+
 struct Case {
     std::string pipeline;
     std::string variant;
-    /** Only checked, and not timed. */
-    bool is_check = false;
-    /** Small enough for a sanitizer. */
-    bool is_small = false;
+    Role role = Role::Timed;
     /** It may fail, or be wrong, with no fault of Spillway's. */
     bool is_baseline = false;
     Call call = {};
@@ -50,7 +50,7 @@ struct Case {
     Call reference = {};
     double compile_seconds = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, pipeline, variant, is_check, is_small, is_baseline, call, expected, reference,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, pipeline, variant, role, is_baseline, call, expected, reference,
                                    compile_seconds)
 
 }  // namespace spillway::bundle

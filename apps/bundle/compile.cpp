@@ -8,11 +8,12 @@
 
 #include "bundle/case.h"
 #include "compare/probes.h"
+#include "support/output_file.h"
+#include "support/timing.h"
 #include "workloads/buffers.h"
 #include "workloads/fault_schedules.h"
 #include "workloads/fill.h"
 #include "workloads/suite.h"
-#include "support/timing.h"
 
 namespace spillway::bundle {
 namespace {
@@ -29,15 +30,6 @@ Halide::Target portable_target() {
     return {host.os, host.arch, host.bits, {Halide::Target::NoRuntime}};
 }
 
-void write_file(const fs::path &path, std::string_view bytes) {
-    std::ofstream file(path, std::ios::binary);
-    if (!(file << bytes << std::flush)) {
-        throw std::runtime_error("could not write " + path.string());
-    }
-}
-
-enum class Role { SmallCheck, LargeCheck, Timed };
-
 class Compiler {
 public:
     Compiler(std::string api_name, fs::path objects_folder, fs::path bundle_folder)
@@ -51,7 +43,7 @@ public:
         const workloads::Scheduled scheduled = fault.build(MemoryType::Global);
         Options few_slots;
         few_slots.max_slots = 3;
-        Case added{fault.name, "pool", true, true};
+        Case added{fault.name, "pool", Role::SmallCheck};
         added.call = compile({"", [&] { return scheduled.output; }, few_slots}, target);
         added.expected = store(scheduled.expected);
         if (scheduled.on_device.defined()) {
@@ -71,7 +63,7 @@ public:
         Func out("out");
         stage(x, y) = x * 7 + y * y;
         out(x, y) = stage(x - reach, y - reach) + 3 * stage(x + reach, y + reach);
-        Case added{"ThreadsThatStride", variant, true, true};
+        Case added{"ThreadsThatStride", variant, Role::SmallCheck};
         added.expected = store(workloads::reference(out, {64, 48}));
         out.gpu_tile(x, y, xo, yo, x, y, 16, 16).set_estimates({{0, 64}, {0, 48}});
         stage.compute_at(out, xo).store_in(memory).gpu_threads(x, y);
@@ -95,8 +87,7 @@ public:
         const Func plain = workload.build({});
         const Call reference = compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, portable_target());
         for (const ScheduleVariant &variant : variants) {
-            Case added{name, variant.name, role != Role::Timed, role == Role::SmallCheck,
-                       !variant.options || variant.name == workloads::shared_variant};
+            Case added{name, variant.name, role, !variant.options || variant.name == workloads::shared_variant};
             added.compile_seconds = seconds_of([&] { added.call = compile(variant, target); });
             added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
             added.reference = reference;

@@ -12,14 +12,16 @@
 
 #include "bundle/case.h"
 #include "bundle/process.h"
+#include "report/json.h"
 #include "report/table.h"
+#include "support/output_file.h"
 
 namespace spillway::bundle {
 namespace {
 
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
-using Json = nlohmann::json;
+using text::Json;
 using Command = std::vector<std::string>;
 
 constexpr std::array pass_names = {"forward", "gradA", "gradW"};
@@ -52,7 +54,8 @@ class Session {
 public:
     explicit Session(Settings chosen)
         : settings(std::move(chosen)), bundle(fs::read_symlink("/proc/self/exe").parent_path().parent_path()),
-          output(settings.output), cases(Json::parse(std::ifstream(bundle / "data" / (settings.api + ".json")))) {
+          output(settings.output),
+          cases(nlohmann::json::parse(std::ifstream(bundle / "data" / (settings.api + ".json")))) {
         std::string folder = fs::temp_directory_path() / "spillway-XXXXXX";
         if (mkdtemp(folder.data()) == nullptr) {
             throw std::runtime_error("could not make a folder in " + fs::temp_directory_path().string());
@@ -95,7 +98,7 @@ private:
     void run_checks() {
         for (size_t index = 0; index < cases.size(); index++) {
             const Case &each = cases[index];
-            if (each.is_check) {
+            if (each.role != Role::Timed) {
                 note_check(each.pipeline + ", " + each.variant, run_pipeline(index).problem);
             }
         }
@@ -134,7 +137,7 @@ private:
     void time_schedules() {
         for (size_t index = 0; index < cases.size(); index++) {
             const Case &each = cases[index];
-            if (!each.is_check) {
+            if (each.role == Role::Timed) {
                 const Measurement &row = schedules.rows.emplace_back(run_pipeline(index));
                 failures += row.problem.empty() || each.is_baseline ? 0 : 1;
                 std::cerr << row.pipeline << ", " << row.variant << (row.problem.empty() ? "\n" : ": did not run\n");
@@ -158,14 +161,9 @@ private:
                              {"checks", checks},
                              {"layer", layer_results},
                              {"schedules", Json::parse(schedules.json()).at("rows")}};
-        for (const auto &[name, contents] :
-             {std::pair("report.txt", tables),
-              {"schedules.svg", schedules.svg()},
-              {"report.json", report.dump(1, ' ', false, Json::error_handler_t::replace)}}) {
-            if (!(std::ofstream(output / name) << contents << std::flush)) {
-                throw std::runtime_error("could not write " + (output / name).string());
-            }
-        }
+        write_file(output / "report.txt", tables);
+        write_file(output / "schedules.svg", schedules.svg());
+        write_file(output / "report.json", text::written(report));
         return tables;
     }
 
@@ -175,7 +173,7 @@ private:
         const Command command = {bundle / "bin" / "run_pipeline", bundle,  settings.api,
                                  std::to_string(index),           scratch, file};
         const std::string problem =
-            spawn(each.is_small ? sanitized(command) : command, "case-" + std::to_string(index));
+            spawn(each.role == Role::SmallCheck ? sanitized(command) : command, "case-" + std::to_string(index));
         if (!problem.empty()) {
             return {each.pipeline, each.variant, problem};
         }

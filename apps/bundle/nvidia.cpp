@@ -101,8 +101,7 @@ template<typename Prepare, typename Launch>
 void add_way(std::vector<Contender> &ways, Contender way, const std::shared_ptr<Holder> &holder, Prepare prepare,
              Launch launch) {
     bool is_supported = false;
-    way.packing_seconds =
-        seconds_of([&] { is_supported = prepare() && cudaDeviceSynchronize() == cudaSuccess; });
+    way.packing_seconds = seconds_of([&] { is_supported = prepare() && cudaDeviceSynchronize() == cudaSuccess; });
     if (is_supported && launch()) {
         way.repeats = gpu_repeats;
         way.run = [holder, launch] {

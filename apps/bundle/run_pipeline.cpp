@@ -15,8 +15,9 @@
 #include "bundle/case.h"
 #include "compare/meter.h"
 #include "compare/values.h"
-#include "workloads/fill.h"
+#include "support/output_file.h"
 #include "support/timing.h"
+#include "workloads/fill.h"
 
 namespace spillway::bundle {
 namespace {
@@ -36,15 +37,9 @@ size_t bytes_of(const Buffer &buffer) {
     return buffer.number_of_elements() * static_cast<size_t>(buffer.type().bytes());
 }
 
-/** An empty one has memory too, or Halide would take it for a bounds query. */
 Buffer allocate(const Argument &argument) {
-    std::vector<int> sizes = argument.sizes;
-    std::replace(sizes.begin(), sizes.end(), 0, 1);
-    Buffer buffer(
-        halide_type_t(static_cast<halide_type_code_t>(argument.type_code), static_cast<uint8_t>(argument.bits)), sizes);
-    for (size_t d = 0; d < sizes.size(); d++) {
-        buffer.raw_buffer()->dim[d].extent = argument.sizes[d];
-    }
+    const halide_type_t type(static_cast<halide_type_code_t>(argument.type_code), static_cast<uint8_t>(argument.bits));
+    auto buffer = workloads::allocate_even_if_empty<Buffer>(type, argument.sizes);
     // So that nothing passes by leaving its output alone.
     std::memset(buffer.data(), 0x7B, bytes_of(buffer));
     buffer.set_host_dirty();
@@ -112,19 +107,14 @@ Buffer expected_of(const Case &chosen, const fs::path &data, const fs::path &cac
         return load(chosen.expected, data);
     }
     const fs::path kept = cache / chosen.reference.function;
-    Invocation reference(chosen.reference, chosen.expected, data, nullptr);
     if (fs::exists(kept)) {
-        read_into(reference.output, kept);
-    } else {
-        reference.run();
-        const fs::path unfinished = cache / "unfinished";
-        if (std::ofstream(unfinished, std::ios::binary)
-                .write(static_cast<char *>(reference.output.data()),
-                       static_cast<std::streamsize>(bytes_of(reference.output)))
-                .flush()) {
-            fs::rename(unfinished, kept);
-        }
+        Buffer expected = allocate(chosen.expected);
+        read_into(expected, kept);
+        return expected;
     }
+    Invocation reference(chosen.reference, chosen.expected, data, nullptr);
+    reference.run();
+    write_file(kept, {static_cast<char *>(reference.output.data()), bytes_of(reference.output)});
     return reference.output;
 }
 
@@ -135,15 +125,15 @@ Measurement measure(const Case &chosen, const fs::path &data, const fs::path &ca
     invocation.run();
     check(invocation.output.copy_to_host());
     Measurement row{chosen.pipeline, chosen.variant,
-                    comparing::difference(*invocation.output.raw_buffer(), *expected.raw_buffer(), 1e-4)};
-    if (row.problem.empty() && !chosen.is_check) {
+                    comparing::difference(*invocation.output.raw_buffer(), *expected.raw_buffer(),
+                                          comparing::typical_magnitude(*expected.raw_buffer()), 1e-4)};
+    if (row.problem.empty() && chosen.role == Role::Timed) {
         row.compile_seconds = chosen.compile_seconds;
         comparing::meter([&] { row.seconds = seconds_of([&] { invocation.run(); }); }, row);
         // Short kernels go in bursts, so that waiting for the device is not most of their time.
         const int burst = row.seconds < 5e-3 ? 20 : 1;
         const int turns = std::min(static_cast<int>(0.2 / row.seconds / burst), 10);
-        row.seconds =
-            std::min(row.seconds, best_times({[&] { invocation.run(burst); }}, turns).front() / burst);
+        row.seconds = std::min(row.seconds, best_times({[&] { invocation.run(burst); }}, turns).front() / burst);
     }
     return row;
 }
@@ -170,7 +160,7 @@ int main(int argc, char **argv) try {
     } catch (const std::runtime_error &error) {
         row.problem = error.what();
     }
-    std::ofstream(argv[5]) << spillway::Comparison{{row}}.json();
+    spillway::write_file(argv[5], spillway::Comparison{{row}}.json());
     // Halide's runtime would release its programs after the driver has gone.
     std::_Exit(0);
 } catch (const std::exception &error) {

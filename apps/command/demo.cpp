@@ -7,11 +7,11 @@
 #include <spillway/sparse/files.h>
 #include <spillway/sparse/layer.h>
 
+#include "support/timing.h"
 #include "workloads/opencl_spy.h"
+#include "workloads/passes.h"
 #include "workloads/patterns.h"
 #include "workloads/pipelines.h"
-#include "workloads/reference.h"
-#include "support/timing.h"
 
 namespace spillway::command {
 namespace {
@@ -90,18 +90,14 @@ void run_layer(const sparse::Pattern &pattern, const std::string &source) {
         made.assign(workloads::random_values(static_cast<size_t>(features) * batch, seed));
         return made;
     };
-    const sparse::Tensor x = tensor(layer.inputs(), 2);
-    const sparse::Tensor dy = tensor(layer.outputs(), 3);
-    sparse::Tensor y = tensor(layer.outputs(), 4);
-    sparse::Tensor dx = tensor(layer.inputs(), 5);
-    sparse::Matrix dw(pattern);
-    const std::vector<double> seconds = best_times(
-        {[&] { layer.forward(x, y); }, [&] { layer.grad_a(dy, dx); }, [&] { layer.grad_w(x, dy, dw); }}, 50);
-    const sparse::Matrix &w = layer.weights();
-    if (workloads::worst_error(workloads::reference_forward(w, x.values(), batch), y.values()) > 1 ||
-        workloads::worst_error(workloads::reference_grad_a(w, dy.values(), batch), dx.values()) > 1 ||
-        workloads::worst_error(workloads::reference_grad_w(pattern, x.values(), dy.values(), batch), dw.values()) > 1) {
-        throw std::runtime_error("the sparse layer is wrong on " + source);
+    workloads::Operands operands = workloads::operands_for(layer, tensor(layer.inputs(), 2), tensor(layer.outputs(), 3),
+                                                           sparse::Layout::FeatureMajor);
+    std::vector<double> seconds;
+    for (const sparse::Pass pass : workloads::all_passes) {
+        seconds.push_back(best_times({[&] { operands.run(layer, pass); }}, 50).front());
+        if (operands.error(pass, layer.weights()) > 1) {
+            throw std::runtime_error("the sparse layer is wrong on " + source);
+        }
     }
     std::printf("\nA sparse layer of %d outputs, %d inputs and %d nonzeros (%s), at batch %d, on the CPU.\n\n",
                 pattern.rows(), pattern.columns(), pattern.nonzeros(), source.c_str(), batch);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iostream>
-#include <numeric>
 #include <sstream>
 
 #include <spillway/sparse/files.h>
@@ -28,17 +27,25 @@ void print_row_lengths(std::ostream &out, const sparse::Pattern &pattern) {
     if (pattern.rows() == 0) {
         return;
     }
-    std::vector<int32_t> lengths(pattern.offsets().size());
-    std::adjacent_difference(pattern.offsets().begin(), pattern.offsets().end(), lengths.begin());
-    lengths.erase(lengths.begin());
+    // Only the rows that have entries, since a file may declare millions that don't.
+    std::vector<int32_t> lengths;
+    const std::vector<int32_t> &offsets = pattern.offsets();
+    for (size_t row = 0; row + 1 < offsets.size(); row++) {
+        if (offsets[row + 1] > offsets[row]) {
+            lengths.push_back(offsets[row + 1] - offsets[row]);
+        }
+    }
     std::sort(lengths.begin(), lengths.end());
-    const int32_t twice_median = lengths[(lengths.size() - 1) / 2] + lengths[lengths.size() / 2];
+    const auto rows = static_cast<size_t>(pattern.rows());
+    const size_t empty = rows - lengths.size();
+    const auto ranked = [&](size_t rank) { return rank < empty ? 0 : lengths[rank - empty]; };
+    const int32_t twice_median = ranked((rows - 1) / 2) + ranked(rows / 2);
     std::ostringstream mean;
     mean.precision(2);
     mean << std::fixed << static_cast<double>(pattern.nonzeros()) / pattern.rows();
-    out << "row lengths: min " << lengths.front() << ", median " << twice_median / 2
-        << (twice_median % 2 != 0 ? ".5" : "") << ", mean " << mean.str() << ", max " << lengths.back() << '\n';
-    out << "empty rows:  " << std::count(lengths.begin(), lengths.end(), 0) << '\n';
+    out << "row lengths: min " << ranked(0) << ", median " << twice_median / 2 << (twice_median % 2 != 0 ? ".5" : "")
+        << ", mean " << mean.str() << ", max " << ranked(rows - 1) << '\n';
+    out << "empty rows:  " << empty << '\n';
 }
 
 }  // namespace

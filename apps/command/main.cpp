@@ -79,7 +79,7 @@ void add_layer_commands(CLI::App &app, Options &options) {
         std::string *path;
         const char *description;
     };
-    const File w{"W", &options.weights, "The weights, [out, in]: .mtx, .npz, .npy or .smtx"};
+    const File w{"W", &options.weights, "The weights, [out, in]: .mtx, .mtx.gz, .npz, .npy or .smtx"};
     const File x{"--input", &options.input, "X, [batch, in]: .npy"};
     const File dy{"--grad", &options.grad, "dY, [batch, out]: .npy"};
     const auto output = [&](const char *description) { return File{"--output", &options.output, description}; };
@@ -125,6 +125,9 @@ void add_bench_commands(CLI::App &app, Options &options) {
     add_choice(layer, "--layout", options.layout,
                {{"feature-major", sparse::Layout::FeatureMajor}, {"batch-major", sparse::Layout::BatchMajor}},
                "Of the activations; feature-major by default");
+    layer->add_flag("--each-schedule", options.times_each_schedule, "Time each schedule beside the planner's choice");
+    layer->add_flag("--memory", options.measures_memory, "Instead, measure memory, and batches of mixed sizes")
+        ->excludes("--device", "--batch", "--layout", "--each-schedule");
 }
 
 int run(int argc, char **argv) {

@@ -28,6 +28,8 @@ struct Options {
     std::string graph;
     sparse::Device schedules_device = sparse::Device::OpenCL;
     sparse::Layout layout = sparse::Layout::FeatureMajor;
+    bool measures_memory = false;
+    bool times_each_schedule = false;
     std::string report_folder = "spillway-bench";
     // @}
 };

@@ -14,13 +14,7 @@ std::vector<int> sizes_of(const Buffer<> &buffer) {
 }
 
 Buffer<> make_buffer(Type type, const std::vector<int> &sizes) {
-    std::vector<int> allocated = sizes;
-    std::replace(allocated.begin(), allocated.end(), 0, 1);
-    Buffer<> buffer(type, allocated);
-    for (size_t d = 0; d < sizes.size(); d++) {
-        buffer.raw_buffer()->dim[d].extent = sizes[d];
-    }
-    return buffer;
+    return allocate_even_if_empty<Buffer<>>(type, sizes);
 }
 
 ImageParam random_input(Type type, const std::vector<int> &sizes, int limit) {

@@ -13,7 +13,7 @@ namespace spillway::workloads {
 
 std::vector<int> sizes_of(const Halide::Buffer<> &buffer);
 
-/** Unlike Buffer's constructor, allocates an empty one too, or Halide would take it for a bounds query. */
+/** Unlike Buffer's constructor, allocates an empty one too. */
 Halide::Buffer<> make_buffer(Halide::Type type, const std::vector<int> &sizes);
 
 /** Seeded values in [0, limit), as a parameter that is bound to them. */

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 
+#pragma GCC visibility push(default)
 namespace spillway {
 
 /** Frees every cached pool that no call or CUDA graph is using, and returns their bytes. Call it before
@@ -49,5 +50,6 @@ int query_workspace(Workspace &workspace, const std::function<int()> &call);
 int with_workspace(const Workspace &workspace, const std::function<int()> &call);
 
 }  // namespace spillway
+#pragma GCC visibility pop
 
 #endif

@@ -1,6 +1,5 @@
 #include <spillway/compare.h>
 
-#include <chrono>
 #include <cstring>
 #include <sstream>
 
@@ -8,18 +7,13 @@
 #include "compare/probes.h"
 #include "compare/values.h"
 #include "lowering/ir/ir.h"
+#include "support/timing.h"
 
 namespace spillway {
 namespace {
 
 using Halide::Buffer;
 using Halide::Realization;
-
-double seconds_of(const std::function<void()> &action) {
-    const auto start = std::chrono::steady_clock::now();
-    action();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 std::string on_one_line(const std::string &message) {
     std::istringstream words(message);
@@ -62,6 +56,9 @@ public:
     Bench(Halide::Pipeline reference, const std::vector<int> &sizes, const Halide::Target &chosen, double allowed)
         : target(chosen), tolerance(allowed), expected(allocate(reference, sizes)), output(allocate(reference, sizes)) {
         reference.realize(expected, Halide::get_host_target());
+        for (size_t i = 0; i < expected.size(); i++) {
+            typical.push_back(comparing::typical_magnitude(*expected[i].raw_buffer()));
+        }
         // The first compile for a target also builds its runtime, which no variant should pay for.
         Halide::Func first;
         first() = 0;
@@ -105,7 +102,7 @@ private:
         for (size_t i = 0; i < output.size(); i++) {
             output[i].copy_to_host();
             const std::string wrong =
-                comparing::difference(*output[i].raw_buffer(), *expected[i].raw_buffer(), tolerance);
+                comparing::difference(*output[i].raw_buffer(), *expected[i].raw_buffer(), typical[i], tolerance);
             if (!wrong.empty()) {
                 throw std::runtime_error(wrong);
             }
@@ -115,6 +112,7 @@ private:
     Halide::Target target;
     double tolerance;
     Realization expected;
+    std::vector<double> typical;
     Realization output;
 };
 

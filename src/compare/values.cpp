@@ -5,6 +5,8 @@
 #include <cstring>
 #include <vector>
 
+#include "support/half.h"
+
 namespace spillway::comparing {
 namespace {
 
@@ -19,20 +21,18 @@ double real_at(const halide_buffer_t &buffer, size_t index) {
     if (buffer.type.bits > 16) {
         return buffer.type.bits == 32 ? element<float>(buffer, index) : element<double>(buffer, index);
     }
-    const int fraction_bits = buffer.type.code == halide_type_bfloat ? 7 : 10;
-    const int bits = element<uint16_t>(buffer, index);
-    const int top = 0x7FFF >> fraction_bits;
-    const int exponent = (bits >> fraction_bits) & top;
-    const int fraction = bits & ((1 << fraction_bits) - 1);
-    const double finite =
-        std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent, 1) - top / 2 - fraction_bits);
-    return (bits < 0x8000 ? 1 : -1) * (exponent < top ? finite : fraction == 0 ? INFINITY : NAN);
+    return (buffer.type.code == halide_type_bfloat ? from_bfloat16 : from_float16)(element<uint16_t>(buffer, index));
 }
 
-/** Of the finite values that are not 0. The largest would let one sentinel excuse every other value. */
-double median_magnitude(const halide_buffer_t &buffer) {
+bool has_reals(const halide_buffer_t &buffer) {
+    return buffer.type.code == halide_type_float || buffer.type.code == halide_type_bfloat;
+}
+
+}  // namespace
+
+double typical_magnitude(const halide_buffer_t &buffer) {
     std::vector<double> magnitudes;
-    for (size_t i = 0; i < buffer.number_of_elements(); i++) {
+    for (size_t i = 0; has_reals(buffer) && i < buffer.number_of_elements(); i++) {
         const double magnitude = std::abs(real_at(buffer, i));
         if (std::isfinite(magnitude) && magnitude > 0) {
             magnitudes.push_back(magnitude);
@@ -46,13 +46,11 @@ double median_magnitude(const halide_buffer_t &buffer) {
     return *middle;
 }
 
-}  // namespace
-
-std::string difference(const halide_buffer_t &found, const halide_buffer_t &expected, double tolerance) {
+std::string difference(const halide_buffer_t &found, const halide_buffer_t &expected, double typical,
+                       double tolerance) {
     const size_t count = expected.number_of_elements();
     const auto bytes = static_cast<size_t>(expected.type.bytes());
-    const bool is_real = expected.type.code == halide_type_float || expected.type.code == halide_type_bfloat;
-    const double typical = is_real ? median_magnitude(expected) : 0;
+    const bool is_real = has_reals(expected);
     const auto is_close = [&](double a, double b) {
         return std::isfinite(b) ? std::abs(a - b) <= tolerance * (std::abs(b) + typical)
                                 : std::isnan(a) && std::isnan(b);

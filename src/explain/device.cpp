@@ -53,7 +53,17 @@ std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api)
     } else {
         return std::nullopt;
     }
-    return runtime::driver_of(device).limits(device);
+    struct alignas(std::max_align_t) Opaque {
+        std::array<char, runtime::opaque_bytes> bytes;
+    } call, lease;
+    spillway_call_begin(&call);
+    const int failed =
+        spillway_lease_open(&lease, &call, static_cast<int32_t>(device.api), device.context, device.queue,
+                            device.api == runtime::Api::OpenCL ? device.symbols.data() : nullptr);
+    runtime::Limits limits;
+    spillway_lease_limits(&lease, &limits, sizeof(limits));
+    spillway_call_end(nullptr, &call);
+    return failed == 0 ? std::optional(limits) : std::nullopt;
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // A plan as a table and as JSON, and its files.
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 #include <set>
 #include <sstream>
 
 #include "explain/text.h"
 #include "lowering/ir/ir.h"
+#include "report/files.h"
+#include "report/json.h"
 
 namespace spillway {
 namespace {
@@ -36,66 +36,50 @@ Row row_of(const FuncPlan &func) {
             func.shares_with.empty() ? "-" : join(func.shares_with, ", ")};
 }
 
-std::string field(const char *name, const std::string &json) {
-    return json_string(name) + ": " + json;
+Json json_of(const FuncPlan &func) {
+    return {{"func", func.func},
+            {"space", name_of(func.space)},
+            {"reason", func.reason},
+            {"owner", name_of(func.owner)},
+            {"bytes", func.bytes},
+            {"arena", func.arena},
+            {"offset", func.offset},
+            {"first_step", func.first_step},
+            {"last_step", func.last_step},
+            {"interleave", func.interleave},
+            {"shares_with", func.shares_with},
+            {"raggedness", func.raggedness}};
 }
 
-std::string field(const char *name, int64_t number) {
-    return field(name, std::to_string(number));
-}
-
-std::string json_of(std::vector<std::string> names) {
-    std::transform(names.begin(), names.end(), names.begin(), json_string);
-    return "[" + join(names, ", ") + "]";
-}
-
-std::string json_of(const FuncPlan &func) {
-    return "{" +
-           join({field("func", json_string(func.func)), field("space", json_string(name_of(func.space))),
-                 field("reason", json_string(func.reason)), field("owner", json_string(name_of(func.owner))),
-                 field("bytes", func.bytes), field("arena", func.arena), field("offset", func.offset),
-                 field("first_step", func.first_step), field("last_step", func.last_step),
-                 field("interleave", func.interleave), field("shares_with", json_of(func.shares_with)),
-                 field("raggedness", json_string(func.raggedness))},
-                ", ") +
-           "}";
-}
-
-std::string json_of(const LaunchPlan &launch) {
-    std::vector<std::string> funcs;
-    funcs.reserve(launch.funcs.size());
+Json json_of(const LaunchPlan &launch) {
+    Json funcs = Json::array();
     for (const FuncPlan &func : launch.funcs) {
-        funcs.push_back("\n      " + json_of(func));
+        funcs.push_back(json_of(func));
     }
-    std::vector<std::string> left;
-    left.reserve(launch.left_to_halide.size());
+    Json left = Json::array();
     for (const LeftToHalide &each : launch.left_to_halide) {
-        left.push_back("{" + field("func", json_string(each.func)) + ", " + field("reason", json_string(each.reason)) +
-                       "}");
+        left.push_back({{"func", each.func}, {"reason", each.reason}});
     }
-    return "  {\n    " +
-           join({field("name", json_string(launch.name)),
-                 field("api", json_string(name_of(launch.api))),
-                 field("blocks", launch.blocks),
-                 field("threads", launch.threads),
-                 field("version", launch.version),
-                 field("versions", launch.versions),
-                 field("shared_bytes", launch.shared_bytes),
-                 field("shared_limit", launch.shared_limit),
-                 field("slots", launch.slots),
-                 field("slot_bytes", launch.slot_bytes),
-                 field("pool_bytes", launch.pool_bytes),
-                 field("heap_bytes", launch.heap_bytes),
-                 field("is_measured", launch.is_measured ? "true" : "false"),
-                 field("problem", json_string(launch.problem)),
-                 field("funcs", "[" + join(funcs, ",") + "\n    ]"),
-                 field("threads_asked", launch.threads_asked),
-                 field("left_to_halide", "[" + join(left, ", ") + "]"),
-                 field("is_large_shared", launch.is_large_shared ? "true" : "false"),
-                 field("resident_blocks", launch.resident_blocks),
-                 field("missing", json_of(launch.missing))},
-                ",\n    ") +
-           "\n  }";
+    return {{"name", launch.name},
+            {"api", name_of(launch.api)},
+            {"blocks", launch.blocks},
+            {"threads", launch.threads},
+            {"version", launch.version},
+            {"versions", launch.versions},
+            {"shared_bytes", launch.shared_bytes},
+            {"shared_limit", launch.shared_limit},
+            {"slots", launch.slots},
+            {"slot_bytes", launch.slot_bytes},
+            {"pool_bytes", launch.pool_bytes},
+            {"heap_bytes", launch.heap_bytes},
+            {"is_measured", launch.is_measured},
+            {"problem", launch.problem},
+            {"funcs", funcs},
+            {"threads_asked", launch.threads_asked},
+            {"left_to_halide", left},
+            {"is_large_shared", launch.is_large_shared},
+            {"resident_blocks", launch.resident_blocks},
+            {"missing", launch.missing}};
 }
 
 }  // namespace
@@ -142,33 +126,22 @@ std::string MemoryPlan::table() const {
 }
 
 std::string MemoryPlan::json() const {
-    std::vector<std::string> parts;
-    parts.reserve(launches.size());
+    Json list = Json::array();
     for (const LaunchPlan &launch : launches) {
-        parts.push_back(json_of(launch));
+        list.push_back(json_of(launch));
     }
-    return "{\"launches\": [\n" + join(parts, ",\n") + "\n],\n" +
-           join({field("peak_bytes", peak_bytes), field("peak_bytes_at_root", peak_bytes_at_root),
-                 field("peak_bytes_in_heap", peak_bytes_in_heap), field("missing", json_of(missing))},
-                ",\n") +
-           "}\n";
+    return written({{"launches", list},
+                    {"peak_bytes", peak_bytes},
+                    {"peak_bytes_at_root", peak_bytes_at_root},
+                    {"peak_bytes_in_heap", peak_bytes_in_heap},
+                    {"missing", missing}});
 }
 
 void MemoryPlan::write(const std::string &prefix) const {
-    for (const auto &[extension, contents] : {std::pair(".txt", table()), {".json", json()}, {".svg", svg()}}) {
-        const std::string path = prefix + extension;
-        const std::string partial = path + ".partial";
-        std::ofstream file(partial, std::ios::binary);
-        file << contents;
-        file.close();
-        std::error_code error;
-        if (file) {
-            std::filesystem::rename(partial, path, error);
-        }
-        if (!file || error) {
-            std::filesystem::remove(partial, error);
-            lowering::refuse("could not write " + path + ". Check that its folder exists and is writable.");
-        }
+    try {
+        write_report(prefix, table(), json(), svg());
+    } catch (const WriteError &error) {
+        lowering::refuse(error.what());
     }
 }
 

@@ -6,7 +6,7 @@ find_package(ZLIB REQUIRED)
 # Spillway::Sparse exports only its public symbols, so this has its own copy of the checks.
 spillway_add_library(Files SHARED
                      ../sparse/formats/checks.cpp
-                     ../support/output_file.cpp
+                     $<TARGET_OBJECTS:spillway_output_file>
                      files.cpp
                      gzip.cpp
                      input.cpp
@@ -19,3 +19,4 @@ spillway_add_library(Files SHARED
                      zip_archive.cpp)
 target_include_directories(spillway_files SYSTEM PRIVATE "${SPILLWAY_LIBZIP_INCLUDE_DIR}")
 target_link_libraries(spillway_files PRIVATE Spillway::Sparse "${SPILLWAY_LIBZIP}" ZLIB::ZLIB)
+spillway_compile_in_batches(12 spillway_files)

@@ -1,16 +1,14 @@
 #include <spillway/comparison.h>
 
 #include <algorithm>
-#include <fstream>
-#include <stdexcept>
 
-#include "report/escape.h"
+#include "report/files.h"
+#include "report/json.h"
 #include "report/plot.h"
 #include "report/table.h"
 
 namespace spillway {
 
-using text::json_string;
 using text::with_commas;
 using text::with_decimals;
 
@@ -30,16 +28,18 @@ std::string Comparison::table() const {
 }
 
 std::string Comparison::json() const {
-    std::string list;
+    text::Json list = text::Json::array();
     for (const Measurement &row : rows) {
-        list += list.empty() ? "\n" : ",\n";
-        list += R"({"pipeline": )" + json_string(row.pipeline) + R"(, "variant": )" + json_string(row.variant) +
-                R"(, "problem": )" + json_string(row.problem) + R"(, "seconds": )" + with_decimals(row.seconds, 9) +
-                R"(, "scratch_bytes": )" + std::to_string(row.scratch_bytes) + R"(, "launches": )" +
-                std::to_string(row.launches) + R"(, "allocations": )" + std::to_string(row.allocations) +
-                R"(, "compile_seconds": )" + with_decimals(row.compile_seconds, 3) + "}";
+        list.push_back({{"pipeline", row.pipeline},
+                        {"variant", row.variant},
+                        {"problem", row.problem},
+                        {"seconds", row.seconds},
+                        {"scratch_bytes", row.scratch_bytes},
+                        {"launches", row.launches},
+                        {"allocations", row.allocations},
+                        {"compile_seconds", row.compile_seconds}});
     }
-    return R"({"rows": [)" + list + "\n]}\n";
+    return text::written({{"rows", list}});
 }
 
 std::string Comparison::svg() const {
@@ -58,13 +58,7 @@ std::string Comparison::svg() const {
 }
 
 void Comparison::write(const std::string &prefix) const {
-    for (const auto &[extension, contents] : {std::pair(".txt", table()), {".json", json()}, {".svg", svg()}}) {
-        std::ofstream file(prefix + extension);
-        if (!(file << contents << std::flush)) {
-            throw std::runtime_error("could not write " + prefix + extension +
-                                     ". Check that its folder exists and is writable.");
-        }
-    }
+    text::write_report(prefix, table(), json(), svg());
 }
 
 }  // namespace spillway

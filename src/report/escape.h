@@ -12,7 +12,6 @@ namespace spillway::text {
 /** Valid UTF-8 with no control character: anything else becomes U+FFFD. */
 std::string printable(const std::string &name);
 
-std::string json_string(const std::string &name);
 std::string xml_text(const std::string &name);
 
 }  // namespace spillway::text

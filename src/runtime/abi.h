@@ -14,6 +14,11 @@
 
 namespace spillway::runtime {
 
+/** Of every struct and list below, which generated code fills in. It hands this to spillway_call_begin_at, so that a
+ * runtime can tell their layout, and refuse one that is newer than itself. Raise it with any change to them, and keep
+ * reading the older ones. Code that calls spillway_call_begin has version 1, whose only struct is Request. */
+constexpr int32_t abi_version = 2;
+
 enum class Api : int32_t { Host, OpenCL, CUDA };
 
 /** Generated code keeps a Call and its Leases on its stack, in this many bytes each. */
@@ -114,10 +119,13 @@ struct Request {
 
 }  // namespace spillway::runtime
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 /** A call spans one run of a pipeline. `end` has the signature of a Halide destructor. */
 int spillway_call_begin(void *call);
+/** The call has begun even if this fails. */
+int spillway_call_begin_at(void *call, int32_t version);
 void spillway_call_end(void *user_context, void *call);
 int spillway_call_is_query(const void *call);
 
@@ -173,6 +181,10 @@ void spillway_buffer_detach(void *user_context, void *buffer);
 /** The buffer if it is on the device, and otherwise one that gives an OpenCL kernel a null pointer. */
 halide_buffer_t *spillway_buffer_or_stand_in(halide_buffer_t *buffer);
 int spillway_buffer_is_empty(const halide_buffer_t *buffer);
+
+/** For `explain`. Fills in as much of a Limits as `bytes` says, so that the struct can grow at its end. */
+void spillway_lease_limits(const void *lease, void *limits, int32_t bytes);
 }
+#pragma GCC visibility pop
 
 #endif

@@ -19,11 +19,6 @@ constexpr int64_t value_bytes = sizeof(int64_t);
 
 thread_local std::string error_message;
 
-int fail(halide_error_code_t code, const std::string &message) {
-    error_message = message;
-    return code;
-}
-
 bool logging() {
     const char *setting = std::getenv("SPILLWAY_LOG");
     return setting != nullptr && *setting != '\0' && std::strcmp(setting, "0") != 0;
@@ -225,6 +220,11 @@ std::optional<Lease::Region> Lease::workspace_region(const Request &request) con
     }
     const int64_t each = (workspace.host_bytes - skipped) / request.shares / slice_alignment * slice_alignment;
     return Region{start + static_cast<uint64_t>(skipped + request.share * each), each};
+}
+
+int fail(halide_error_code_t code, const std::string &message) {
+    error_message = message;
+    return code;
 }
 
 const char *latest_error() {

@@ -49,6 +49,9 @@ private:
     bool holds_device_mutex = false;
 };
 
+/** Returns the code, and keeps the message for latest_error. */
+int fail(halide_error_code_t code, const std::string &message);
+
 /** Why this thread's latest call failed. */
 const char *latest_error();
 

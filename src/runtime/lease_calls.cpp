@@ -26,6 +26,16 @@ static_assert(sizeof(Lease) <= opaque_bytes && std::is_trivially_destructible_v<
 
 using namespace spillway::runtime;
 
+int spillway_call_begin_at(void *call, int32_t version) {
+    spillway_call_begin(call);
+    return version <= abi_version
+               ? 0
+               : fail(halide_error_code_generic_error,
+                      "this pipeline was compiled for version " + std::to_string(version) +
+                          " of Spillway's runtime, but is linked to version " + std::to_string(abi_version) +
+                          ". Link it to the release that compiled it, or a later one.");
+}
+
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols) {
     Device device{static_cast<Api>(api), context, queue};
     if (device.api == Api::OpenCL) {
@@ -102,6 +112,11 @@ int spillway_lease_release(void *lease) {
 
 void spillway_lease_close(void * /*user_context*/, void *lease) {
     static_cast<Lease *>(lease)->release();
+}
+
+void spillway_lease_limits(const void *lease, void *limits, int32_t bytes) {
+    std::memcpy(limits, &static_cast<const Lease *>(lease)->limits,
+                std::min(sizeof(Limits), static_cast<size_t>(bytes)));
 }
 
 const char *spillway_error_message() {

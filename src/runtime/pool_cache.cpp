@@ -5,11 +5,13 @@
 
 #include <spillway/runtime.h>
 
+#include "support/fork_safe_mutex.h"
+
 namespace spillway::runtime {
 namespace {
 
 struct Cache {
-    std::mutex mutex;
+    ForkSafeMutex mutex;
     std::list<Pool> pools;
 };
 

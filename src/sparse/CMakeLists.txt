@@ -1,26 +1,55 @@
-# Shared, so that the prebuilt kernels and their Halide runtime travel inside it.
-spillway_add_library(Sparse SHARED
-                     checks.cpp
-                     chunks.cpp
-                     costs.cpp
-                     kernels.cpp
-                     layer.cpp
-                     matrix.cpp
-                     packed.cpp
-                     passes.cpp
-                     pattern.cpp
-                     pattern_change.cpp
-                     plan.cpp
-                     planner.cpp
-                     regrowth.cpp
-                     residence.cpp
-                     segments.cpp
-                     tensor.cpp
-                     tiles.cpp)
-set_target_properties(spillway_sparse PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH "$ORIGIN")
-target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime PRIVATE spillway_kernels ${CMAKE_DL_LIBS})
-# That runtime stays hidden, so that its error handler and thread count are not the program's.
-target_link_options(spillway_sparse PRIVATE "LINKER:--exclude-libs,ALL")
+# The generators and Spillway::SparseFuncs plan and pack with these too, but have their own copy of the table.
+add_library(spillway_planning OBJECT
+            data/checks.cpp
+            pack/chunks.cpp
+            pack/compaction.cpp
+            pack/format.cpp
+            pack/segments.cpp
+            pack/tiles.cpp
+            plan/costs.cpp
+            plan/planner.cpp
+            plan/scratch.cpp)
+# The public names that those need.
+add_library(spillway_pattern OBJECT data/pattern.cpp plan/plan.cpp)
+add_library(spillway_layer OBJECT
+            data/matrix.cpp
+            data/pattern_change.cpp
+            data/storage.cpp
+            data/tensor.cpp
+            formats/checks.cpp
+            formats/from.cpp
+            formats/grouping.cpp
+            formats/to.cpp
+            pack/unpack.cpp
+            plan/table.cpp
+            run/call.cpp
+            run/compact_operand.cpp
+            run/cuda.cpp
+            run/device_views.cpp
+            run/dots.cpp
+            run/frozen.cpp
+            run/gpus.cpp
+            run/halide_call.cpp
+            run/layer.cpp
+            run/opencl.cpp
+            run/operands.cpp
+            run/passes.cpp
+            run/pointwise.cpp
+            run/prebuilt.cpp
+            run/product.cpp
+            run/regrowth.cpp
+            run/spares.cpp
+            run/threads.cpp)
+spillway_compile_in_batches(10 spillway_planning spillway_layer)
+set(parts spillway_planning spillway_pattern spillway_layer)
+foreach (target IN LISTS parts)
+    spillway_set_up_objects(${target})
+    spillway_hide_symbols(${target})
+endforeach ()
 
-add_subdirectory(files)
-add_subdirectory(formats)
+# Shared, so that the prebuilt kernels and their Halide runtime travel inside it.
+spillway_add_library(Sparse SHARED run/builds.cpp)
+target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime INTERFACE Spillway::Files
+                      PRIVATE ${parts} spillway_kernels Threads::Threads ${CMAKE_DL_LIBS})
+# Its threads never end, so it can't be unloaded.
+target_link_options(spillway_sparse PRIVATE "LINKER:-z,nodelete")

@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED)
 find_program(SPILLWAY_PTXAS ptxas PATHS /usr/local/cuda/bin)
 
 spillway_add_test_program(lowering_tests

@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Builds and runs a user's project outside the checkout.
-# usage: package_test.sh installed|fetched|directive CMAKE SOURCE_DIR BUILD_DIR HALIDE_DIR
+# usage: package_test.sh WAY CMAKE SOURCE_DIR BUILD_DIR HALIDE_DIR
+#   installed    finds the build, once it is installed
+#   directive    fetches the directive alone, and then finds what that installs
+#   fetched      fetches everything, with a kernel of its own. It builds every kernel again, so it is a long test
 set -euo pipefail
 way=$1 cmake=$2 source=$3 build=$4 halide=$5
 scratch=$(mktemp -d)
@@ -10,16 +13,19 @@ if [ -z "${CI:-}" ] && ! compgen -G "/etc/OpenCL/vendors/*.icd" >/dev/null; then
 fi
 cp -r "$source/test/package" "$scratch/consumer"
 
+build_and_run() {
+    local folder=$scratch/$1
+    "$cmake" -S "$scratch/consumer" -B "$folder" "${@:2}"
+    "$cmake" --build "$folder" --parallel 2
+    for program in jit variants aot aot_static; do
+        "$folder/$program"
+    done
+    [ "$(ldd "$folder/aot_static" | grep -c spillway)" = 0 ]
+}
+
 if [ "$way" = installed ]; then
     "$cmake" --install "$build" --prefix "$scratch/prefix"
     "$scratch/prefix/bin/spillway" --version
-    options=("-DCMAKE_PREFIX_PATH=$scratch/prefix")
-elif [ "$way" = directive ]; then
-    "$cmake" -S "$source" -B "$scratch/alone" -DSPILLWAY_SPARSE=OFF "-DHalide_DIR=$halide"
-    "$cmake" --build "$scratch/alone" --parallel 2
-    "$cmake" --install "$scratch/alone" --prefix "$scratch/prefix"
-    [ "$(grep -c LIBZIP "$scratch/alone/CMakeCache.txt")" = 0 ]
-    [ -z "$(find "$scratch/prefix" -iname '*sparse*')" ]
     options=("-DCMAKE_PREFIX_PATH=$scratch/prefix")
 else
     # A repository of the working tree, so that uncommitted changes are tested too.
@@ -27,8 +33,18 @@ else
     cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,generators,include,src} "$scratch/spillway"
     git -C "$scratch/spillway" add .
     git -C "$scratch/spillway" -c user.name=test -c user.email=test@example.invalid commit --quiet --message Snapshot
-    options=("-DSPILLWAY_GIT_URL=file://$scratch/spillway" "-DHalide_DIR=$halide"
-        -DSPILLWAY_TUNED_KERNELS=BFloat16:2x3)
+    fetching=("-DSPILLWAY_GIT_URL=file://$scratch/spillway" "-DHalide_DIR=$halide")
+    options=("${fetching[@]}" -DSPILLWAY_TUNED_KERNELS=BFloat16:2x3)
+fi
+
+if [ "$way" = directive ]; then
+    "$cmake" -S "$scratch/consumer" -B "$scratch/configured" "${options[@]}"
+    build_and_run alone "${fetching[@]}" -DSPILLWAY_SPARSE=OFF
+    "$cmake" --install "$scratch/alone" --prefix "$scratch/prefix"
+    [ "$(grep -c LIBZIP "$scratch/alone/CMakeCache.txt")" = 0 ]
+    [ -z "$(find "$scratch/prefix" -iname '*sparse*')" ]
+    build_and_run build "-DCMAKE_PREFIX_PATH=$scratch/prefix"
+    exit 0
 fi
 
 if [ "$way" = installed ]; then
@@ -41,14 +57,7 @@ if [ "$way" = installed ]; then
     done
 fi
 
-"$cmake" -S "$scratch/consumer" -B "$scratch/build" "${options[@]}"
-"$cmake" --build "$scratch/build" --parallel 2
-"$scratch/build/jit"
-"$scratch/build/variants"
-"$scratch/build/aot"
-"$scratch/build/aot_static"
-[ "$(ldd "$scratch/build/aot_static" | grep -c spillway)" = 0 ]
-[ "$way" != directive ] || exit 0
+build_and_run build "${options[@]}"
 
 # The loader stops at the first file of a name, so empty ones hide the drivers.
 mkdir "$scratch/no-drivers"

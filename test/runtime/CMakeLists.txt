@@ -41,9 +41,12 @@ foreach (kilobytes IN ITEMS 16 32 48)
     spillway_add_oclgrind_test(blur_${kilobytes}k ${bytes} gpu_aot_tests "AotBlur.IsRight*")
     set_tests_properties(oclgrind.blur_${kilobytes}k PROPERTIES ENVIRONMENT SPILLWAY_LOCAL_BYTES=${bytes})
 endforeach ()
+spillway_make_long(oclgrind.blur_32k oclgrind.blur_48k)
 
 # These programs compile the runtime's sources themselves, so that the sanitizers see inside it.
 get_target_property(runtime_sources spillway_runtime_objects SOURCES)
+get_target_property(sizing_sources spillway_sizing SOURCES)
+list(APPEND runtime_sources ${sizing_sources})
 list(TRANSFORM runtime_sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
 foreach (sanitizers IN ITEMS address,undefined thread)
     string(REPLACE "," "_" name "runtime_${sanitizers}")

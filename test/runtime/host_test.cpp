@@ -5,6 +5,7 @@
 
 #include <spillway/runtime.h>
 
+#include "runtime/abi.h"
 #include "runtime/window.h"
 #include "window_c.h"
 #include "window_cpu.h"
@@ -33,6 +34,16 @@ protected:
 
     Window window{50};
 };
+
+TEST(Abi, TakesEarlierVersionsAndRefusesLaterOnes) {
+    alignas(std::max_align_t) std::array<char, runtime::opaque_bytes> call{};
+    for (const int version : {1, runtime::abi_version, runtime::abi_version + 1}) {
+        EXPECT_EQ(spillway_call_begin_at(call.data(), version) == 0, version <= runtime::abi_version);
+        spillway_call_end(nullptr, call.data());
+    }
+    EXPECT_THAT(spillway_error_message(),
+                HasSubstr("compiled for version " + std::to_string(runtime::abi_version + 1)));
+}
 
 TEST_F(Host, ASlotForEachThreadIsCached) {
     for (int call = 0; call < 3; call++) {

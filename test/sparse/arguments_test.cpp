@@ -22,6 +22,8 @@ protected:
 
 TEST_F(Arguments, OfAPatternAreChecked) {
     EXPECT_THAT([] { Pattern(1, 2, {0, 1}, {2}); }, throws("column 2 is outside"));
+    EXPECT_THAT([] { Pattern(1, 2, {0, 1}, {-1}); }, throws("column -1 is outside"));
+    EXPECT_THAT([] { Pattern(-1, 2, {}, {}); }, throws("can't be -1 by 2"));
     EXPECT_THAT([] { Pattern(1, 2, {0, 2}, {1, 0}); }, throws("don't rise"));
     EXPECT_THAT([] { Pattern(1, 2, {0, 2}, {1, 1}); }, throws("don't rise"));
     EXPECT_THAT([] { Pattern(2, 2, {0, 1}, {1}); }, throws("one more offset"));

@@ -43,5 +43,25 @@ TEST(Direct, GivesWayWhereAColumnWouldNotFitItsBits) {
     }
 }
 
+TEST(Direct, GivesWayThereTooWhenNoColumnIsDropped) {
+    constexpr int batch = 64;
+    for (const int columns : {(1 << 21) - 1, 1 << 21}) {
+        Coo coo{2, columns, {1}, {1}, {}};
+        for (int column = columns - 1; column >= 0; column -= 3) {
+            coo.row_indices.push_back(0);
+            coo.column_indices.push_back(column);
+        }
+        Layer layer(from_coo(coo), {Device::Cpu, Type::Float32, {}, 1, false});
+        std::vector<float> sample(static_cast<size_t>(columns));
+        sample.front() = 5;
+        sample[1] = 1;
+        sample.back() = 2;
+        Tensor y(batch, 2, Type::Float32, Layout::FeatureMajor);
+        layer.forward(Tensor::view(sample.data(), Type::Float32, batch, columns, 0, 1), y);
+        const std::vector<float> found = y.values();
+        EXPECT_EQ(worst_error(reference_forward(layer.weights(), sample, 1), {found.end() - 2, found.end()}), 0);
+    }
+}
+
 }  // namespace
 }  // namespace spillway::sparse::test

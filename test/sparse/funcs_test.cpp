@@ -127,6 +127,26 @@ TEST_P(Funcs, TakeOddBlocksInGroupsBatchMajor) {
     expect_right_as_weights_change(target_of(GetParam()), {{3, 2}, 2, Layout::BatchMajor}, 2 * 105, 38);
 }
 
+TEST_P(Funcs, SuitAConstantBatchAsALayerDoes) {
+    const Halide::Target target = target_of(GetParam());
+    const Matrix w = random_matrix(uneven_pattern(300, 200, 0.05, 1), 2);
+    ASSERT_EQ(Layer(w, on(GetParam())).plan(Pass::Forward, 1).schedule, Schedule::Lanes);
+    LayerFuncs layer(Matrix(uneven_pattern(300, 200, 0.05, 3)), target);
+    std::vector<Func> results;
+    std::vector<Buffer<float>> inputs;
+    for (const int batch : {1, 8}) {
+        Halide::ImageParam x = image_in(Layout::FeatureMajor);
+        x.set(inputs.emplace_back(random_buffer(batch, 200, Layout::FeatureMajor, 4)));
+        enable(results.emplace_back(layer.forward(x, batch)));
+    }
+    layer.set_weights(w);
+    for (size_t i = 0; i < results.size(); i++) {
+        const int batch = inputs[i].width();
+        const Buffer<float> y = results[i].realize({batch, 300}, target);
+        EXPECT_LT(worst_error(reference_forward(w, batch_major(inputs[i]), batch), batch_major(y)), 1);
+    }
+}
+
 TEST_P(Funcs, FuseWithTheStagesAroundThem) {
     constexpr int batch = 40;
     const Matrix first = random_matrix(uneven_pattern(50, 30, 0.3, 1), 2);

@@ -6,14 +6,12 @@
 #include <spillway/sparse/layer.h>
 
 #include "support/gpu_test.h"
+#include "workloads/passes.h"
 #include "workloads/patterns.h"
-#include "workloads/reference.h"
 
 namespace spillway::sparse::test {
 
 using namespace workloads;
-
-constexpr std::array<Pass, 3> all_passes = {Pass::Forward, Pass::GradA, Pass::GradW};
 
 enum class Memory { BatchMajor, FeatureMajor, PaddedRows, PaddedColumns, Scattered };
 
@@ -39,6 +37,26 @@ struct LayerCase {
     Memory inputs = Memory::BatchMajor;
     Memory outputs = Memory::BatchMajor;
 };
+
+/** With at most `largest` rows and columns. */
+LayerCase random_case(Device device, unsigned seed, int largest);
+
+/** Caps the instruction set of the layers made while it lives, at each of the three as `turn` counts up. */
+class CpuLimit {
+public:
+    explicit CpuLimit(unsigned turn) : name(std::array{"baseline", "avx2", "avx512"}.at(turn % 3)) {
+        setenv("SPILLWAY_CPU", name, 1);
+    }
+    ~CpuLimit() {
+        unsetenv("SPILLWAY_CPU");
+    }
+
+    const char *const name;
+};
+
+Matrix rounded(const Matrix &matrix, Type type);
+
+std::vector<uint32_t> bits_of(const std::vector<float> &values);
 
 /** Checks the three passes against float64, under the planner's choice and, if asked, every other. */
 void expect_right(const LayerCase &layer_case, bool every_schedule);

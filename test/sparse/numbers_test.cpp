@@ -1,7 +1,6 @@
 // What the passes promise about bits: no dependence on threads, and no leaks of Inf and NaN.
 
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "sparse/layer_case.h"
@@ -11,25 +10,10 @@ namespace {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-std::vector<uint32_t> bits_of(const std::vector<float> &values) {
-    std::vector<uint32_t> bits(values.size());
-    std::memcpy(bits.data(), values.data(), values.size() * sizeof(float));
-    return bits;
-}
-
 std::vector<float> run_pass(Layer &layer, Pass pass, const Tensor &x, const Tensor &dy, Layout layout) {
-    if (pass == Pass::GradW) {
-        Matrix dw(layer.weights().pattern());
-        layer.grad_w(x, dy, dw);
-        return dw.values();
-    }
-    Tensor result(x.batch(), pass == Pass::Forward ? layer.outputs() : layer.inputs(), x.type(), layout);
-    if (pass == Pass::Forward) {
-        layer.forward(x, result);
-    } else {
-        layer.grad_a(dy, result);
-    }
-    return result.values();
+    Operands operands = operands_for(layer, x, dy, layout);
+    operands.run(layer, pass);
+    return operands.result(pass);
 }
 
 TEST(Threads, ChangeNoBit) {
@@ -71,6 +55,49 @@ void plant_non_finite_values(Tensor &tensor) {
 
 SPILLWAY_ON_EACH_DEVICE(Numbers);
 
+void expect_equal_rows(const Layer &layer, Pass pass, int batch, Type type, Layout layout) {
+    const int inputs = pass == Pass::Forward ? layer.inputs() : layer.outputs();
+    const int outputs = pass == Pass::Forward ? layer.outputs() : layer.inputs();
+    const std::vector<float> sample = random_values(static_cast<size_t>(inputs), 3);
+    Tensor x(batch, inputs, type, layout);
+    x.assign(Tensor::view(sample.data(), Type::Float32, batch, inputs, 0, 1).values());
+    Tensor y(batch, outputs, type, layout);
+    if (pass == Pass::Forward) {
+        layer.forward(x, y, {random_tensor(1, outputs, 4)});
+    } else {
+        layer.grad_a(x, y);
+    }
+    const std::vector<uint32_t> bits = bits_of(y.values());
+    EXPECT_TRUE(std::equal(bits.begin() + outputs, bits.end(), bits.begin())) << "batch " << batch;
+}
+
+TEST_P(Numbers, EqualSamplesGiveEqualBitsAtAnyPosition) {
+    const bool is_cpu = GetParam() == Device::Cpu;
+    for (unsigned cpu = 0; cpu < (is_cpu ? 3 : 1); cpu++) {
+        const CpuLimit limit(cpu);
+        for (const auto &[type, block] : {std::pair{Type::Float32, 1},
+                                          {Type::Float32, 4},
+                                          {Type::Float32, 16},
+                                          {Type::Float16, 1},
+                                          {Type::BFloat16, 1}}) {
+            const LayerOptions options{GetParam(), type, {block, block}};
+            Layer layer(random_matrix(uneven_pattern(is_cpu ? 96 : 16, is_cpu ? 320 : 48, 0.4, 1, options.block), 2),
+                        options);
+            for (const Pass pass : {Pass::Forward, Pass::GradA}) {
+                for (const Schedule schedule : layer.schedules(pass)) {
+                    SCOPED_TRACE(testing::Message()
+                                 << pass << ", " << schedule << ", block " << block << ", " << limit.name);
+                    layer.force(pass, schedule);
+                    for (const int batch : is_cpu ? std::vector{3, 19, 45, 100, 131} : std::vector{7, 36}) {
+                        expect_equal_rows(layer, pass, batch, type, Layout::FeatureMajor);
+                        expect_equal_rows(layer, pass, batch, type, Layout::BatchMajor);
+                    }
+                }
+            }
+        }
+    }
+}
+
 TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
     for (const auto &[type, block, groups] : {std::tuple{Type::Float32, 1, 1},
                                               {Type::Float32, 4, 1},
@@ -89,8 +116,10 @@ TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
         plant_non_finite_values(values);
         const Matrix w(pattern, values.values());
         Layer layer(w, options);
-        for (const auto &[batch, layout] :
-             {std::pair{3, Layout::BatchMajor}, {37, Layout::BatchMajor}, {36, Layout::FeatureMajor}}) {
+        for (const auto &[batch, layout] : {std::pair{3, Layout::BatchMajor},
+                                            {37, Layout::BatchMajor},
+                                            {36, Layout::FeatureMajor},
+                                            {GetParam() == Device::Cpu ? 64 : 4, Layout::FeatureMajor}}) {
             Tensor x = random_tensor(batch, layer.inputs(), 3, type, layout);
             Tensor dy = random_tensor(batch, layer.outputs(), 4, type, layout);
             plant_non_finite_values(x);

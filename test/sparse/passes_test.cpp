@@ -1,7 +1,5 @@
 // The three passes equal float64 loops.
 
-#include <random>
-
 #include "sparse/layer_case.h"
 
 namespace spillway::sparse::test {
@@ -12,42 +10,6 @@ int setting(const char *name, int otherwise) {
     return text != nullptr ? std::stoi(text) : otherwise;
 }
 
-/** Caps the instruction set of the layers made while it lives. */
-class CpuLimit {
-public:
-    explicit CpuLimit(const char *name) {
-        setenv("SPILLWAY_CPU", name, 1);
-    }
-    ~CpuLimit() {
-        unsetenv("SPILLWAY_CPU");
-    }
-};
-
-LayerCase random_case(Device device, unsigned seed, int largest) {
-    std::mt19937 random(seed);
-    const auto pick = [&](const auto &choices) { return *(choices.begin() + random() % choices.size()); };
-    const auto size = [&](int limit) { return 1 + static_cast<int>(random() % static_cast<unsigned>(limit)); };
-    LayerOptions options = on(device);
-    options.type = pick(std::vector{Type::Float32, Type::Float32, Type::Float32, Type::Float16, Type::BFloat16});
-    options.block =
-        pick(std::vector<Block>{{1, 1}, {1, 1}, {1, 1}, {4, 4}, {8, 8}, {16, 16}, {1, 4}, {4, 1}, {3, 5}, {32, 4}});
-    options.groups = pick(std::vector{1, 1, 1, 2, 3});
-    const auto side = [&](int block) {
-        const int any = size(pick(std::vector{4, 40, largest / options.groups}));
-        return random() % 2 == 0 ? any : (any + block - 1) / block * block;
-    };
-    const int rows = side(options.block.rows);
-    const int columns = side(options.block.columns);
-    const double density = pick(std::vector{0.0, 0.002, 0.02, 0.1, 0.1, 0.3, 0.7, 1.0});
-    const Block drawn = random() % 4 == 0 ? Block{} : options.block;  // a layer takes partial blocks too
-    const Pattern pattern =
-        uneven_pattern(rows * options.groups, columns, density, seed, drawn, pick(std::vector{0.0, 0.9, 2.0}));
-    const int batch = pick(std::vector{1, size(8), size(40), 4 * size(largest / 20), size(largest / 4)});
-    const std::vector memories = {Memory::BatchMajor, Memory::FeatureMajor,  Memory::FeatureMajor,
-                                  Memory::PaddedRows, Memory::PaddedColumns, Memory::Scattered};
-    return {pattern, batch, options, pick(memories), pick(memories)};
-}
-
 SPILLWAY_ON_EACH_DEVICE(Passes);
 
 TEST_P(Passes, AreRightOnRandomLayers) {
@@ -55,11 +17,11 @@ TEST_P(Passes, AreRightOnRandomLayers) {
     const int count = setting("SPILLWAY_SEEDS", GetParam() == Device::Cpu ? 600 : 150);
     for (int seed = first; seed < first + count && !HasFailure(); seed++) {
         const LayerCase drawn = random_case(GetParam(), static_cast<unsigned>(seed), setting("SPILLWAY_LARGEST", 600));
-        const char *cpu = seed % 3 == 0 ? "baseline" : seed % 3 == 1 ? "avx2" : "avx512";
-        const CpuLimit limit(cpu);
+        const CpuLimit limit(static_cast<unsigned>(seed));
         set_threads(seed % 7);
         SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << drawn.pattern.rows() << "x"
-                                        << drawn.pattern.columns() << ", batch " << drawn.batch << ", at most " << cpu);
+                                        << drawn.pattern.columns() << ", batch " << drawn.batch << ", at most "
+                                        << limit.name);
         EXPECT_NO_THROW(expect_right(drawn, true));
     }
     set_threads(0);
@@ -72,6 +34,7 @@ TEST_P(Passes, AreRightUnderEveryKernel) {
         options.block = {4, 4};
         const Pattern pattern = uneven_pattern(22, 19, 0.4, 1, options.block);
         expect_right({pattern, 36, options, Memory::FeatureMajor, Memory::BatchMajor}, true);
+        expect_right({pattern, 8, options, Memory::FeatureMajor, Memory::FeatureMajor}, true);
         expect_right({pattern, 3, options, Memory::PaddedRows, Memory::PaddedColumns}, true);
     }
 }

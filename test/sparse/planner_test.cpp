@@ -12,16 +12,7 @@ Schedule chosen(const Pattern &pattern, Pass pass, int batch, const LayerOptions
 }
 
 void run(Layer &layer, Pass pass, int batch) {
-    Tensor x(batch, layer.inputs());
-    Tensor y(batch, layer.outputs());
-    Matrix dw(layer.weights().pattern());
-    if (pass == Pass::Forward) {
-        layer.forward(x, y);
-    } else if (pass == Pass::GradA) {
-        layer.grad_a(y, x);
-    } else {
-        layer.grad_w(x, y, dw);
-    }
+    operands_for(layer, Tensor(batch, layer.inputs()), Tensor(batch, layer.outputs())).run(layer, pass);
 }
 
 TEST(Planner, FollowsThePatternAndTheBatch) {

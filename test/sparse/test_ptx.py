@@ -11,8 +11,8 @@ import pytest
 PTXAS = shutil.which("ptxas", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
 TABLE = Path(os.environ["SPILLWAY_KERNEL_TABLE"])
 KERNELS = re.findall(r"\((\w+_cuda)_argv", TABLE.read_text())
-# The narrow kernels stand in for these on operands whose samples are not adjacent, in aligned fours.
-CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!narrow)", name)]
+# The strided kernels stand in for these on operands whose samples are not adjacent, in aligned fours.
+CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!strided)", name)]
 REGISTER_CAP = 64  # Halide's runtime gives the driver this
 
 

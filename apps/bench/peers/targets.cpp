@@ -24,42 +24,37 @@ class Step {
 public:
     explicit Step(const Problem &given)
         : layer(given.w), problem(given), y(given.new_result(Pass::Forward, usual_layout)),
-          dx(given.new_result(Pass::GradA, usual_layout)), dw(given.w.pattern()) {}
+          dx(given.new_result(Pass::GradA, usual_layout)), operands{given.x(usual_layout).view(),
+                                                                    given.dy(usual_layout).view(), y.view(), dx.view(),
+                                                                    sparse::Matrix(given.w.pattern())} {}
 
     void run() {
-        const sparse::Tensor x = problem.x(usual_layout).view();
-        const sparse::Tensor dy = problem.dy(usual_layout).view();
-        sparse::Tensor y_view = y.view();
-        sparse::Tensor dx_view = dx.view();
-        layer.forward(x, y_view);
-        layer.grad_a(dy, dx_view);
-        layer.grad_w(x, dy, dw);
-        layer.combine(layer.weights(), 1, dw, -1e-6F);
+        for (const Pass pass : all_passes) {
+            operands.run(layer, pass);
+        }
+        layer.combine(layer.weights(), 1, operands.dw, -1e-6F);
     }
 
     void check() {
         const sparse::Matrix w = layer.weights();
         run();
-        const std::vector<float> x = problem.x(usual_layout).view().values();
-        const std::vector<float> dy = problem.dy(usual_layout).view().values();
-        using namespace workloads;
-        if (worst_error(reference_forward(w, x, problem.batch), y.view().values()) > 1 ||
-            worst_error(reference_grad_a(w, dy, problem.batch), dx.view().values()) > 1 ||
-            worst_error(reference_grad_w(w.pattern(), x, dy, problem.batch), dw.values()) > 1) {
-            throw std::runtime_error("a step is wrong on " + problem.named.name);
+        for (const Pass pass : all_passes) {
+            if (operands.error(pass, w) > 1) {
+                throw std::runtime_error("a step is wrong on " + problem.named.name);
+            }
         }
     }
 
     void change_to(const sparse::Pattern &pattern) {
         layer.change_pattern(pattern);
-        dw = sparse::Matrix(pattern);
+        operands.dw = sparse::Matrix(pattern);
     }
 
 private:
     sparse::Layer layer;
     const Problem &problem;
     Array y, dx;
-    sparse::Matrix dw;
+    workloads::Operands operands;
 };
 
 class Targets {

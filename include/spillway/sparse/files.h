@@ -11,6 +11,7 @@
 
 #include <spillway/sparse/formats.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 /** Reads .mtx, .mtx.gz, .npz, .npy or .smtx. A file with no values gets ones. */
@@ -33,5 +34,6 @@ void write_array(const std::string &path, const Dense &array, const std::vector<
 // @}
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

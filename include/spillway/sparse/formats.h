@@ -9,6 +9,7 @@
 
 #include <spillway/sparse/matrix.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 struct Coo {
@@ -61,5 +62,6 @@ Bsr to_bsr(const Matrix &matrix, Block block);
 Dense to_dense(const Matrix &matrix);
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

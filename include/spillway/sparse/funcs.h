@@ -19,6 +19,7 @@
 #include <spillway/sparse/tensor.h>
 #include <spillway/spillway.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 struct FuncsOptions {
@@ -64,5 +65,6 @@ private:
 };
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

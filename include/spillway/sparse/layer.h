@@ -10,18 +10,19 @@
 #include <optional>
 #include <vector>
 
+#include <spillway/sparse/context.h>
 #include <spillway/sparse/formats.h>
 #include <spillway/sparse/matrix.h>
 #include <spillway/sparse/plan.h>
 #include <spillway/sparse/tensor.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
-
-enum class Device { Cpu, OpenCL, Cuda };
 
 struct LayerOptions {
     Device device = Device::Cpu;
-    /** Of every activation, and of the packed weights that the passes read. */
+    /** Of the activations that `plan` and `schedules` speak of. A pass takes any type, if all of its
+     * activations have it, and reads W rounded to that. */
     Type type = Type::Float32;
     /** W is made of blocks of this shape. Where one is partly stored, the rest may count as stored
      * zeros in the products, but has no value and no gradient. */
@@ -63,8 +64,8 @@ private:
 };
 
 /** W is [out, in], X and dX are [batch, in], and Y and dY are [batch, out]. Bad input throws Error
- * before anything is written. A pass packs W when it first runs, and again once W has changed, so
- * one thread at a time may use a layer. */
+ * before anything is written. Any number of threads may call the const functions at once, while nothing
+ * changes W. A pass packs W when it first runs, and again once W has changed. */
 class Layer {
 public:
     explicit Layer(Matrix weights, const LayerOptions &options = {});
@@ -89,37 +90,39 @@ public:
     /** Takes a pattern of the same shape. Entries that remain keep their values, and new ones are zero. */
     PatternChange change_pattern(const Pattern &pattern);
 
-    void forward(const Tensor &x, Tensor &y, const Epilogue &epilogue = {});
-    void grad_a(const Tensor &dy, Tensor &dx);
+    void forward(const Tensor &x, Tensor &y, const Epilogue &epilogue = {}, const Context &context = {}) const;
+    void grad_a(const Tensor &dy, Tensor &dx, const Context &context = {}) const;
     /** `dw` must have the weights' pattern. */
-    void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace);
+    void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace,
+                const Context &context = {}) const;
 
     /** Takes `dy` back through the ReLU that gave `y`. The other gradients take the result, `dz`, as
      * their dY. It may be `dy` or `y` itself. */
-    void grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz);
+    void grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz, const Context &context = {}) const;
     /** `dbias` is float32, of shape [1, outputs]. */
-    void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace);
+    void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace, const Context &context = {}) const;
 
     /** target = keep * target + scale * source, on the layer's device: a step of SGD, or of momentum.
      * Tensors must be float32. If `keep` is 0, Inf and NaN in the target are dropped too. */
     // @{
-    void combine(Matrix &target, float keep, const Matrix &source, float scale);
-    void combine(Tensor &target, float keep, const Tensor &source, float scale);
+    void combine(Matrix &target, float keep, const Matrix &source, float scale, const Context &context = {}) const;
+    void combine(Tensor &target, float keep, const Tensor &source, float scale, const Context &context = {}) const;
     // @}
 
     /** Calls `visit` on tiles that cover dYᵀ X once, with the place in W of each one's first value. */
     void dense_gradient(const Tensor &x, const Tensor &dy,
-                        const std::function<void(int row, int column, const Dense &tile)> &visit);
+                        const std::function<void(int row, int column, const Dense &tile)> &visit,
+                        const Context &context = {}) const;
 
     /** The `count` entries of dYᵀ X off the pattern that are largest in magnitude, largest first, or all
      * if there are fewer. Of equals, the earlier in W comes first. NaN comes last. */
-    Coo largest_gradients(const Tensor &x, const Tensor &dy, int count);
+    Coo largest_gradients(const Tensor &x, const Tensor &dy, int count, const Context &context = {}) const;
 
     /** A GPU's passes return before they end. Reading a result waits for it, so this is only for timing. */
-    void wait();
+    void wait(const Context &context = {}) const;
 
     /** How a pass would run on inputs of this layout. Packs nothing. */
-    Plan plan(Pass pass, int batch, Layout layout = Layout::BatchMajor);
+    Plan plan(Pass pass, int batch, Layout layout = Layout::BatchMajor) const;
 
     /** The schedules that `force` takes for a pass. */
     std::vector<Schedule> schedules(Pass pass) const;
@@ -136,9 +139,10 @@ private:
     std::unique_ptr<Contents> contents;
 };
 
-/** Sets how many threads all layers share on the CPU. 0, the default, means one for each core. */
+/** Sets how many threads a pass uses on the CPU, unless its Context says. 0, the default, means one for each core. */
 void set_threads(int count);
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

@@ -5,17 +5,27 @@
 #include <memory>
 #include <vector>
 
+#include <spillway/sparse/context.h>
 #include <spillway/sparse/pattern.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 /** A float32 value for each entry of a pattern: weights, their gradient, or an optimizer's state.
- * Copies are independent. The values stay on the device that last wrote them until the host asks. */
+ * Copies are independent, but for those of a view, which are the same view. The values stay on the device that
+ * last wrote them until the host asks. */
 class Matrix {
 public:
     /** All zeros. */
     explicit Matrix(const Pattern &pattern);
     Matrix(const Pattern &pattern, std::vector<float> values);
+
+    /** Your array, of a value for each entry, which must outlive the view. A view of const memory can only be read. */
+    // @{
+    static Matrix view(const Pattern &pattern, float *values);
+    static Matrix view(const Pattern &pattern, const float *values);
+    static Matrix device_view(const Pattern &pattern, DeviceMemory values);
+    // @}
 
     Matrix(const Matrix &other);
     Matrix(Matrix &&other) noexcept;
@@ -24,18 +34,23 @@ public:
 
     Pattern pattern() const;
 
-    /** In the pattern's order. Call it again after anything writes to the matrix. */
+    /** In the pattern's order. Call it again after anything writes to the matrix. For a view, it is a copy. */
     const std::vector<float> &values() const;
 
     /** Lets `change` write the values. The pointer must not outlive the call. */
     void edit(const std::function<void(float *values)> &change);
 
+    /** Says that you have changed a view's array. Until then, a layer may go on using its old values. */
+    void refresh();
+
 private:
     friend struct Access;
     struct Contents;
-    std::unique_ptr<Contents> contents;
+    explicit Matrix(std::shared_ptr<Contents> shared);
+    std::shared_ptr<Contents> contents;
 };
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

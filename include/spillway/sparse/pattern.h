@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 /** Bad input, such as a malformed file or an operand of the wrong shape, or a device that failed. */
@@ -47,5 +48,6 @@ private:
 };
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

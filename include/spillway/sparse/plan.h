@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iosfwd>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 enum class Pass {
@@ -42,5 +43,6 @@ std::ostream &operator<<(std::ostream &out, const Plan &plan);
 // @}
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

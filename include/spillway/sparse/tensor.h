@@ -5,8 +5,10 @@
 #include <memory>
 #include <vector>
 
+#include <spillway/sparse/context.h>
 #include <spillway/sparse/pattern.h>
 
+#pragma GCC visibility push(default)
 namespace spillway::sparse {
 
 /** How values are stored. Sums are always float32. */
@@ -31,6 +33,10 @@ public:
                        int64_t feature_stride);
     // @}
 
+    /** Your memory on a GPU, which passes use where it lies. Ordering its uses on different streams is up to you. */
+    static Tensor device_view(DeviceMemory memory, Type type, int batch, int features, int64_t sample_stride,
+                              int64_t feature_stride);
+
     int batch() const;
     int features() const;
     Type type() const;
@@ -53,5 +59,6 @@ private:
 };
 
 }  // namespace spillway::sparse
+#pragma GCC visibility pop
 
 #endif

@@ -178,8 +178,9 @@ Stmt add_prologues(const Stmt &pipeline) {
     const Expr call = pointer(call_name);
     const Expr querying = call_extern(Int(32), "spillway_call_is_query", {call}) != 0;
     const Stmt body = LetStmt::make(is_query().as<Variable>()->name, querying, AddPrologues().as_function(pipeline));
-    return LetStmt::make(call_name, stack_storage(),
-                         Block::make({run("spillway_call_begin", {call}), on_exit("spillway_call_end", call), body}));
+    const Stmt begin =
+        run_checked("spillway_call_begin_at", {call, runtime::abi_version}, on_exit("spillway_call_end", call));
+    return LetStmt::make(call_name, stack_storage(), Block::make(begin, body));
 }
 
 }  // namespace spillway::lowering

@@ -17,3 +17,4 @@ set_target_properties(cuda_interpreter PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 
 target_include_directories(cuda_interpreter PRIVATE "${PROJECT_SOURCE_DIR}/test" "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(cuda_interpreter PRIVATE -O2 -frounding-math -fno-semantic-interposition)
 spillway_set_warnings(cuda_interpreter)
+spillway_compile_in_batches(12 cuda_interpreter)

@@ -18,6 +18,7 @@ constexpr int launch_failed = 719;
 constexpr int max_dynamic_shared_bytes = 8;  // of a function
 constexpr int pointer_context = 1;
 constexpr int pointer_buffer_id = 7;
+constexpr int pointer_device_ordinal = 9;
 constexpr unsigned non_blocking = 1;  // a stream that the legacy stream does not wait for
 constexpr uintptr_t legacy_stream = 1;
 constexpr uintptr_t per_thread_stream = 2;
@@ -32,6 +33,7 @@ int cuInit(unsigned flags);
 int cuDeviceGetCount(int *count);
 int cuDeviceGetName(char *name, int length, int device);
 int cuCtxCreate_v2(void **context, unsigned flags, int device);
+int cuDevicePrimaryCtxRetain(void **context, int device);
 int cuCtxDestroy_v2(void *context);
 int cuCtxPushCurrent_v2(void *context);
 int cuCtxPopCurrent_v2(void **context);

@@ -27,6 +27,9 @@ struct Interpreter {
     /** Each is printed too. A process that ends with any here fails. */
     std::vector<std::string> faults;
     std::vector<LaunchCounts> launches;
+    /** The stream of each cuLaunchKernel, and the number of copies of any kind. */
+    std::vector<void *> launch_streams;
+    int64_t copies = 0;
 
     /** What every kernel is taken to need, up to the cap that its module was loaded with. */
     int registers_per_thread = 32;

@@ -31,6 +31,13 @@ void push_context(void *context) {
     context_stack.at(context_depth++) = context;
 }
 
+Context *new_context() {
+    const uint64_t id = ++driver().ids;
+    Context *created = driver().contexts.add({id, {id, nullptr, true}});
+    created->legacy.context = created;
+    return created;
+}
+
 Operation copy(const char *name, uint64_t to, uint64_t from, void *host_to, const void *host_from, size_t bytes) {
     return {name, [=, context = &current_context()](Touched &touched) {
                 Allocation *source = host_from == nullptr ? &driver().memory.at(from, context) : nullptr;
@@ -55,6 +62,7 @@ Operation copy(const char *name, uint64_t to, uint64_t from, void *host_to, cons
 int run_copy(const char *name, void *stream, uint64_t to, uint64_t from, void *host_to, const void *host_from,
              size_t bytes) {
     return enter(name, [&] {
+        driver().control.copies++;
         enqueue(stream, copy(name, to, from, host_to, host_from, bytes));
         if (host_to != nullptr) {
             synchronize(stream);
@@ -98,10 +106,15 @@ Interpreter *spillway_cuda_interpreter() {
 
 int cuCtxCreate_v2(void **context, unsigned /*flags*/, int /*device*/) {
     return enter(__func__, [&] {
-        const uint64_t id = ++driver().ids;
-        Context *created = driver().contexts.add({id, {id, nullptr, true}});
-        created->legacy.context = *context = created;
-        push_context(created);
+        push_context(*context = new_context());
+        return 0;
+    });
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int /*device*/) {
+    return enter(__func__, [&] {
+        static Context *const primary = new_context();
+        *context = primary;
         return 0;
     });
 }
@@ -184,6 +197,8 @@ int cuPointerGetAttribute(void *value, int attribute, uint64_t address) {
             *static_cast<const void **>(value) = allocation->context;
         } else if (attribute == cu::pointer_buffer_id) {
             *static_cast<uint64_t *>(value) = allocation->id;
+        } else if (attribute == cu::pointer_device_ordinal) {
+            *static_cast<int *>(value) = 0;
         } else {
             throw Fault("the interpreter does not know this attribute");
         }

@@ -35,8 +35,8 @@ struct Format {
         const auto half = static_cast<uint16_t>(bits);
         return type.bits == 32    ? flush(same_bits<float>(static_cast<uint32_t>(bits)))
                : type.bits == 64  ? same_bits<double>(bits)
-               : type.kind == 'f' ? sparse::from_float16(half)
-                                  : sparse::from_bfloat16(half);
+               : type.kind == 'f' ? from_float16(half)
+                                  : from_bfloat16(half);
     }
 
     template<typename Real>
@@ -45,8 +45,8 @@ struct Format {
         const auto single = static_cast<float>(value);
         return type.bits == 32    ? same_bits<uint32_t>(flush(single))
                : type.bits == 64  ? same_bits<Word>(static_cast<double>(value))
-               : type.kind == 'f' ? sparse::to_float16(single)
-                                  : sparse::to_bfloat16(single);
+               : type.kind == 'f' ? to_float16(single)
+                                  : to_bfloat16(single);
     }
 };
 

@@ -219,6 +219,7 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
             const void *argument = arguments[launch.arguments.size()];
             std::memcpy(&launch.arguments.emplace_back(), argument, parameter.bytes);
         }
+        driver().control.launch_streams.push_back(stream);
         enqueue(stream, {"kernel " + found.kernel->name, [launch](Touched &touched) { run(launch, touched); }});
         return 0;
     });

@@ -220,6 +220,10 @@ int cuStreamGetCaptureInfo_v2(void *stream, int *status, uint64_t *id, void **gr
     });
 }
 
+int cuStreamIsCapturing(void *stream, int *status) {
+    return cuStreamGetCaptureInfo_v2(stream, status, nullptr, nullptr, nullptr, nullptr);
+}
+
 int cuGraphInstantiateWithFlags(void **executable, void *graph, uint64_t /*flags*/) {
     return enter(__func__, [&] {
         *executable = driver().graphs.add(driver().graphs.at(graph));

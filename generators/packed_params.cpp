@@ -1,0 +1,100 @@
+#include "packed_params.h"
+
+#include "sparse/pack/chunks.h"
+#include "sparse/pack/segments.h"
+
+namespace spillway::sparse::stages {
+namespace {
+
+using Halide::ImageParam;
+
+template<typename T>
+Halide::Buffer<T> copy_of(const std::vector<T> &values, const std::vector<int> &extents) {
+    Halide::Buffer<T> buffer(extents);
+    buffer.fill(0);
+    std::copy(values.begin(), values.end(), buffer.data());
+    return buffer;
+}
+
+/** Halide takes no empty input. */
+template<typename T>
+Halide::Buffer<T> copy_of(const std::vector<T> &values) {
+    return copy_of(values, {std::max(static_cast<int>(values.size()), 1)});
+}
+
+ImageParam image_from_zero(Halide::Type type, int dimensions) {
+    ImageParam image(type, dimensions);
+    for (int d = 0; d < dimensions; d++) {
+        image.dim(d).set_min(0);
+    }
+    return image;
+}
+
+}  // namespace
+
+ProductParams::ProductParams(const KernelShape &shape)
+    : segments(image_from_zero(Halide::Int(32), 3)), columns(image_from_zero(column_type(shape), 1)),
+      values(image_from_zero(Halide::Float(32), 1)) {
+    segments.dim(1).set_stride(segment::fields(shape));
+}
+
+void ProductParams::set_pattern(const Pattern &pattern, const Format &format) {
+    Segments packed = pack_segments(pattern, format);
+    segments.set(copy_of(packed.fields, {segment::fields(format.shape), packed.per_band, packed.bands}));
+    if (format.shape.columns_per_word == 1) {
+        columns.set(copy_of(packed.columns));
+    } else {
+        columns.set(copy_of(in_words(packed.columns, format.shape)));
+    }
+    entries = std::move(packed.entries);
+}
+
+void ProductParams::set_values(const std::vector<float> &weights) {
+    std::vector<float> packed(entries.size());
+    std::transform(entries.begin(), entries.end(), packed.begin(),
+                   [&](int32_t entry) { return entry < 0 ? 0 : weights[static_cast<size_t>(entry)]; });
+    values.set(copy_of(packed));
+}
+
+PackedMatrix ProductParams::matrix(const KernelShape &shape) const {
+    return packed_matrix(segments, columns, values, shape);
+}
+
+DotsParams::DotsParams(const KernelShape &shape)
+    : fields(image_from_zero(Halide::Int(32), 2)), places(image_from_zero(Halide::Int(32), 1)),
+      origins(image_from_zero(Halide::Int(32), 2)) {
+    fields.dim(1).set_stride(chunk::fields(shape));
+}
+
+void DotsParams::set_pattern(const Pattern &pattern, const Format &format, int threads) {
+    Chunks packed = pack_chunks(pattern, format);
+    packed.count = std::max(packed.count, 1);
+    packed.fields.resize(static_cast<size_t>(packed.count) * static_cast<size_t>(packed.fields_per_chunk));
+    share_chunks(packed, std::min(threads, packed.count), format);
+    const int width = packed.fields_per_chunk;
+    fields.set(copy_of(packed.fields, {width, static_cast<int>(packed.fields.size()) / width}));
+    places.set(copy_of(packed.places));
+    origins.set(copy_of(packed.tasks.origins, {2, packed.tasks.count()}));
+    task_chunks.set(packed.tasks.chunks);
+    task_rows.set(packed.tasks.rows);
+    task_columns.set(packed.tasks.columns);
+}
+
+PackedChunks DotsParams::chunks() const {
+    return {fields, fields.dim(1).extent(), 0, 0};
+}
+
+SharedChunks DotsParams::tasks() const {
+    return {origins, task_chunks, task_rows, task_columns};
+}
+
+Expr DotsParams::dot_of(const Expr &entry, const Func &dots, const Format &format) const {
+    const int per_chunk = values_per_step(format.shape);
+    const Expr place = places(entry);
+    const Expr chunk = place / per_chunk;
+    const Expr last_task = format.for_gpu ? 0 : origins.dim(1).extent() - 1;
+    return dots(place % per_chunk, unsafe_promise_clamped(chunk % task_chunks, 0, task_chunks - 1),
+                clamp(chunk / task_chunks, 0, last_task));
+}
+
+}  // namespace spillway::sparse::stages

@@ -1,0 +1,46 @@
+#ifndef SPILLWAY_SPARSE_CONTEXT_H
+#define SPILLWAY_SPARSE_CONTEXT_H
+
+/** \file
+ * What a program that embeds a layer lends it: a GPU's memory, a stream, threads and scratch.
+ */
+
+#include <cstdint>
+#include <functional>
+
+#include <spillway/runtime.h>
+
+#pragma GCC visibility push(default)
+namespace spillway::sparse {
+
+enum class Device { Cpu, OpenCL, Cuda };
+
+/** Memory of yours on a GPU. */
+struct DeviceMemory {
+    Device device = Device::Cuda;
+    /** A CUdeviceptr, or a cl_mem, which is used from its start. */
+    uint64_t handle = 0;
+};
+
+/** Where one call runs. Calls with different contexts can run at once. */
+struct Context {
+    /** The CUDA device, whose primary context is used. -1 means HL_GPU_DEVICE, or else the largest. */
+    int cuda_device = -1;
+    /** A CUstream of that device, or an in-order cl_command_queue, whose context is then used. Null means
+     * CUDA's legacy stream, or the library's own OpenCL queue. */
+    void *stream = nullptr;
+
+    /** The most threads that a pass uses on a CPU. 0 means what set_threads gave. */
+    int threads = 0;
+    /** Stands in for the library's threads. It must call `run` once on each number below `tasks`, in any order
+     * and on any threads, and then return. `tasks` is at most `threads`, and no task waits for another. */
+    std::function<void(int tasks, const std::function<void(int task)> &run)> parallel_for = {};
+
+    /** Stands in for the cached pools. Plan::scratch_bytes is enough. */
+    Workspace workspace = {};
+};
+
+}  // namespace spillway::sparse
+#pragma GCC visibility pop
+
+#endif

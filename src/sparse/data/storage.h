@@ -1,0 +1,130 @@
+#ifndef SPILLWAY_SPARSE_DATA_STORAGE_H
+#define SPILLWAY_SPARSE_DATA_STORAGE_H
+
+/** \file
+ * An array that can be on the host and on any GPUs. It knows which copies are up to date, and which streams
+ * are still using them. Kernels get a description of their own, so that threads can share an input.
+ */
+
+#include <array>
+#include <atomic>
+#include <list>
+#include <optional>
+#include <vector>
+
+#include <spillway/sparse/layer.h>
+
+#include "sparse/data/queue.h"
+#include "support/fork_safe_mutex.h"
+
+namespace spillway::sparse {
+
+/** 16-bit values travel as their bits, since not every back end has their types. */
+inline halide_type_t storage_type(Type type) {
+    return type == Type::Float32 ? halide_type_of<float>() : halide_type_of<uint16_t>();
+}
+
+/** A buffer as one kernel sees it. */
+class Argument {
+public:
+    Argument(halide_type_t type, std::initializer_list<halide_dimension_t> dimensions);
+
+    /** The same memory, as a dense array of this type and shape. */
+    Argument as(halide_type_t type, std::initializer_list<int> extents) const;
+    Argument as(std::initializer_list<int> extents) const {
+        return as(buffer.type, extents);
+    }
+
+    halide_buffer_t *get() {
+        buffer.dim = dim.data();
+        return &buffer;
+    }
+
+    /** From the first element to the end of the last; 0 if there are none. */
+    int64_t span_bytes() const;
+
+    halide_buffer_t buffer = {};
+    std::array<halide_dimension_t, 3> dim;
+};
+
+/** With no memory yet. */
+Argument dense(halide_type_t type, std::initializer_list<int> extents);
+
+class Storage {
+public:
+    enum class Owner { Library, CallerOnHost, CallerOnGpu };
+
+    /** All zeros. */
+    explicit Storage(const Argument &shape);
+    /** `shape` has the host's memory, which the library keeps elsewhere or the caller lends. */
+    Storage(const Argument &shape, Owner whose, bool may_write = true);
+    Storage(const Argument &shape, const Gpu &gpu, uint64_t handle);
+
+    /** Takes the values over. */
+    template<typename Value>
+    Storage(std::vector<Value> values, std::initializer_list<int> extents)
+        : Storage(dense(halide_type_of<Value>(), extents), Owner::Library) {
+        const auto kept = std::make_shared<std::vector<Value>>(std::move(values));
+        layout.buffer.host = reinterpret_cast<uint8_t *>(kept->data());
+        host_memory = kept;
+    }
+
+    Storage(const Storage &) = delete;
+    Storage &operator=(const Storage &) = delete;
+    ~Storage();
+
+    /** Brings the values to the queue. */
+    Argument to_read(const Queue &queue = {}) const;
+
+    /** For work that writes every element. With Write::Add, it reads them first. The values count as
+     * unchanged until `written`. */
+    Argument to_write(const Queue &queue, Write write);
+    /** A caller's memory is up to date when this returns, or for a GPU's, in the order of the queue. */
+    void written(const Queue &queue);
+
+    /** Its type and dimensions. */
+    const Argument &shape() const {
+        return layout;
+    }
+
+    /** The GPU whose memory it views, if any. */
+    const Gpu *home() const {
+        return owner == Owner::CallerOnGpu ? copies.front().gpu : nullptr;
+    }
+
+    /** On the host, or on its home. */
+    uint64_t address() const {
+        return home() != nullptr ? device_handle : reinterpret_cast<uintptr_t>(layout.buffer.host);
+    }
+
+    const Owner owner;
+    const bool is_writable;
+
+private:
+    struct Copy {
+        const Gpu *gpu;
+        Argument buffer;
+        bool is_current = false;
+        /** Those whose work on it may not have ended. */
+        std::optional<Queue> writer = {};
+        std::vector<Queue> readers = {};
+    };
+
+    Argument lend(const Queue &queue, bool reads, bool writes) const;
+    Argument on_host(bool reads) const;
+    Copy &copy_on(const Queue &queue) const;
+    void take_turn(Copy &copy, const Queue &queue, bool writes) const;
+
+    Argument layout;
+    uint64_t device_handle = 0;
+    mutable std::shared_ptr<void> host_memory;
+    /** Spares the host the lock while it has the only copy. */
+    mutable std::atomic<bool> has_copies = false;
+    mutable ForkSafeMutex mutex;
+    mutable bool host_is_current = true;
+    mutable std::list<Copy> copies;
+};
+
+}  // namespace spillway::sparse
+
+#endif

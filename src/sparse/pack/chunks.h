@@ -1,0 +1,45 @@
+#ifndef SPILLWAY_SPARSE_PACK_CHUNKS_H
+#define SPILLWAY_SPARSE_PACK_CHUNKS_H
+
+/** \file
+ * The order in which gradW visits W. A chunk is `ways` consecutive tiles of one row, which share
+ * their loads of dY. Chunks go by band of rows, then by partition of columns.
+ */
+
+#include "sparse/pack/format.h"
+
+namespace spillway::sparse {
+
+/** Equal shares of the chunks, and the part of W that each one's panels must cover. */
+struct ChunkTasks {
+    int chunks = 0;  // of each
+    int rows = 1;    // the most that any spans
+    int columns = 1;
+    std::vector<int32_t> origins;  // (least row | least column, task)
+
+    int count() const {
+        return static_cast<int>(origins.size() / 2);
+    }
+};
+
+struct Chunks {
+    int count = 0;
+    int fields_per_chunk = 0;
+    /** (field, chunk). A row's last chunk repeats its last column. */
+    std::vector<int32_t> fields;
+    /** For each entry of the pattern, its place among the kernel's dots. */
+    std::vector<int32_t> places;
+    /** Once there are tasks, `fields` count from their origins. */
+    ChunkTasks tasks = {};
+};
+
+Chunks pack_chunks(const Pattern &pattern, const Format &format);
+
+int64_t count_chunks(const Tiles &tiles, const Format &format);
+
+/** Divides the chunks into equal tasks. The last chunk repeats to fill them. A GPU has one. */
+void share_chunks(Chunks &chunks, int tasks, const Format &format);
+
+}  // namespace spillway::sparse
+
+#endif

@@ -1,0 +1,68 @@
+#ifndef SPILLWAY_SPARSE_PACK_FORMAT_H
+#define SPILLWAY_SPARSE_PACK_FORMAT_H
+
+/** \file
+ * All that decides how a pattern is packed, and what that takes.
+ */
+
+#include <tuple>
+
+#include <spillway/sparse/plan.h>
+#include <spillway/sparse/tensor.h>
+
+#include "sparse/pack/tiles.h"
+
+namespace spillway::sparse {
+
+struct Format {
+    /** gradW's format is chunks.h's, and the others' is segments.h's. */
+    Pass pass = Pass::Forward;
+    Tiling tiling;
+    KernelShape shape;
+    int partition_columns = INT32_MAX;
+    /** A GPU has one piece for each row, and looks the sums up. A CPU scatters them. */
+    bool for_gpu = false;
+    Type type = Type::Float32;
+    /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */
+    bool is_frozen = false;
+    bool may_use_spans = true;
+
+    /** Whether new values can be copied in a piece at a time, which takes no index for each. */
+    bool has_spans() const {
+        return may_use_spans && pass == Pass::Forward && tiling.is_elementwise() && !for_gpu && type == Type::Float32 &&
+               !is_frozen;
+    }
+
+    /** Equal for a layer's formats that can share a packed copy. Chunks hold no values, and so have no type. */
+    auto key() const {
+        const bool is_dots = pass == Pass::GradW;
+        return std::tuple(pass, tiling.key(), shape.ways, shape.band_rows, shape.depth, partition_columns,
+                          is_dots ? chunk::fields(shape) : shape.columns_per_word, !is_dots && shape.is_direct,
+                          is_dots ? Type::Float32 : type);
+    }
+};
+
+using FormatKey = decltype(Format().key());
+
+constexpr int64_t bytes_of(Type type) {
+    return type == Type::Float32 ? 4 : 2;
+}
+
+struct Segments;
+
+struct PackedSize {
+    int64_t bytes;
+    /** The sums that gradW's kernel writes, before they are put in the pattern's order. */
+    int64_t dots;
+};
+
+/** Takes a walk of the pattern. */
+PackedSize count_packed(const Pattern &pattern, const Format &format);
+
+int64_t dots_of(int64_t chunks, const Format &format);
+int64_t packed_bytes_of(const Segments &counts, const Format &format);
+int64_t packed_bytes_of(int64_t chunks, int nonzeros, const Format &format);
+
+}  // namespace spillway::sparse
+
+#endif

@@ -1,0 +1,50 @@
+#ifndef SPILLWAY_SPARSE_PACK_SEGMENTS_H
+#define SPILLWAY_SPARSE_PACK_SEGMENTS_H
+
+/** \file
+ * The order in which a product visits a matrix. Rows are cut into bands, and columns into partitions.
+ * A piece is a row's tiles in one partition. A segment is `ways` pieces of like length, which take
+ * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable.
+ */
+
+#include "sparse/pack/format.h"
+
+namespace spillway::sparse {
+
+/** The rows in each band. */
+int band_height(const KernelShape &shape, int64_t rows);
+
+/** Of a piece whose entries follow one another in the pattern. */
+struct Span {
+    int32_t first_entry = 0;
+    int32_t length = 0;
+};
+
+struct Segments {
+    int rows = 0;
+    int bands = 0;
+    int band_height = 0;
+    int per_band = 0;
+    int64_t steps = 0;
+    /** (field, segment, band). Empty segments pad the bands to the same count. */
+    std::vector<int32_t> fields;
+    /** (way, step), in the order of the visit, so that they stream. Padding points past the last column. */
+    std::vector<int32_t> columns;
+    /** (way, row of the tile, column of the tile, step): the pattern's entry there, or -1. */
+    std::vector<int32_t> entries;
+    /** (way, segment, band), in place of `entries` if the format has them. */
+    std::vector<Span> spans;
+};
+
+Segments pack_segments(const Pattern &pattern, const Format &format);
+
+/** Only the counts. */
+Segments count_segments(const Tiles &tiles, const Format &format);
+
+/** The columns as a kernel with several to a word reads them, and one of them back. */
+std::vector<uint64_t> in_words(const std::vector<int32_t> &columns, const KernelShape &shape);
+int32_t column_in(const uint64_t *words, int64_t index, const KernelShape &shape);
+
+}  // namespace spillway::sparse
+
+#endif

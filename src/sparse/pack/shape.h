@@ -1,0 +1,117 @@
+#ifndef SPILLWAY_SPARSE_PACK_SHAPE_H
+#define SPILLWAY_SPARSE_PACK_SHAPE_H
+
+/** \file
+ * The sizes that a kernel is compiled for, and that W must be packed to match. There are two kinds
+ * of kernel: a product, W or its transpose times a batch, for forward and gradA; and dots, for gradW.
+ */
+
+#include <algorithm>
+
+#include <spillway/sparse/pattern.h>
+
+namespace spillway::sparse {
+
+/** What a kernel runs on. */
+struct Processor {
+    bool is_gpu = false;
+    int lanes = 4;       // floats in a vector, or in a GPU thread's widest load
+    int registers = 16;  // of that size
+};
+
+constexpr Processor gpu_processor{true, 4, 16};
+
+struct KernelShape {
+    /** Entries that share their loads, and are stored whole. */
+    Block tile;
+    /** Samples that are summed side by side. */
+    int strip = 1;
+    /** Rows of tiles that a product interleaves, or columns in a chunk of dots. */
+    int ways = 1;
+    /** Rows whose sums a product holds at once. */
+    int band_rows = 256;
+    /** Above 1, a product's columns share 64-bit words, since a CPU runs out of loads before shifts. */
+    int columns_per_word = 1;
+    /** Steps of a row that a GPU's thread takes at once, so that their loads are in flight together. */
+    int depth = 1;
+    /** Whether a GPU loads four samples at once, so that they must be adjacent, in whole and aligned fours. */
+    bool loads_quads = false;
+    /** Whether X is copied to the pool, a strip at a time. */
+    bool has_panel = false;
+    /** Whether a CPU uses a feature-major Y or dY where it lies. A product's rows then end in segment::finals. */
+    bool is_direct = false;
+
+    constexpr int column_bits() const {
+        return columns_per_word == 1 ? 32 : 64 / columns_per_word;
+    }
+};
+
+constexpr int values_per_step(const KernelShape &shape) {
+    return shape.ways * shape.tile.rows * shape.tile.columns;
+}
+
+constexpr int largest_divisor(int number, int limit) {
+    while (number % limit != 0) {
+        limit--;
+    }
+    return limit;
+}
+
+constexpr int64_t divide_up(int64_t number, int64_t divisor) {
+    return (number + divisor - 1) / divisor;
+}
+
+/** The fields of a chunk of dots: its first row, and then a column for each way. */
+namespace chunk {
+/** With one sample at a time, the columns are aligned to be one wide load. */
+constexpr int first_column(const KernelShape &shape) {
+    return shape.strip == 1 ? shape.ways : 1;
+}
+constexpr int fields(const KernelShape &shape) {
+    return first_column(shape) + shape.ways;
+}
+}  // namespace chunk
+
+/** The last of a CPU's equal tasks runs past the last chunk, by fewer chunks than there are tasks. */
+constexpr int most_dots_tasks = 256;
+
+/** How far a CPU's dots look ahead, and so how many chunks must follow the last task's. */
+constexpr int chunks_ahead = 8;
+
+/** The fields of a segment: some steps of `ways` rows of tiles, counted in units of `depth`. Packings and kernels
+ * share them. */
+namespace segment {
+constexpr int first_step = 0;
+constexpr int steps = 1;
+/** On a CPU, for each way: the row of the band that takes the sum, and the one whose value it adds. */
+constexpr int destination(int way) {
+    return 2 + 2 * way;
+}
+constexpr int source(int way) {
+    return 3 + 2 * way;
+}
+/** On a GPU: in the nth segment of a band, the segment that sums the nth row of tiles. */
+constexpr int place = 2;
+/** On a GPU: the row of tiles that the segment sums. */
+constexpr int tile_row = 3;
+
+constexpr int fields(const KernelShape &shape) {
+    return destination(shape.ways);
+}
+/** The last of a band's segments, in which a direct kernel ends each of its `rows`. */
+template<typename Count>
+Count finals(const KernelShape &shape, const Count &rows) {
+    return (rows - 1) / (shape.tile.rows * shape.ways) + 1;
+}
+/** Past a band's own rows are a tile's worth of zeros, and then of rows that nobody reads. */
+constexpr int zero_row(const KernelShape &shape) {
+    return shape.band_rows;
+}
+constexpr int spare_row(const KernelShape &shape) {
+    return shape.band_rows + shape.tile.rows;
+}
+}  // namespace segment
+
+}  // namespace spillway::sparse
+
+#endif

@@ -1,0 +1,248 @@
+#include "sparse/plan/planner.h"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "sparse/plan/costs.h"
+#include "sparse/plan/scratch.h"
+
+namespace spillway::sparse {
+namespace {
+
+bool divides(Block tile, int rows, int columns) {
+    return rows % tile.rows == 0 && columns % tile.columns == 0;
+}
+
+int64_t stored_values(const Choice &choice) {
+    return choice.census.tiles * choice.format.tiling.tile.rows * choice.format.tiling.tile.columns;
+}
+
+}  // namespace
+
+Request request_for(Pass pass, Type type, int batch, Layout layout) {
+    if (batch < 0) {
+        throw Error("the batch can't be " + std::to_string(batch));
+    }
+    const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
+    return {pass,
+            type,
+            batch,
+            samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
+            samples_adjacent,
+            samples_adjacent && batch % 4 == 0};
+}
+
+Planner::Planner(const Pattern &weights, const LayerOptions &chosen, const Processor &runs_on,
+                 std::vector<Build> available, bool may_compact)
+    : pattern([weights] { return weights; }), rows(weights.rows()), columns(weights.columns()), options(chosen),
+      processor(runs_on), builds(std::move(available)) {
+    if (auto found = may_compact ? find_compaction(weights, options.groups, options.block) : std::nullopt) {
+        compaction = std::make_unique<Compaction>(std::move(*found));
+    }
+}
+
+void Planner::freeze() {
+    is_frozen = true;
+    chosen_before.clear();
+    sizes.clear();
+}
+
+void Planner::drop_pattern(std::function<Pattern()> unpack) {
+    pattern = std::move(unpack);
+}
+
+const Census &Planner::census_of(const Tiling &tiling) {
+    const auto key = tiling.key();
+    if (const auto known = censuses.find(key); known != censuses.end()) {
+        return known->second;
+    }
+    const Census census = tiling.dense ? dense_census(rows, columns, tiling) : take_census(pattern(), tiling);
+    return censuses[key] = census;
+}
+
+const PackedSize &Planner::size_of(const Format &format) {
+    if (const auto known = sizes.find(format.key()); known != sizes.end()) {
+        return known->second;
+    }
+    const PackedSize size = count_packed(pattern(), format);
+    return sizes[format.key()] = size;
+}
+
+Work Planner::work_of(const Choice &choice, int batch, Layout layout) const {
+    return {processor, choice.format.shape, choice.census, choice.format.partition_columns, batch, layout};
+}
+
+Choice Planner::priced(const Request &request, const Build &build, const Format &format) {
+    const Schedule of_entries = format.partition_columns < INT32_MAX ? Schedule::Partitions : build.kernel->schedule;
+    const Schedule schedule = format.tiling.dense              ? Schedule::Dense
+                              : format.tiling.is_elementwise() ? of_entries
+                                                               : Schedule::Blocks;
+    Choice choice{schedule, build, format, census_of(format.tiling)};
+    choice.cost = build.kernel->cost(work_of(choice, request.batch, request.layout));
+    return choice;
+}
+
+/** Adds the ways to run one kernel on one tiling. */
+void Planner::add_candidates(const Request &request, const Build &build, const Format &format,
+                             std::vector<Choice> &found) {
+    const Choice whole = priced(request, build, format);
+    Request seen = request;
+    seen.rows_in_place = request.rows_in_place && format.tiling.compaction == nullptr;
+    if (whole.census.columns >> format.shape.column_bits() != 0 || !build.kernel->takes(format.shape, seen)) {
+        return;
+    }
+    found.push_back(whole);
+    if (build.kernel->partition != nullptr) {
+        Format cut = format;
+        cut.partition_columns = std::min(build.kernel->partition(work_of(whole, request.batch)), INT32_MAX - 1);
+        found.push_back(priced(request, build, cut));
+    }
+}
+
+std::vector<Choice> Planner::candidates(const Request &request) {
+    const bool transposed = request.pass == Pass::GradA;
+    std::vector<Choice> found;
+    for (const Build &build : builds) {
+        if (build.kernel->kind != (request.pass == Pass::GradW ? Kind::Dots : Kind::Product) ||
+            build.type != request.type) {
+            continue;
+        }
+        const KernelShape shape = build.kernel->shape(processor, build.block);
+        const Block tile_of_w = transposed ? Block{shape.tile.columns, shape.tile.rows} : shape.tile;
+        if (options.groups > 1 && !divides(tile_of_w, rows / options.groups, columns)) {
+            continue;
+        }
+        const Tiling tiling{options.groups, transposed, shape.tile, false, compaction.get()};
+        Format format{request.pass, tiling, shape, INT32_MAX, processor.is_gpu, request.type, is_frozen};
+        if (divides(tile_of_w, options.block.rows, options.block.columns)) {
+            add_candidates(request, build, format, found);
+            // Gathered operands can be what breaks a budget.
+            if (compaction != nullptr && options.memory_budget > 0) {
+                format.tiling.compaction = nullptr;
+                add_candidates(request, build, format, found);
+            }
+        }
+        if (options.allow_dense) {
+            format.tiling = {options.groups, transposed, shape.tile, true};
+            add_candidates(request, build, format, found);
+        }
+    }
+    return found;
+}
+
+/** Each kernel that can read one of the two formats, at that format's partition. */
+std::vector<Choice> Planner::on_frozen_formats(const Request &request, const std::vector<Choice> &unrestricted) {
+    // A budget has room for one copy.
+    const bool may_be_small = request.batch < 32 && options.memory_budget == 0;
+    std::vector<Choice> found;
+    for (const int batch : {large_batch, may_be_small ? 1 : large_batch}) {
+        const Request usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
+        const Format frozen = cheapest(usual, candidates(usual)).format;
+        for (const Choice &choice : unrestricted) {
+            Format format = choice.format;
+            if (choice.build.kernel->partition != nullptr) {
+                format.partition_columns = frozen.partition_columns;
+            }
+            if (format.key() == frozen.key()) {
+                found.push_back(priced(request, choice.build, format));
+            }
+        }
+    }
+    return found;
+}
+
+std::vector<Schedule> Planner::schedules(Pass pass, Type type) {
+    std::set<Schedule> found;
+    for (const Choice &choice : candidates({pass, type, 1})) {
+        found.insert(choice.schedule);
+    }
+    return {found.begin(), found.end()};
+}
+
+Scratch Planner::scratch_of(const Choice &choice, int batch, int threads) {
+    const Format &format = choice.format;
+    const Compaction *kept = format.tiling.compaction;
+    const Work work = work_of(choice, kept != nullptr ? std::min(batch, compact_samples) : batch);
+    Scratch scratch = choice.build.kernel->scratch(work, threads_worth_using(choice.cost, threads));
+    scratch.other_bytes = size_of(format).dots * int64_t{sizeof(float)};
+    if (kept != nullptr) {
+        // The gathered operands, and the bias.
+        const auto features = static_cast<int64_t>(kept->rows.size() + kept->columns.size());
+        scratch.other_bytes += features * (work.batch * bytes_of(format.type) + int64_t{sizeof(float)});
+    }
+    return scratch;
+}
+
+Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
+    std::stable_sort(choices.begin(), choices.end(), [](const Choice &a, const Choice &b) {
+        return std::tie(a.cost, a.format.tiling.dense) < std::tie(b.cost, b.format.tiling.dense);
+    });
+    const int64_t budget = options.memory_budget;
+    int64_t least_bytes = INT64_MAX;
+    bool has_schedule = false;
+    for (const Choice &choice : choices) {
+        if (request.forced != Schedule::Automatic && request.forced != choice.schedule) {
+            continue;
+        }
+        has_schedule = true;
+        if (stored_values(choice) > INT32_MAX) {
+            continue;
+        }
+        if (budget == 0) {
+            return choice;
+        }
+        // This spares counting a dense copy that is far too large.
+        int64_t bytes = stored_values(choice) * 4;
+        if (!choice.format.tiling.dense || bytes <= budget) {
+            const Scratch scratch = scratch_of(choice, request.batch, 1);
+            bytes = size_of(choice.format).bytes + scratch.slot_bytes + scratch.other_bytes;
+        }
+        if (bytes <= budget) {
+            return choice;
+        }
+        least_bytes = std::min(least_bytes, bytes);
+    }
+    std::ostringstream message;
+    message << request.pass;
+    if (request.forced != Schedule::Automatic) {
+        message << ", forced to " << request.forced << ",";
+    }
+    if (!has_schedule) {
+        message << " has no such schedule for these operands";
+    } else if (least_bytes == INT64_MAX) {
+        message << " would pack W into more than 2147483647 values";
+    } else {
+        message << " needs at least " << least_bytes << " bytes, over the memory budget of " << budget;
+    }
+    throw Error(message.str());
+}
+
+std::shared_ptr<const Choice> Planner::choose(const Request &request) {
+    if (const auto known = chosen_before.find(request.key()); known != chosen_before.end()) {
+        return known->second;
+    }
+    // A server may see every batch size.
+    constexpr size_t most_kept = 256;
+    if (chosen_before.size() == most_kept) {
+        chosen_before.clear();
+    }
+    const std::vector<Choice> found = candidates(request);
+    const Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
+    return chosen_before[request.key()] = std::make_shared<const Choice>(best);
+}
+
+int64_t Planner::pool_bytes(const Choice &choice, int batch, int threads) {
+    const Scratch scratch = scratch_of(choice, batch, threads);
+    const int64_t budget = options.memory_budget;
+    const int64_t allowed =
+        budget > 0 ? (budget - size_of(choice.format).bytes - scratch.other_bytes) / scratch.slot_bytes : INT64_MAX;
+    return scratch.slot_bytes * std::min(scratch.slots, allowed);
+}
+
+Plan Planner::describe(const Choice &choice, int batch, int threads) {
+    return {choice.format.pass, choice.schedule, size_of(choice.format).bytes,
+            pool_bytes(choice, batch, threads) + scratch_of(choice, batch, threads).other_bytes};
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,31 @@
+#ifndef SPILLWAY_SPARSE_PLAN_SCRATCH_H
+#define SPILLWAY_SPARSE_PLAN_SCRATCH_H
+
+/** \file
+ * Bounds on the pools that the kernels' stages ask for, and how a CPU's work is shared out.
+ */
+
+#include "sparse/plan/kernel.h"
+
+namespace spillway::sparse {
+
+Scratch cpu_product_scratch(const Work &work, int threads);
+Scratch cpu_dots_scratch(const Work &work, int threads);
+Scratch gpu_product_scratch(const Work &work, int threads);
+Scratch gpu_dots_scratch(const Work &work, int threads);
+Scratch no_pool(const Work &work, int threads);
+
+/** So that a task's rows can be counted in 32 bits. */
+constexpr int most_bands_per_task = 1 << 22;
+
+/** Each task of a product packs its strip again, so there are no more than keep the threads busy. A Count is an
+ * int64_t, or for LayerFuncs an Expr, and `pick` chooses between two of them. */
+template<typename Count, typename Pick>
+Count bands_per_task(const Count &bands, const Count &strips, int threads, Pick pick) {
+    const Count wanted_tasks = pick(strips % threads == 0 || strips == 1, Count(threads), Count(3 * threads));
+    return (bands - 1) / ((wanted_tasks - 1) / strips + 1) + 1;
+}
+
+}  // namespace spillway::sparse
+
+#endif

@@ -1,0 +1,255 @@
+// Every kernel. The planner, the build, LayerFuncs and the tests all walk this table. Of two that cost the same, the
+// earlier is chosen. docs/kernels.md says how to add one.
+
+#include <array>
+
+#include "sparse/plan/costs.h"
+#include "sparse/plan/kernel.h"
+#include "sparse/plan/scratch.h"
+
+namespace spillway::sparse {
+
+namespace stages {
+ProductStages cpu_product, direct_cpu_product, gpu_product, warp_gpu_product;
+DotsStages cpu_dots, gpu_dots, warp_gpu_dots;
+}  // namespace stages
+
+#ifdef SPILLWAY_WITH_STAGES
+#define SPILLWAY_STAGES(name) stages::name
+#else
+#define SPILLWAY_STAGES(name) nullptr
+#endif
+
+namespace {
+
+/** The part of a block that a kernel keeps in registers. */
+Block tile_of(Block block, int most_rows = 4) {
+    return {largest_divisor(block.rows, most_rows), largest_divisor(block.columns, 16)};
+}
+
+/** A band's sums, for a strip of 64, take 64 KB: an eighth of the smallest second cache. */
+KernelShape cpu_product_shape(Block tile, int strip, int ways) {
+    KernelShape shape{tile, strip, ways, 256 % tile.rows == 0 ? 256 : 64 * tile.rows};
+    shape.has_panel = true;
+    return shape;
+}
+
+/** Two FMA units of latency four need eight sums in flight. The other registers hold the loads. */
+int sums_in_registers(const Processor &processor) {
+    return processor.registers > 16 ? 16 : 12;
+}
+
+KernelShape wide_product(const Processor &processor, Block block) {
+    const Block tile = tile_of(block);
+    const int vectors = std::min(sums_in_registers(processor) / tile.rows, 4);
+    const int ways = std::clamp(sums_in_registers(processor) / (vectors * tile.rows), 1, vectors == 4 ? 3 : 4);
+    return cpu_product_shape(tile, vectors * processor.lanes, ways);
+}
+
+KernelShape direct_product(const Processor &processor, Block block) {
+    KernelShape shape = wide_product(processor, block);
+    shape.columns_per_word = shape.ways;
+    shape.is_direct = true;
+    return shape;
+}
+
+KernelShape narrow_product(const Processor &processor, Block block) {
+    const Block tile = tile_of(block);
+    const int vectors = processor.registers > 16 ? 2 : 1;
+    const int ways = std::clamp(sums_in_registers(processor) / (vectors * tile.rows), 1, 4);
+    return cpu_product_shape(tile, vectors * processor.lanes, ways);
+}
+
+KernelShape frozen_narrow_product(const Processor &processor, Block block) {
+    KernelShape shape = wide_product(processor, block);
+    shape.strip = narrow_product(processor, block).strip;
+    return shape;
+}
+
+KernelShape lanes_product(const Processor & /*processor*/, Block block) {
+    const Block tile = tile_of(block, 32);
+    KernelShape shape = cpu_product_shape(tile, 1, tile.rows == 1 ? 8 : 1);
+    shape.columns_per_word = tile.rows == 1 ? 2 : 1;
+    return shape;
+}
+
+/** A long strip spreads the cost of folding each sum's lanes, and a short one lets more columns stay in the cache.
+ * A strip of 0 is one vector. */
+template<int strip, bool is_direct = false>
+KernelShape cpu_dots_shape(const Processor &processor, Block block) {
+    const int rows = tile_of(block).rows;
+    const int ways = rows == 1 ? 8 : rows == 4 ? processor.registers / 8 : 4;
+    KernelShape shape{{rows, 1}, strip > 0 ? strip : processor.lanes, ways, 512 / rows * rows};
+    shape.has_panel = true;
+    shape.is_direct = is_direct;
+    return shape;
+}
+
+enum class Loads { Singles, Quads, Panel };
+
+/** A block has 128 threads. Its bands are small, so that 512 rows at batch 256 still make 256 blocks, but a panel
+ * must serve more rows to repay its copy. */
+template<int strip, int band_tiles, Loads loads>
+KernelShape gpu_product_shape(const Processor & /*processor*/, Block block) {
+    const Block tile = tile_of(block);
+    return {tile,
+            strip,
+            1,
+            band_tiles * tile.rows,
+            1,
+            tile.columns == 1 ? 4 : 1,
+            loads == Loads::Quads,
+            loads == Loads::Panel};
+}
+
+/** More than four sums of four lanes would spill from 64 registers. */
+template<int strip, Loads loads>
+KernelShape gpu_dots_shape(const Processor & /*processor*/, Block block) {
+    const int rows = tile_of(block).rows;
+    KernelShape shape{{rows, 1}, strip, 4 / rows};
+    shape.loads_quads = loads == Loads::Quads;
+    return shape;
+}
+
+bool any_operands(const KernelShape & /*shape*/, const Request & /*request*/) {
+    return true;
+}
+
+bool a_strip_in_place(const KernelShape &shape, const Request &request) {
+    return request.rows_in_place && request.batch >= shape.strip;
+}
+
+/** Dots can't overlap their last strip with the one before: a zero would turn dY's Inf into NaN. */
+bool whole_strips_in_place(const KernelShape &shape, const Request &request) {
+    return request.rows_in_place && request.batch % shape.strip == 0;
+}
+
+bool quads(const KernelShape & /*shape*/, const Request &request) {
+    return request.has_quads;
+}
+
+bool quads_in_place(const KernelShape & /*shape*/, const Request &request) {
+    return request.has_quads && request.rows_in_place;
+}
+
+std::vector<Kernel> list_kernels() {
+    const std::vector cpus = {BackEnd::Baseline, BackEnd::Avx2, BackEnd::Avx512};
+    const std::vector vector_cpus = {BackEnd::Avx2, BackEnd::Avx512};
+    const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda};
+    const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};
+    const std::vector float32 = {Type::Float32};
+    const std::vector<Block> tuned;
+    using S = Schedule;
+    using In = InPipelines;
+
+    // clang-format off
+    return {
+        // name, kind, {back ends, types, blocks}...,
+        // schedule, shape, what it takes, partition, cost, scratch, in pipelines, stages
+
+        // Samples fill several vectors.
+        {"product_wide", Kind::Product, {{cpus, every_type}, {cpus, float32, {{4, 4}, {16, 16}}}, {cpus, {}, tuned}},
+         S::Rows, wide_product, any_operands, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::AnyBlock, SPILLWAY_STAGES(cpu_product)},
+        // The same, but each row's last segment stores it straight to a feature-major result.
+        {"product_direct", Kind::Product, {{vector_cpus, float32, {{1, 1}, {4, 4}, {16, 16}}}, {vector_cpus, {}, tuned}},
+         S::Rows, direct_product, a_strip_in_place, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(direct_cpu_product)},
+        // For batches that would leave those vectors half empty.
+        {"product_narrow", Kind::Product, {{cpus, float32}},
+         S::Rows, narrow_product, any_operands, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::SingleEntries, SPILLWAY_STAGES(cpu_product)},
+        // The same on product_wide's packing, for a frozen layer.
+        {"product_narrow_frozen", Kind::Product, {{cpus, float32}},
+         S::Rows, frozen_narrow_product, any_operands, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(cpu_product)},
+        // One sample at a time, with rows across the vector.
+        {"product_lanes", Kind::Product, {{cpus, float32, {{1, 1}, {32, 1}}}},
+         S::Lanes, lanes_product, any_operands, nullptr, cpu_lanes_cost, cpu_product_scratch,
+         In::SingleEntries, SPILLWAY_STAGES(cpu_product)},
+
+        {"dots_wide", Kind::Dots, {{cpus, every_type}, {cpus, float32, {{4, 4}}}, {cpus, {}, tuned}},
+         S::Rows, cpu_dots_shape<64>, any_operands, dots_partition, cpu_dots_cost, cpu_dots_scratch,
+         In::AnyBlock, nullptr, SPILLWAY_STAGES(cpu_dots)},
+        {"dots_narrow", Kind::Dots, {{cpus, float32}},
+         S::Rows, cpu_dots_shape<32>, any_operands, dots_partition, cpu_dots_cost, cpu_dots_scratch,
+         In::SingleEntries, nullptr, SPILLWAY_STAGES(cpu_dots)},
+        // One vector of samples, for the least scratch.
+        {"dots_slim", Kind::Dots, {{cpus, float32}},
+         S::Rows, cpu_dots_shape<0>, any_operands, dots_partition, cpu_dots_cost, cpu_dots_scratch,
+         In::SingleEntries, nullptr, SPILLWAY_STAGES(cpu_dots)},
+        // Reads a feature-major dY where it lies.
+        {"dots_direct", Kind::Dots, {{vector_cpus, float32}},
+         S::Rows, cpu_dots_shape<64, true>, whole_strips_in_place, dots_partition, cpu_dots_cost, cpu_dots_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(cpu_dots)},
+
+        // A thread sums four samples of a row.
+        {"product_strided", Kind::Product, {{gpus, every_type}, {gpus, float32, {{4, 4}}}, {gpus, {}, tuned}},
+         S::Rows, gpu_product_shape<32, 16, Loads::Singles>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
+         In::AnyBlock, SPILLWAY_STAGES(gpu_product)},
+        {"product_quads", Kind::Product, {{gpus, float32, {{1, 1}, {4, 4}}}, {gpus, {}, tuned}},
+         S::Rows, gpu_product_shape<32, 16, Loads::Quads>, quads, nullptr, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        // A block first copies its samples to a panel, so that batch-major loads coalesce.
+        {"product_staged", Kind::Product, {{gpus, float32}},
+         S::Panels, gpu_product_shape<32, 64, Loads::Panel>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
+         In::AnyBlock, SPILLWAY_STAGES(gpu_product)},
+        // A thread sums one sample of a row.
+        {"product_single", Kind::Product, {{gpus, float32}},
+         S::Lanes, gpu_product_shape<1, 128, Loads::Singles>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
+         In::SingleEntries, SPILLWAY_STAGES(gpu_product)},
+        // A whole warp shares a row, and needs no pool.
+        {"product_warps", Kind::Product, {{gpus, float32}},
+         S::Warps, gpu_product_shape<128, 128, Loads::Quads>, quads_in_place, nullptr, gpu_product_cost, no_pool,
+         In::Never, SPILLWAY_STAGES(warp_gpu_product)},
+        {"product_strided_warps", Kind::Product, {{gpus, float32}},
+         S::Warps, gpu_product_shape<128, 128, Loads::Singles>, any_operands, nullptr, gpu_product_cost, no_pool,
+         In::Never, SPILLWAY_STAGES(warp_gpu_product)},
+
+        // Eight threads share a chunk.
+        {"dots_strided", Kind::Dots, {{gpus, every_type}, {gpus, float32, {{4, 4}}}, {gpus, {}, tuned}},
+         S::Rows, gpu_dots_shape<32, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
+        {"dots_quads", Kind::Dots, {{gpus, float32, {{1, 1}, {4, 4}}}, {gpus, {}, tuned}},
+         S::Rows, gpu_dots_shape<32, Loads::Quads>, quads, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_dots)},
+        // A thread has a chunk to itself.
+        {"dots_single", Kind::Dots, {{gpus, float32}},
+         S::Lanes, gpu_dots_shape<1, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
+        // A whole warp shares a chunk, and meets in shared memory.
+        {"dots_warps", Kind::Dots, {{gpus, float32}},
+         S::Warps, gpu_dots_shape<128, Loads::Quads>, quads_in_place, nullptr, gpu_dots_cost, no_pool,
+         In::Never, nullptr, SPILLWAY_STAGES(warp_gpu_dots)},
+        {"dots_strided_warps", Kind::Dots, {{gpus, float32}},
+         S::Warps, gpu_dots_shape<128, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, no_pool,
+         In::Never, nullptr, SPILLWAY_STAGES(warp_gpu_dots)},
+
+        {"gather", Kind::Gather, {{cpus, every_type}, {gpus, every_type}}},
+        {"combine", Kind::Combine, {{cpus, float32}, {gpus, float32}}},
+        {"grad_relu", Kind::GradRelu, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},
+        {"grad_bias", Kind::GradBias, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},
+    };
+    // clang-format on
+}
+
+}  // namespace
+
+const char *name_of(Schedule schedule) {
+    constexpr std::array names = {"automatic", "rows", "partitions", "panels", "lanes", "blocks", "dense", "warps"};
+    return names.at(static_cast<size_t>(schedule));
+}
+
+const std::vector<Kernel> &kernel_table() {
+    // Never destroyed, since passes may run during exit.
+    static const auto *const table = new std::vector<Kernel>(list_kernels());
+    return *table;
+}
+
+const Kernel &kernel_named(const std::string &name) {
+    const auto found = std::find_if(kernel_table().begin(), kernel_table().end(),
+                                    [&](const Kernel &kernel) { return kernel.name == name; });
+    return found != kernel_table().end() ? *found : throw Error("there is no kernel named " + name);
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,76 @@
+#include "sparse/run/call.h"
+
+#include "runtime/abi.h"
+#include "sparse/data/contents.h"
+#include "sparse/run/gpus.h"
+#include "sparse/run/prebuilt.h"
+#include "sparse/run/threads.h"
+
+namespace spillway::sparse {
+namespace {
+
+Queue queue_for(BackEnd back_end, const Context &context) {
+    if (context.cuda_device != -1 && back_end != BackEnd::Cuda) {
+        throw Error("the context names a CUDA device, but the layer is not on CUDA");
+    }
+    if (back_end == BackEnd::Cuda) {
+        return cuda_queue(context.cuda_device, context.stream);
+    }
+    if (back_end == BackEnd::OpenCL) {
+        return opencl_queue(context.stream);
+    }
+    return context.stream == nullptr ? Queue() : throw Error("the context has a stream, but the layer is on the CPU");
+}
+
+int threads_for(const Context &context) {
+    if (context.threads < 0) {
+        throw Error("the number of threads can't be " + std::to_string(context.threads));
+    }
+    return context.threads > 0 ? std::min(context.threads, most_threads) : default_threads();
+}
+
+/** Asks as a pipeline does. */
+bool is_within_query() {
+    alignas(std::max_align_t) std::array<char, runtime::opaque_bytes> pipeline;
+    spillway_call_begin(pipeline.data());
+    const bool is_query = spillway_call_is_query(pipeline.data()) != 0;
+    spillway_call_end(nullptr, pipeline.data());
+    return is_query;
+}
+
+}  // namespace
+
+Call::Call(BackEnd its_back_end, const Context &given)
+    : HalideCall(queue_for(its_back_end, given), &given), back_end(its_back_end), threads(threads_for(given)),
+      is_query(is_within_query()) {}
+
+const Build &Call::only(Kind kind, Type type) const {
+    return only_build(kind, back_end, type);
+}
+
+void Call::wrote(Storage &array) const {
+    if (!is_query) {
+        array.written(queue);
+    }
+}
+
+void Call::wrote(Matrix &matrix) const {
+    if (!is_query) {
+        matrix.refresh();
+        wrote(storage_of(matrix));
+    }
+}
+
+void Call::wait() const {
+    if (queue.gpu != nullptr) {
+        queue.gpu->wait(queue);
+    }
+}
+
+std::optional<Workspace> Call::workspace() const {
+    const Workspace &given = context->workspace;
+    const bool is_given = queue.gpu != nullptr ? given.device != 0 : given.host != nullptr;
+    return is_given ? std::optional(given) : std::nullopt;
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,75 @@
+#include "sparse/run/dots.h"
+
+#include "sparse/data/contents.h"
+#include "sparse/run/compact_operand.h"
+
+namespace spillway::sparse {
+namespace {
+
+std::unique_ptr<const Storage> storage_over(std::vector<int32_t> &values, int width) {
+    Argument shape = dense(halide_type_of<int32_t>(), {width, static_cast<int>(values.size()) / width});
+    shape.buffer.host = reinterpret_cast<uint8_t *>(values.data());
+    return std::make_unique<Storage>(shape, Storage::Owner::Library);
+}
+
+}  // namespace
+
+PackedDots::PackedDots(const Pattern &pattern, const Format &chosen, int threads)
+    : format(chosen), chunks(pack_chunks(pattern, format)),
+      places(std::make_shared<Storage>(std::move(chunks.places), std::initializer_list<int>{pattern.nonzeros()})) {
+    share_among(threads);
+}
+
+PackedDots::PackedDots(const PackedDots &other, int threads)
+    : format(other.format), chunks(other.chunks), places(other.places) {
+    share_among(threads);
+}
+
+int PackedDots::tasks_for(int threads) const {
+    // A dot product is the same sum in whichever task it falls.
+    return format.for_gpu ? 1 : std::min({threads, chunks.count, most_dots_tasks});
+}
+
+void PackedDots::share_among(int threads) {
+    share_chunks(chunks, tasks_for(threads), format);
+    fields = storage_over(chunks.fields, chunks.fields_per_chunk);
+    origins = storage_over(chunks.tasks.origins, 2);
+}
+
+bool PackedDots::suits(int threads) const {
+    return chunks.tasks.count() == tasks_for(threads);
+}
+
+int64_t PackedDots::bytes() const {
+    return packed_bytes_of(chunks.count, places->shape().dim[0].extent, format);
+}
+
+void PackedDots::run(Call &call, Spares &spares, const Choice &choice, const Tensor &x, const Tensor &dy, Origin origin,
+                     Matrix &dw, Write write) const {
+    const Queue &queue = call.queue;
+    const ChunkTasks &tasks = chunks.tasks;
+    const auto dot_count = static_cast<int>(packed_size(dots_of(chunks.count, format)));
+    const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)});
+    const Argument input = storage_of(x).to_read(queue);
+    const Argument gradient = storage_of(dy).to_read(queue);
+    const Argument output = storage_of(dw).to_write(queue, write).as({dw.pattern().nonzeros()});
+    const auto add_samples = [&](const Argument &some_x, const Argument &some_dy, bool is_added) {
+        call.run(choice.build, tasks.count(), fields->to_read(queue), some_x, some_dy, origin.row, origin.column,
+                 origins->to_read(queue), tasks.rows, tasks.columns,
+                 dots.memory.as({values_per_step(format.shape), tasks.chunks, tasks.count()}));
+        call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), places->to_read(queue),
+                 dots.memory.as({dot_count}), is_added, output);
+    };
+    if (const Compaction *kept = format.tiling.compaction) {
+        const CompactOperand inputs(spares, call, input, kept->columns);
+        const CompactOperand gradients(spares, call, gradient, kept->rows);
+        for (int first = 0; first < x.batch(); first += compact_samples) {
+            add_samples(inputs.gather(first), gradients.gather(first), first > 0 || write == Write::Add);
+        }
+    } else {
+        add_samples(input, gradient, write == Write::Add);
+    }
+    call.wrote(dw);
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,133 @@
+#include <spillway/sparse/layer.h>
+
+#include <sstream>
+#include <utility>
+
+#include "sparse/run/layer_contents.h"
+#include "sparse/run/operands.h"
+#include "sparse/run/regrowth.h"
+
+namespace spillway::sparse {
+namespace {
+
+void check_activations(const Call &call, const Layer &layer, const Tensor &x, const Tensor &dy, Type usual) {
+    const Type type = type_of_pass(x, dy, usual);
+    check_input(call, "X", x, x.batch(), layer.inputs(), type);
+    check_input(call, "dY", dy, x.batch(), layer.outputs(), type);
+}
+
+}  // namespace
+
+Layer::Layer(Matrix weights, const LayerOptions &options)
+    : contents(std::make_unique<Contents>(std::move(weights), options)) {}
+
+Layer::Layer(Layer &&other) noexcept = default;
+Layer &Layer::operator=(Layer &&other) noexcept = default;
+Layer::~Layer() = default;
+
+Layer::Contents &Layer::self() const {
+    if (!contents) {
+        throw Error("the layer has been moved from");
+    }
+    return *contents;
+}
+
+int Layer::inputs() const {
+    return self().inputs;
+}
+
+int Layer::outputs() const {
+    return self().outputs;
+}
+
+Matrix &Layer::weights() {
+    return self().weights;
+}
+
+const Matrix &Layer::weights() const {
+    return self().weights;
+}
+
+PatternChange Layer::change_pattern(const Pattern &pattern) {
+    PatternChange change(self().weights.pattern(), pattern);
+    self().weights = change.carry(self().weights);
+    self().passes();
+    return change;
+}
+
+void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
+    Call call(self().back_end, context);
+    check_forward(call, x, inputs(), y, outputs(), epilogue, self().options.type);
+    check_readable(call, "W", storage_of(weights()));
+    check_apart("W", storage_of(weights()), "Y", storage_of(y));
+    self().passes()->multiply(call, Pass::Forward, self().forced(Pass::Forward), &weights(), x, epilogue, y);
+}
+
+void Layer::grad_a(const Tensor &dy, Tensor &dx, const Context &context) const {
+    Call call(self().back_end, context);
+    const Type type = type_of_pass(dy, dx, self().options.type);
+    check_input(call, "dY", dy, dy.batch(), outputs(), type);
+    check_output(call, "dX", dx, dy.batch(), inputs(), type);
+    check_apart("dY", storage_of(dy), "dX", storage_of(dx));
+    check_readable(call, "W", storage_of(weights()));
+    check_apart("W", storage_of(weights()), "dX", storage_of(dx));
+    self().passes()->multiply(call, Pass::GradA, self().forced(Pass::GradA), &weights(), dy, {}, dx);
+}
+
+void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write, const Context &context) const {
+    Call call(self().back_end, context);
+    check_activations(call, *this, x, dy, self().options.type);
+    check_pattern("dW", dw.pattern(), weights().pattern());
+    check_writable(call, "dW", storage_of(dw));
+    check_apart("X", storage_of(x), "dW", storage_of(dw));
+    check_apart("dY", storage_of(dy), "dW", storage_of(dw));
+    self().passes()->grad_w(call, self().forced(Pass::GradW), x, dy, {}, dw, write);
+}
+
+void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit, const Context &context) const {
+    Call call(self().back_end, context);
+    check_activations(call, *this, x, dy, self().options.type);
+    visit_dense_gradient(call, x, dy, self().options, visit);
+}
+
+Coo Layer::largest_gradients(const Tensor &x, const Tensor &dy, int count, const Context &context) const {
+    LargestEntries largest(weights().pattern(), count);
+    dense_gradient(
+        x, dy, [&](int row, int column, const Dense &tile) { largest.consider(row, column, tile); }, context);
+    return largest.sorted();
+}
+
+void Layer::wait(const Context &context) const {
+    Call(self().back_end, context).wait();
+}
+
+Plan Layer::plan(Pass pass, int batch, Layout layout) const {
+    Request request = request_for(pass, self().options.type, batch, layout);
+    request.forced = self().forced(pass);
+    return self().passes()->plan(request);
+}
+
+std::vector<Schedule> Layer::schedules(Pass pass) const {
+    return self().passes()->schedules(pass, self().options.type);
+}
+
+void Layer::force(Pass pass, Schedule schedule) {
+    const std::vector<Schedule> available = schedules(pass);
+    if (schedule != Schedule::Automatic && std::find(available.begin(), available.end(), schedule) == available.end()) {
+        std::ostringstream message;
+        message << "this layer's " << pass << " has no schedule '" << schedule << "', only:";
+        for (const Schedule other : available) {
+            message << ' ' << other;
+        }
+        throw Error(message.str());
+    }
+    if (std::exchange(self().forced(pass), schedule) != schedule) {
+        self().passes()->drop_copies(pass);
+    }
+}
+
+int64_t Layer::packed_bytes() const {
+    return self().passes()->packed_bytes();
+}
+
+}  // namespace spillway::sparse

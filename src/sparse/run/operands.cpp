@@ -1,0 +1,173 @@
+#include "sparse/run/operands.h"
+
+#include "sparse/data/checks.h"
+#include "sparse/data/type_names.h"
+
+namespace spillway::sparse {
+namespace {
+
+/** An array's bytes, as equally spaced runs. */
+struct Footprint {
+    int64_t start;
+    int64_t run_bytes;
+    int64_t spacing;
+    int64_t end;
+};
+
+/** Arrays in different spaces are apart. Each cl_mem is a space of its own. */
+std::pair<const Gpu *, uint64_t> space_of(const Storage &array) {
+    const bool is_opencl = array.home() != nullptr && array.home()->device() == Device::OpenCL;
+    return {array.home(), is_opencl ? array.address() : 0};
+}
+
+Footprint footprint_of(const Storage &array) {
+    const auto &dim = array.shape().dim;
+    const int64_t bytes = array.shape().buffer.type.bytes();
+    const auto reach = [&](size_t d) { return int64_t{dim.at(d).extent - 1} * dim.at(d).stride * bytes; };
+    const size_t outer = dim[0].stride > dim[1].stride ? 0 : 1;
+    const auto start = static_cast<int64_t>(array.address());
+    return {start, reach(1 - outer) + bytes, dim.at(outer).stride * bytes, start + reach(0) + reach(1) + bytes};
+}
+
+bool is_empty(const Storage &array) {
+    return array.shape().span_bytes() == 0;
+}
+
+/** Slices of one array's columns interleave without overlapping. Anything more intricate is refused. */
+bool may_overlap(const Storage &one, const Storage &other) {
+    if (is_empty(one) || is_empty(other) || space_of(one) != space_of(other)) {
+        return false;
+    }
+    Footprint a = footprint_of(one);
+    Footprint b = footprint_of(other);
+    if (a.start > b.start) {
+        std::swap(a, b);
+    }
+    if (a.end <= b.start) {
+        return false;
+    }
+    if (a.spacing != b.spacing || a.spacing == 0) {
+        return true;
+    }
+    const int64_t gap = (b.start - a.start) % a.spacing;
+    return gap < a.run_bytes || gap + b.run_bytes > a.spacing;
+}
+
+bool repeats_elements(const Storage &array) {
+    const auto steps_over = [](const halide_dimension_t &outer, const halide_dimension_t &inner) {
+        return (inner.extent == 1 || inner.stride > 0) &&
+               (outer.extent == 1 || outer.stride > int64_t{inner.extent - 1} * inner.stride);
+    };
+    const auto &dim = array.shape().dim;
+    return !steps_over(dim[0], dim[1]) && !steps_over(dim[1], dim[0]);
+}
+
+}  // namespace
+
+Type type_of_pass(const Tensor &a, const Tensor &b, Type usual) {
+    return b.type() == usual ? usual : a.type();
+}
+
+void check_readable(const Call &call, const char *name, const Storage &array) {
+    const Gpu *gpu = call.queue.gpu;
+    if (array.home() != nullptr && array.home() != gpu) {
+        const bool is_same_api = gpu != nullptr && gpu->device() == array.home()->device();
+        throw Error(name + std::string(!is_same_api ? " is on another kind of device than the layer"
+                                       : gpu->device() == Device::OpenCL ? " is in another OpenCL context than the "
+                                                                           "call; set Context::stream to a queue of it"
+                                                                         : " is on another CUDA device than the call; "
+                                                                           "set Context::cuda_device"));
+    }
+}
+
+void check_writable(const Call &call, const char *name, const Storage &array) {
+    check_readable(call, name, array);
+    if (!array.is_writable) {
+        throw Error(name + std::string(" is a view of const memory"));
+    }
+    if (!is_empty(array) && repeats_elements(array)) {
+        throw Error(name + std::string("'s strides make its elements overlap"));
+    }
+}
+
+void check_input(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
+    if (tensor.batch() != batch || tensor.features() != features) {
+        throw Error(name + (" is " + shape_text(tensor.batch(), tensor.features())) + ", but must be " +
+                    shape_text(batch, features));
+    }
+    if (tensor.type() != type) {
+        throw Error(name + std::string(" is ") + name_of(tensor.type()) + ", but must be " + name_of(type));
+    }
+    constexpr int most_samples = 1 << 30;
+    if (batch > most_samples) {
+        throw Error(name + (" has over " + std::to_string(most_samples)) + " samples; split the batch");
+    }
+    if (call.queue.gpu != nullptr && storage_of(tensor).shape().span_bytes() > INT32_MAX) {
+        throw Error(name + std::string(" spans 2 GiB or more, which is too much for a GPU; split the batch"));
+    }
+    check_readable(call, name, storage_of(tensor));
+}
+
+void check_output(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
+    check_input(call, name, tensor, batch, features, type);
+    check_writable(call, name, storage_of(tensor));
+}
+
+void check_adjacent(const char *name, const Tensor &tensor) {
+    if (!is_empty(storage_of(tensor)) && storage_of(tensor).shape().dim[1].stride != 1) {
+        throw Error(name + std::string(" must have a feature stride of 1"));
+    }
+}
+
+void check_apart(const char *input_name, const Storage &input, const char *output_name, const Storage &output) {
+    if (may_overlap(input, output)) {
+        throw Error(output_name + std::string(" overlaps ") + input_name);
+    }
+}
+
+bool is_in_place(const char *input_name, const Storage &input, const char *output_name, const Storage &output) {
+    const bool is_same = input.home() == output.home() && input.address() == output.address() &&
+                         input.shape().dim[0].stride == output.shape().dim[0].stride &&
+                         input.shape().dim[1].stride == output.shape().dim[1].stride;
+    if (!is_same) {
+        check_apart(input_name, input, output_name, output);
+    }
+    return is_same;
+}
+
+void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
+                   const Epilogue &epilogue, Type usual) {
+    const Type type = type_of_pass(x, y, usual);
+    check_input(call, "X", x, x.batch(), inputs, type);
+    check_output(call, "Y", y, x.batch(), outputs, type);
+    check_apart("X", storage_of(x), "Y", storage_of(y));
+    if (epilogue.bias) {
+        check_input(call, "the bias", *epilogue.bias, 1, outputs, Type::Float32);
+        check_adjacent("the bias", *epilogue.bias);
+        check_apart("the bias", storage_of(*epilogue.bias), "Y", storage_of(y));
+    }
+}
+
+Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs,
+                    const Tensor &rows_side) {
+    // Only a view of a GPU's memory can start between two of its fours.
+    const auto is_in_fours = [](const Storage &array) {
+        const bool is_pointer = array.home() != nullptr && array.home()->device() == Device::Cuda;
+        const auto four = 4 * static_cast<uint64_t>(array.shape().buffer.type.bytes());
+        return array.shape().dim[1].stride % 4 == 0 && (!is_pointer || array.address() % four == 0);
+    };
+    const Storage &rows = storage_of(rows_side);
+    Request request{pass, rows_side.type(), rows_side.batch(), Layout::FeatureMajor};
+    request.rows_in_place = rows.shape().dim[0].stride == 1 && (call.queue.gpu == nullptr || is_in_fours(rows));
+    request.has_quads = request.batch % 4 == 0;
+    for (const Tensor *input : inputs) {
+        if (storage_of(*input).shape().dim[0].stride != 1) {
+            request.layout = Layout::BatchMajor;
+        }
+        request.has_quads =
+            request.has_quads && request.layout == Layout::FeatureMajor && is_in_fours(storage_of(*input));
+    }
+    return request;
+}
+
+}  // namespace spillway::sparse

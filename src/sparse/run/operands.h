@@ -1,0 +1,45 @@
+#ifndef SPILLWAY_SPARSE_RUN_OPERANDS_H
+#define SPILLWAY_SPARSE_RUN_OPERANDS_H
+
+/** \file
+ * What a call asks of its operands, and what it tells the planner of them. Each check throws Error, and names the
+ * operand as the docs do.
+ */
+
+#include "sparse/data/contents.h"
+#include "sparse/run/call.h"
+
+namespace spillway::sparse {
+
+/** Of two that differ, the one without the layer's `usual` type is taken to be wrong. */
+Type type_of_pass(const Tensor &a, const Tensor &b, Type usual);
+
+/** That the call's device can reach it; and that it can be written, and its elements are distinct. */
+// @{
+void check_readable(const Call &call, const char *name, const Storage &array);
+void check_writable(const Call &call, const char *name, const Storage &array);
+// @}
+
+/** The same, with the shape and the type. */
+// @{
+void check_input(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
+void check_output(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
+// @}
+
+/** Of a bias or its gradient, whose features must be adjacent. */
+void check_adjacent(const char *name, const Tensor &tensor);
+
+void check_apart(const char *input_name, const Storage &input, const char *output_name, const Storage &output);
+
+/** For a pointwise kernel, whose output may be its input, but may not otherwise overlap it. */
+bool is_in_place(const char *input_name, const Storage &input, const char *output_name, const Storage &output);
+
+void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
+                   const Epilogue &epilogue, Type usual);
+
+/** `rows_side` is a product's result, or gradW's dY. */
+Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs, const Tensor &rows_side);
+
+}  // namespace spillway::sparse
+
+#endif

@@ -1,0 +1,156 @@
+#include "sparse/run/passes.h"
+
+#include "sparse/plan/costs.h"
+#include "sparse/run/operands.h"
+#include "sparse/run/prebuilt.h"
+#include "sparse/run/threads.h"
+
+namespace spillway::sparse {
+
+Passes::Passes(const Pattern &weights, const LayerOptions &options, BackEnd back_end)
+    : rows(weights.rows()), columns(weights.columns()), has_budget(options.memory_budget > 0),
+      planner(weights, options, processor_of(back_end), builds_for(back_end), !processor_of(back_end).is_gpu) {}
+
+Passes::Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end)
+    : Passes(frozen.pattern(), options, back_end) {
+    planner.freeze();
+    const Format format =
+        planner.choose(request_for(Pass::Forward, options.type, Planner::large_batch, Layout::BatchMajor))->format;
+    const auto product = std::make_shared<Product>(frozen, format);
+    products.keep(format, product);
+    first_frozen = product;
+    planner.drop_pattern([this] { return unpack().pattern(); });
+}
+
+Matrix Passes::unpack() const {
+    return first_frozen->packed.unpack(rows, columns);
+}
+
+/** A budget has room for one copy of each pass. Returns what it leaves for the pool, or 0 if there is none. */
+int64_t Passes::make_room(const Call &call, const Choice &choice, int batch) const {
+    if (!has_budget) {
+        return 0;
+    }
+    if (!call.is_query && !first_frozen) {
+        products.drop(choice.format.pass, &choice.format);
+        dots.drop(choice.format.pass, &choice.format);
+    }
+    return planner.pool_bytes(choice, batch, call.threads);
+}
+
+/** Releases the lock. Values that a call can see are never written: stale ones are taken away first. */
+std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
+                                                     const Choice &choice, Product &product,
+                                                     const Matrix &weights) const {
+    const uint64_t version = Access::of(weights).version;
+    if (product.values && (product.version == version || call.is_query)) {
+        std::shared_ptr<const Storage> current = product.values;
+        lock.unlock();
+        return current;
+    }
+    std::shared_ptr<Storage> values = std::move(product.values);
+    lock.unlock();
+    if (values.use_count() != 1) {
+        values = product.packed.new_values();
+    }
+    if (!call.is_query) {
+        product.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights, *values);
+        const std::lock_guard publishing(mutex);
+        product.values = values;
+        product.version = version;
+    }
+    return values;
+}
+
+void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
+                      const Epilogue &epilogue, Tensor &y) const {
+    // A kernel needs one input, even if nothing reads it.
+    const float zero = 0;
+    const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
+    Request request = request_for(call, pass, {&input}, y);
+    request.forced = forced;
+
+    std::unique_lock lock(mutex);
+    const std::shared_ptr<const Choice> choice = planner.choose(request);
+    if (y.batch() == 0 || y.features() == 0) {
+        return;
+    }
+    const int64_t pool_bytes = make_room(call, *choice, request.batch);
+    const auto taken = products.take(choice->format, [&] {
+        return weights != nullptr ? std::make_shared<Product>(*weights, choice->format)
+                                  : std::make_shared<Product>(unpack(), choice->format);
+    });
+    const PackedProduct &packed = taken.copy->packed;
+    std::shared_ptr<const Storage> values = packed.frozen_values;
+    if (weights != nullptr) {
+        values = packed_values(call, lock, *choice, *taken.copy, *weights);
+    } else {
+        lock.unlock();
+    }
+
+    const auto run = [&] { packed.run(call, *spares, *choice, *values, input, epilogue, y); };
+    spares->with_pool(call, pool_bytes, std::cref(run));
+    if (!taken.is_kept && !call.is_query) {
+        lock.lock();
+        products.keep(choice->format, taken.copy);
+    }
+}
+
+void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
+                    Write write) const {
+    Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
+    request.forced = forced;
+    request.rows_in_place = request.rows_in_place && origin.row + rows <= dy.features();
+    const Pattern pattern = dw.pattern();
+
+    std::unique_lock lock(mutex);
+    const std::shared_ptr<const Choice> choice = planner.choose(request);
+    if (x.batch() == 0 || pattern.nonzeros() == 0) {
+        lock.unlock();
+        if (write == Write::Replace && !call.is_query) {
+            call.wait();
+            dw.edit([&](float *values) { std::fill_n(values, pattern.nonzeros(), 0.0F); });
+        }
+        return;
+    }
+    const int64_t pool_bytes = make_room(call, *choice, request.batch);
+    const int threads = threads_worth_using(choice->cost, call.threads);
+    const auto taken = dots.take(choice->format, [&] {
+        return std::make_shared<Dots>(Dots{std::make_shared<PackedDots>(pattern, choice->format, threads)});
+    });
+    if (!taken.copy->packed->suits(threads)) {
+        taken.copy->packed = std::make_shared<PackedDots>(*taken.copy->packed, threads);
+    }
+    const std::shared_ptr<const PackedDots> packed = taken.copy->packed;
+    lock.unlock();
+
+    const auto run = [&] { packed->run(call, *spares, *choice, x, dy, origin, dw, write); };
+    spares->with_pool(call, pool_bytes, std::cref(run));
+    if (!taken.is_kept && !call.is_query) {
+        lock.lock();
+        dots.keep(choice->format, taken.copy);
+    }
+}
+
+Plan Passes::plan(const Request &request) const {
+    const std::lock_guard lock(mutex);
+    return planner.describe(*planner.choose(request), request.batch, default_threads());
+}
+
+std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {
+    const std::lock_guard lock(mutex);
+    return planner.schedules(pass, type);
+}
+
+int64_t Passes::packed_bytes() const {
+    const std::lock_guard lock(mutex);
+    return products.bytes() + dots.bytes();
+}
+
+void Passes::drop_copies(Pass pass) const {
+    const std::lock_guard lock(mutex);
+    products.drop(pass);
+    dots.drop(pass);
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,73 @@
+#ifndef SPILLWAY_SPARSE_RUN_PASSES_H
+#define SPILLWAY_SPARSE_RUN_PASSES_H
+
+#include "sparse/run/dots.h"
+#include "sparse/run/product.h"
+#include "sparse/run/shelf.h"
+
+namespace spillway::sparse {
+
+/** The three passes on one pattern: their plans, and the packed copies of those that have run. The operands have
+ * been checked. Any number of threads may use it, and no kernel runs under its lock, since a caller's parallel_for
+ * may start another pass while it waits. */
+class Passes {
+public:
+    Passes(const Pattern &weights, const LayerOptions &options, BackEnd back_end);
+
+    /** Packs the weights for a large batch, and from then on runs only `forward`, with no weights. */
+    Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end);
+
+    /** Forward or gradA. */
+    void multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
+                  const Epilogue &epilogue, Tensor &y) const;
+
+    void grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
+                Write write) const;
+
+    Plan plan(const Request &request) const;
+    std::vector<Schedule> schedules(Pass pass, Type type) const;
+    int64_t packed_bytes() const;
+    void drop_copies(Pass pass) const;
+
+    /** Of frozen passes. */
+    Matrix unpack() const;
+
+private:
+    /** A pattern, and the latest values to be packed for it. */
+    struct Product {
+        PackedProduct packed;
+        std::shared_ptr<Storage> values = nullptr;
+        uint64_t version = 0;
+
+        Product(const Matrix &weights, const Format &format) : packed(weights, format) {}
+        int64_t bytes() const {
+            return packed.bytes();
+        }
+    };
+
+    /** As it was last shared among threads. */
+    struct Dots {
+        std::shared_ptr<const PackedDots> packed;
+
+        int64_t bytes() const {
+            return packed->bytes();
+        }
+    };
+
+    int64_t make_room(const Call &call, const Choice &choice, int batch) const;
+    std::shared_ptr<const Storage> packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
+                                                 const Choice &choice, Product &product, const Matrix &weights) const;
+
+    int rows, columns;
+    bool has_budget;
+    std::shared_ptr<Spares> spares = Spares::shared();
+    std::shared_ptr<const Product> first_frozen;
+    mutable ForkSafeMutex mutex;
+    mutable Planner planner;
+    mutable Shelf<Product> products;
+    mutable Shelf<Dots> dots;
+};
+
+}  // namespace spillway::sparse
+
+#endif

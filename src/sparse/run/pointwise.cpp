@@ -1,0 +1,77 @@
+// The layer's functions around the passes, which let a whole step of training stay on its device.
+
+#include "sparse/data/checks.h"
+#include "sparse/run/layer_contents.h"
+#include "sparse/run/operands.h"
+
+namespace spillway::sparse {
+namespace {
+
+/** Returns whether there was anything to write. */
+bool run_combine(Call &call, Storage &target, float keep, const Storage &source, float scale) {
+    const bool is_same = is_in_place("the source", source, "the target", target);
+    if (target.shape().span_bytes() == 0) {
+        return false;
+    }
+    const Argument from = source.to_read(call.queue);
+    call.run(call.only(Kind::Combine, Type::Float32), 1, keep, from, scale, is_same,
+             target.to_write(call.queue, Write::Add));
+    return true;
+}
+
+}  // namespace
+
+void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz, const Context &context) const {
+    Call call(self().back_end, context);
+    const Type type = type_of_pass(y, dy, self().options.type);
+    check_input(call, "Y", y, y.batch(), outputs(), type);
+    check_input(call, "dY", dy, y.batch(), outputs(), type);
+    check_output(call, "dZ", dz, y.batch(), outputs(), type);
+    const bool y_is_dz = is_in_place("Y", storage_of(y), "dZ", storage_of(dz));
+    const bool dy_is_dz = is_in_place("dY", storage_of(dy), "dZ", storage_of(dz));
+    if (y.batch() > 0 && outputs() > 0) {
+        const Argument activations = storage_of(y).to_read(call.queue);
+        const Argument gradients = storage_of(dy).to_read(call.queue);
+        call.run(call.only(Kind::GradRelu, type), 1, activations, gradients, y_is_dz, dy_is_dz,
+                 storage_of(dz).to_write(call.queue, y_is_dz || dy_is_dz ? Write::Add : Write::Replace));
+        call.wrote(storage_of(dz));
+    }
+}
+
+void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write, const Context &context) const {
+    Call call(self().back_end, context);
+    check_input(call, "dY", dy, dy.batch(), outputs(), dy.type());
+    check_output(call, "the bias's gradient", dbias, 1, outputs(), Type::Float32);
+    check_adjacent("the bias's gradient", dbias);
+    check_apart("dY", storage_of(dy), "the bias's gradient", storage_of(dbias));
+    if (dy.batch() > 0 && outputs() > 0) {
+        call.run(call.only(Kind::GradBias, dy.type()), 1, storage_of(dy).to_read(call.queue), write == Write::Add,
+                 storage_of(dbias).to_write(call.queue, write).as({outputs()}));
+        call.wrote(storage_of(dbias));
+    } else if (write == Write::Replace && !call.is_query) {
+        call.wait();
+        dbias.assign(std::vector<float>(static_cast<size_t>(outputs())));
+    }
+}
+
+void Layer::combine(Matrix &target, float keep, const Matrix &source, float scale, const Context &context) const {
+    Call call(self().back_end, context);
+    check_pattern("the target", target.pattern(), self().weights.pattern());
+    check_pattern("the source", source.pattern(), self().weights.pattern());
+    check_writable(call, "the target", storage_of(target));
+    check_readable(call, "the source", storage_of(source));
+    if (run_combine(call, storage_of(target), keep, storage_of(source), scale)) {
+        call.wrote(target);
+    }
+}
+
+void Layer::combine(Tensor &target, float keep, const Tensor &source, float scale, const Context &context) const {
+    Call call(self().back_end, context);
+    check_output(call, "the target", target, target.batch(), target.features(), Type::Float32);
+    check_input(call, "the source", source, target.batch(), target.features(), Type::Float32);
+    if (run_combine(call, storage_of(target), keep, storage_of(source), scale)) {
+        call.wrote(storage_of(target));
+    }
+}
+
+}  // namespace spillway::sparse

@@ -1,0 +1,120 @@
+// Every kernel that this machine can run is some layer's choice, and is right. This program is made of the library's
+// own objects, with a list of kernels that notes each call.
+
+#include <set>
+
+#include <spillway/sparse/frozen.h>
+
+#include "sparse/layer_case.h"
+#include "sparse/run/prebuilt.h"
+
+#define SPILLWAY_KERNEL(function, ...) extern "C" int function(void **);
+#include "kernel_table.inc"
+#undef SPILLWAY_KERNEL
+
+namespace spillway::sparse {
+namespace {
+
+std::set<std::string> kernels_that_ran;
+
+struct Listed {
+    const char *name;
+    Build build;
+};
+
+std::vector<Listed> watched_builds() {
+#define SPILLWAY_KERNEL(function, name, back_end, type, rows, columns)                                                 \
+    {#function, {&kernel_named(name), Type::type, {rows, columns}, BackEnd::back_end, [](void **arguments) {           \
+                     kernels_that_ran.insert(#function);                                                               \
+                     return function(arguments);                                                                       \
+                 }}},
+    return {
+#include "kernel_table.inc"
+    };
+#undef SPILLWAY_KERNEL
+}
+
+}  // namespace
+
+std::vector<Build> list_builds() {
+    std::vector<Build> builds;
+    for (const Listed &listed : watched_builds()) {
+        builds.push_back(listed.build);
+    }
+    return builds;
+}
+
+namespace test {
+namespace {
+
+void run_pointwise(const LayerOptions &options) {
+    const Layer layer(from_dense({1, 1, {1}}), options);
+    Tensor y(2, 1, options.type);
+    y.assign({-1, 3});
+    Tensor total(1, 1);
+    layer.grad_relu(y, y, y);
+    layer.grad_bias(y, total);
+    layer.combine(total, 1, total, 1);
+    EXPECT_THAT(total.values(), testing::ElementsAre(6));
+}
+
+/** Layers of a build's type and block, at the batches and layouts that set the kernels apart. */
+void try_to_reach(const Listed &listed, Device device) {
+    const Build &build = listed.build;
+    LayerOptions options{device, build.type, build.block};
+    if (build.kernel->shape == nullptr) {
+        run_pointwise(options);
+    }
+    const Pattern pattern = uneven_pattern(64, 64, 0.3, 1, build.block);
+    for (const int batch : {1, 4, 8, 20, 128}) {
+        for (const Memory memory : {Memory::BatchMajor, Memory::FeatureMajor}) {
+            if (kernels_that_ran.count(listed.name) == 0) {
+                expect_right({pattern, batch, options, memory, memory}, true);
+            }
+        }
+        if (kernels_that_ran.count(listed.name) == 0) {
+            const Matrix w = rounded(random_matrix(pattern, 1), build.type);
+            const Tensor x = random_tensor(batch, 64, 2, build.type);
+            Tensor y(batch, 64, build.type);
+            FrozenLayer(w, options).forward(x, y);
+            EXPECT_LT(worst_error(reference_forward(w, x.values(), batch), y.values(), build.type), 1);
+        }
+    }
+}
+
+SPILLWAY_ON_EACH_DEVICE(Table);
+
+TEST_P(Table, HasNoKernelThatNeverRuns) {
+    const BackEnd best = open_back_end(GetParam());
+    int tried = 0;
+    for (const Listed &listed : watched_builds()) {
+        const BackEnd back_end = listed.build.back_end;
+        if (GetParam() == Device::Cpu ? back_end <= best : back_end == best) {
+            const CpuLimit limit(static_cast<unsigned>(back_end));
+            try_to_reach(listed, GetParam());
+            EXPECT_EQ(kernels_that_ran.count(listed.name), 1) << listed.name;
+            tried++;
+        }
+    }
+    std::cout << tried << " kernels can run here\n";
+    EXPECT_GT(tried, 20);
+}
+
+TEST(KernelTable, HasEveryRecordBuiltAndWhole) {
+    const std::vector<Build> builds = list_builds();
+    std::set<std::string> names;
+    for (const Kernel &kernel : kernel_table()) {
+        SCOPED_TRACE(kernel.name);
+        EXPECT_TRUE(names.insert(kernel.name).second);
+        const bool needs_x86 = kernel.forms.front().back_ends.front() == BackEnd::Avx2;
+        EXPECT_TRUE(needs_x86 || std::any_of(builds.begin(), builds.end(),
+                                             [&](const Build &build) { return build.kernel == &kernel; }));
+        if (kernel.kind == Kind::Product || kernel.kind == Kind::Dots) {
+            EXPECT_TRUE(kernel.shape && kernel.takes && kernel.cost && kernel.scratch);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace test
+}  // namespace spillway::sparse
