@@ -21,6 +21,8 @@ Cache &cache() {
     return *instance;
 }
 
+const int cache_is_made = make_before_forks<cache>();
+
 /** The pool's last use must have been waited for. */
 void free_counter(Pool &pool) {
     if (pool.counter_bytes > 0) {

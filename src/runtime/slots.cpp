@@ -1,6 +1,7 @@
 #include "runtime/slots.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <thread>
 
@@ -27,9 +28,13 @@ int64_t slots_per_unit(const Limits &limits, const Request &request, int64_t res
 }  // namespace
 
 Limits host_limits(int64_t threads) {
-    static const int64_t default_threads = default_thread_count();
+    // With no guard, which a child that is forked meanwhile would wait on.
+    static std::atomic<int64_t> default_threads = 0;
+    if (default_threads == 0) {
+        default_threads = default_thread_count();
+    }
     Limits limits;
-    limits.compute_units = threads > 0 ? threads : default_threads;
+    limits.compute_units = threads > 0 ? threads : default_threads.load();
     return limits;
 }
 

@@ -41,6 +41,12 @@ private:
     std::mutex mutex;
 };
 
+/** For a function with a static variable. A child that was forked while another thread made it would wait forever. */
+template<auto &Function>
+int make_before_forks() {
+    return pthread_atfork([] { Function(); }, nullptr, nullptr);
+}
+
 }  // namespace spillway
 
 #endif

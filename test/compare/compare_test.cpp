@@ -123,8 +123,9 @@ TEST(CompareValues, AllowsRoundingButNotInfOrNaN) {
         using T = decltype(zero);
         std::array<T, 3> ours = {T(60000.0F), T(INFINITY), T(found)};
         std::array<T, 3> theirs = {T(60000.0F), T(INFINITY), T(expected)};
-        return !comparing::difference(*Buffer<T>(ours.data(), 3).raw_buffer(),
-                                      *Buffer<T>(theirs.data(), 3).raw_buffer(), 0.01)
+        const Buffer<T> reference(theirs.data(), 3);
+        return !comparing::difference(*Buffer<T>(ours.data(), 3).raw_buffer(), *reference.raw_buffer(),
+                                      comparing::typical_magnitude(*reference.raw_buffer()), 0.01)
                     .empty();
     };
     const auto check = [&](auto zero) {

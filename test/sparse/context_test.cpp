@@ -20,6 +20,18 @@ Operands random_operands(const Layer &layer, int batch, Type type = Type::Float3
                         random_tensor(batch, layer.outputs(), 4, type));
 }
 
+bool succeeds_in_a_child(const std::function<bool()> &work) {
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        std::exit(work() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status == 0;
+}
+
 SPILLWAY_ON_EACH_DEVICE(Calls);
 
 TEST_P(Calls, ThatAreOnlyQueriedLeaveTheLayerAsItWas) {
@@ -175,6 +187,40 @@ TEST_F(Contexts, MayRunAnotherPassWhileTheyWait) {
     EXPECT_LT(other.error(Pass::Forward, layer.weights()), 1);
 }
 
+TEST_F(Contexts, KeepTheirWorkspaceFromAPassThatRunsWhileTheyWait) {
+    const Layer wide(random_matrix(uneven_pattern(50, 20000, 0.1, 1), 2));
+    Operands other = random_operands(wide, 64);
+    std::vector<char> memory(static_cast<size_t>(layer.plan(Pass::Forward, 256).scratch_bytes));
+    context.threads = 2;
+    context.workspace = {memory.data(), static_cast<int64_t>(memory.size())};
+    context.parallel_for = [&](int tasks, const std::function<void(int)> &run) {
+        other.run(wide, Pass::Forward);
+        for (int task = 0; task < tasks; task++) {
+            run(task);
+        }
+    };
+    release_pools();
+    operands.run(layer, Pass::Forward, context);
+    EXPECT_GT(release_pools(), 0);
+    EXPECT_LT(operands.error(Pass::Forward, layer.weights()), 1);
+    EXPECT_LT(other.error(Pass::Forward, wide.weights()), 1);
+}
+
+TEST_F(Contexts, ThatFailUnderABudgetLeaveTheEarlierCopy) {
+    LayerOptions options;
+    options.memory_budget = 100 << 20;
+    const Layer budgeted(layer.weights(), options);
+    random_operands(budgeted, 1).run(budgeted, Pass::Forward);
+    const int64_t packed = budgeted.packed_bytes();
+    const Context throwing{-1, nullptr, 2, [](int, const auto &) { throw std::logic_error("the pool is shut"); }};
+    EXPECT_THROW(operands.run(budgeted, Pass::Forward, throwing), std::logic_error);
+    EXPECT_EQ(budgeted.packed_bytes(), packed);
+    operands.run(budgeted, Pass::Forward);
+    operands.run(layer, Pass::Forward);
+    EXPECT_NE(budgeted.packed_bytes(), packed);
+    EXPECT_EQ(budgeted.packed_bytes(), layer.packed_bytes());
+}
+
 TEST_F(Contexts, ThatFailLeaveTheLayerAsItWas) {
     std::vector<char> memory(200);
     Context cramped;
@@ -244,22 +290,48 @@ TEST_F(Contexts, WorkInAChildThatIsForkedDuringOtherPasses) {
         }
     });
     for (int round = 0; round < 60 && !HasFailure(); round++) {
-        std::fflush(nullptr);
-        const pid_t child = fork();
-        if (child == 0) {
-            alarm(60);
+        const auto repeats_the_result = [&] {
             for (int repeat = 0; repeat < round % 3; repeat++) {
                 operands.run(layer, Pass::GradW, context);
                 operands.run(layer, Pass::Forward, context);
             }
-            std::exit(operands.y.values() == expected ? 0 : 1);
-        }
-        int status = -1;
-        waitpid(child, &status, 0);
-        EXPECT_EQ(status, 0) << "in round " << round;
+            return operands.y.values() == expected;
+        };
+        EXPECT_TRUE(succeeds_in_a_child(repeats_the_result)) << "in round " << round;
     }
     is_over = true;
     busy.join();
+}
+
+/** Whether a child can run a pass, if it is forked at some point of its parent's first. */
+bool survives_a_fork_after(std::chrono::microseconds delay) {
+    const auto run_a_pass = [] {
+        Tensor y(1, 1);
+        Layer(from_dense({1, 1, {1}})).forward(Tensor(1, 1), y);
+    };
+    std::thread first(run_a_pass);
+    for (const auto end = std::chrono::steady_clock::now() + delay; std::chrono::steady_clock::now() < end;) {
+    }
+    const bool survived = succeeds_in_a_child([&] {
+        run_a_pass();
+        return true;
+    });
+    first.join();
+    return survived;
+}
+
+TEST(FirstPassDeathTest, DoesNotHangAChildThatIsForkedMeanwhile) {
+    // This style starts the program again, so that no layer has been made.
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto try_each_delay = [] {
+        for (int delay = 0; delay < 1000; delay += 10) {
+            if (!succeeds_in_a_child([&] { return survives_a_fork_after(std::chrono::microseconds(delay)); })) {
+                return 1;
+            }
+        }
+        return 0;
+    };
+    EXPECT_EXIT(std::_Exit(try_each_delay()), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -144,24 +144,63 @@ TEST_P(CallersMemory, AndTheLayersOwnFollowAChangeOfStream) {
 
 TEST_P(CallersMemory, LetsThreadsShareAFrozenLayerOnTheirOwnStreams) {
     const FrozenLayer layer(w, on(GetParam()));
-    const Tensor x = random_tensor(8, 32, 3);
-    std::vector<Tensor> results;
-    std::vector<std::thread> threads;
-    for (unsigned i = 0; i < 4; i++) {
-        results.push_back(view(8, 40, Type::Float32, Layout::BatchMajor, i));
+    const Tensor owned = random_tensor(8, 32, 3);
+    const std::vector<float> values = owned.values();
+    for (const Tensor &x : {owned, Tensor::view(values.data(), Type::Float32, 8, 32, 32, 1)}) {
+        std::vector<Tensor> results;
+        std::vector<std::thread> threads;
+        for (unsigned i = 0; i < 4; i++) {
+            results.push_back(view(8, 40, Type::Float32, Layout::BatchMajor, i));
+        }
+        threads.reserve(results.size());
+        for (Tensor &y : results) {
+            threads.emplace_back([&, own = Context{-1, gpu->new_stream()}] {
+                for (int repeat = 0; repeat < 10; repeat++) {
+                    layer.forward(x, y, {}, own);
+                }
+            });
+        }
+        for (size_t i = 0; i < threads.size(); i++) {
+            threads[i].join();
+            EXPECT_LT(worst_error(reference_forward(w, values, 8), results[i].values()), 1);
+        }
     }
-    threads.reserve(results.size());
-    for (Tensor &y : results) {
-        threads.emplace_back([&, own = Context{-1, gpu->new_stream()}] {
-            for (int repeat = 0; repeat < 3; repeat++) {
-                layer.forward(x, y, {}, own);
-            }
-        });
+}
+
+TEST_P(CallersMemory, KeepsAnEditDuringWhichItIsRead) {
+    Matrix matrix = view(w);
+    matrix.edit([&](float *values) {
+        values[0] = 42;
+        values[1] = matrix.values().at(2);
+    });
+    EXPECT_EQ(matrix.values().at(0), 42);
+    EXPECT_EQ(matrix.values().at(1), w.values().at(2));
+}
+
+TEST_P(CallersMemory, IsWrittenFromTheHostOnlyAfterThePassesOnEveryStream) {
+    const Layer layer(w, on(GetParam()));
+    Operands operands = views(500);
+    const std::vector<float> x = operands.x.values();
+    Tensor other = view(500, 40, Type::Float32, Layout::BatchMajor, 9);
+    for (int repeat = 0; repeat < 3; repeat++) {
+        operands.run(layer, Pass::Forward, context);
     }
-    for (size_t i = 0; i < threads.size(); i++) {
-        threads[i].join();
-        EXPECT_LT(worst_error(reference_forward(w, x.values(), 8), results[i].values()), 1);
+    layer.forward(operands.x, other, {}, {-1, gpu->new_stream()});
+    operands.x.assign(std::vector<float>(x.size()));
+    for (const Tensor &y : {operands.y, other}) {
+        EXPECT_LT(worst_error(reference_forward(w, x, 500), y.values()), 1);
     }
+}
+
+TEST_P(CallersMemory, HasTheDeviceToItselfOnceTheLastLayerIsGone) {
+    Operands operands = views(16);
+    watch_gpu();
+    for (const Pass pass : all_passes) {
+        operands.run(Layer(w, on(GetParam())), pass, context);
+    }
+    release_pools();
+    EXPECT_GT(gpu_log().peak_bytes, 0);
+    EXPECT_EQ(gpu_log().live_bytes, 0);
 }
 
 TEST_P(CallersMemory, IsChecked) {

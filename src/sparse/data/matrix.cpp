@@ -60,7 +60,8 @@ const std::vector<float> &Matrix::values() const {
     }
     const std::lock_guard lock(self.copying);
     self.values.resize(self.pattern.indices().size());
-    const uint8_t *now = self.storage.to_read().buffer.host;
+    const Argument current = self.storage.to_read();
+    const uint8_t *now = current.buffer.host;
     // Another thread may be reading the copy, so it is written only if it differs.
     if (const size_t bytes = self.values.size() * sizeof(float);
         bytes > 0 && std::memcmp(self.values.data(), now, bytes) != 0) {

@@ -101,7 +101,7 @@ Argument Storage::lend(const Queue &queue, bool reads, bool writes) const {
     }
     const std::lock_guard lock(mutex);
     if (queue.gpu == nullptr) {
-        return on_host(reads);
+        return owner == Owner::CallerOnGpu ? staged_on_host(reads, writes) : on_host(reads);
     }
     Copy &copy = copy_on(queue);
     // The caller may have changed their memory at any time.
@@ -113,7 +113,10 @@ Argument Storage::lend(const Queue &queue, bool reads, bool writes) const {
         copy.is_current = true;
     }
     take_turn(copy, queue, writes);
-    return copy.buffer;
+    being_written = writes ? &copy : being_written;
+    Argument lent = copy.buffer;
+    lent.lease = owner == Owner::CallerOnHost ? copy.lease : nullptr;
+    return lent;
 }
 
 void Storage::written(const Queue &queue) {
@@ -134,24 +137,27 @@ void Storage::written(const Queue &queue) {
         copy.is_current = copy.gpu == queue.gpu;
     }
     if (owner == Owner::CallerOnHost && queue.gpu != nullptr) {
-        queue.gpu->download(*copy_on(queue).buffer.get(), queue);
+        queue.gpu->download(*being_written->buffer.get(), queue);
         host_is_current = true;
     }
 }
 
-Argument Storage::on_host(bool reads) const {
-    if (owner == Owner::CallerOnGpu) {
-        // The caller's own work on it may be on any stream.
-        Copy &copy = copies.front();
-        copy.gpu->wait_for_earlier(copy.writer.value_or(copy.gpu->own_queue()));
-        host_memory = host_memory ? host_memory : zeros(layout.span_bytes());
-        Argument staged = copy.buffer;
-        staged.buffer.host = static_cast<uint8_t *>(host_memory.get());
-        if (reads) {
-            copy.gpu->download(*staged.get(), copy.gpu->own_queue());
-        }
-        return staged;
+Argument Storage::staged_on_host(bool reads, bool writes) const {
+    // On CUDA this waits for the whole device, since the caller's own work on it may be on any stream.
+    Copy &copy = copies.front();
+    copy.gpu->wait_for_earlier(copy.gpu->own_queue());
+    wait_for_readers(copy);
+    Argument staged = copy.buffer;
+    staged.lease = zeros(layout.span_bytes());
+    staged.buffer.host = static_cast<uint8_t *>(staged.lease.get());
+    if (reads) {
+        copy.gpu->download(*staged.get(), copy.gpu->own_queue());
     }
+    host_memory = writes ? staged.lease : host_memory;
+    return staged;
+}
+
+Argument Storage::on_host(bool reads) const {
     if (reads && !host_is_current) {
         Copy &copy = *std::find_if(copies.begin(), copies.end(), [](const Copy &each) { return each.is_current; });
         take_turn(copy, copy.gpu->own_queue(), false);
@@ -165,33 +171,37 @@ Argument Storage::on_host(bool reads) const {
 
 Storage::Copy &Storage::copy_on(const Queue &queue) const {
     for (Copy &copy : copies) {
-        if (copy.gpu == queue.gpu) {
+        // Every call uploads a caller's host memory afresh, so calls that overlap can't share a copy.
+        if (copy.gpu == queue.gpu && copy.lease.use_count() == 1) {
             return copy;
         }
     }
     Copy copy{queue.gpu, layout, false, queue.gpu->own_queue()};
     queue.gpu->allocate(*copy.buffer.get());
     has_copies = true;
-    return copies.emplace_back(copy);
+    return copies.emplace_back(std::move(copy));
+}
+
+void Storage::wait_for_readers(Copy &copy) {
+    for (const Queue &reader : copy.readers) {
+        copy.gpu->wait_for_earlier(reader);
+    }
+    copy.readers.clear();
 }
 
 /** Waits for the work on other queues that this must follow. Work that stays on one queue never waits. A reader
  * ends up last among the readers. */
 void Storage::take_turn(Copy &copy, const Queue &queue, bool writes) const {
-    if (owner == Owner::CallerOnGpu) {
-        copy.writer = queue;
-        return;
-    }
-    const auto follow = [&](const Queue &earlier) { copy.gpu->wait_for_earlier(earlier); };
+    // The caller orders the uses of their own memory, and only the host has to wait for them.
+    writes = writes && owner != Owner::CallerOnGpu;
     if (copy.writer && *copy.writer != queue) {
-        follow(*copy.writer);
+        copy.gpu->wait_for_earlier(*copy.writer);
         copy.writer.reset();
     }
     copy.readers.erase(std::remove(copy.readers.begin(), copy.readers.end(), queue), copy.readers.end());
     constexpr size_t most_readers = 64;
     if (writes || copy.readers.size() == most_readers) {
-        std::for_each(copy.readers.begin(), copy.readers.end(), follow);
-        copy.readers.clear();
+        wait_for_readers(copy);
     }
     if (writes) {
         copy.writer = queue;

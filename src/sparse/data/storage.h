@@ -45,6 +45,8 @@ public:
 
     halide_buffer_t buffer = {};
     std::array<halide_dimension_t, 3> dim;
+    /** Of a copy of a caller's memory, which is this call's alone while it holds this. */
+    std::shared_ptr<void> lease;
 };
 
 /** With no memory yet. */
@@ -108,11 +110,14 @@ private:
         /** Those whose work on it may not have ended. */
         std::optional<Queue> writer = {};
         std::vector<Queue> readers = {};
+        std::shared_ptr<void> lease = std::make_shared<char>();
     };
 
     Argument lend(const Queue &queue, bool reads, bool writes) const;
     Argument on_host(bool reads) const;
+    Argument staged_on_host(bool reads, bool writes) const;
     Copy &copy_on(const Queue &queue) const;
+    static void wait_for_readers(Copy &copy);
     void take_turn(Copy &copy, const Queue &queue, bool writes) const;
 
     Argument layout;
@@ -123,6 +128,7 @@ private:
     mutable ForkSafeMutex mutex;
     mutable bool host_is_current = true;
     mutable std::list<Copy> copies;
+    mutable Copy *being_written = nullptr;
 };
 
 }  // namespace spillway::sparse

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include "support/fork_safe_mutex.h"
+
 namespace spillway::sparse {
 namespace {
 
@@ -29,6 +31,8 @@ const Caches &caches() {
     static const Caches found{bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10), bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10)};
     return found;
 }
+
+const int caches_are_found = make_before_forks<caches>();
 
 double real(int64_t count) {
     return static_cast<double>(count);

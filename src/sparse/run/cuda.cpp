@@ -1,5 +1,6 @@
 // CUDA, in each device's primary context, which is the one that its runtime API and PyTorch use.
 
+#include <atomic>
 #include <map>
 
 #include <HalideRuntimeCuda.h>
@@ -98,6 +99,9 @@ int usual_cuda_device() {
     return chosen;
 }
 
+/** Freeing needs a current context, but any will do. */
+std::atomic<void *> an_open_context = nullptr;
+
 const Gpu &cuda_gpu(int ordinal) {
     if (ordinal < 0 || ordinal >= count_cuda_devices()) {
         throw Error("there is no CUDA device " + std::to_string(ordinal) + "; this machine has " +
@@ -112,6 +116,7 @@ const Gpu &cuda_gpu(int ordinal) {
     void *primary = nullptr;
     check_cuda(SPILLWAY_DRIVER(cuDevicePrimaryCtxRetain, int, &primary, cuda_device_at(ordinal)),
                "the CUDA device would not open");
+    an_open_context = primary;
     return opened->try_emplace(ordinal, primary).first->second;
 }
 
@@ -119,6 +124,15 @@ const Gpu &cuda_gpu(int ordinal) {
 
 void start_cuda() {
     count_cuda_devices();
+}
+
+void release_idle_cuda_memory() noexcept {
+    void *context = an_open_context;
+    // It fails at exit, and in a forked child, where there is nothing to give back.
+    if (context != nullptr && SPILLWAY_DRIVER(cuCtxPushCurrent_v2, int, context) == 0) {
+        halide_cuda_release_unused_device_allocations(nullptr);
+        SPILLWAY_DRIVER(cuCtxPopCurrent_v2, int, &context);
+    }
 }
 
 Queue cuda_queue(int device, void *stream) {

@@ -18,6 +18,9 @@ void start_cuda();
 void start_opencl();
 // @}
 
+/** Gives the driver the memory that Halide's runtime has kept for reuse. */
+void release_idle_cuda_memory() noexcept;
+
 /** As a Context gives them. */
 // @{
 Queue cuda_queue(int device, void *stream);

@@ -40,7 +40,11 @@ void HalideCall::in_parallel(int tasks, int width, const std::function<void(int)
     if (width <= 1) {
         work();
     } else if (context != nullptr && context->parallel_for) {
-        context->parallel_for(width, [&work](int /*task*/) { work(); });
+        // It may start other passes on this thread, which must not take this one's workspace.
+        with_workspace({}, [&] {
+            context->parallel_for(width, [&work](int /*task*/) { work(); });
+            return 0;
+        });
     } else {
         run_with_helpers(width - 1, std::cref(work));
     }

@@ -26,16 +26,20 @@ Matrix Passes::unpack() const {
     return first_frozen->packed.unpack(rows, columns);
 }
 
-/** A budget has room for one copy of each pass. Returns what it leaves for the pool, or 0 if there is none. */
-int64_t Passes::make_room(const Call &call, const Choice &choice, int batch) const {
-    if (!has_budget) {
-        return 0;
+/** What a budget leaves for the pool, or 0 if there is none. */
+int64_t Passes::pool_budget(const Call &call, const Choice &choice, int batch) const {
+    return has_budget ? planner.pool_bytes(choice, batch, call.threads) : 0;
+}
+
+/** A budget has room for one copy of each pass. A frozen layer has one format of each type there. */
+template<typename Copy>
+void Passes::keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const {
+    const std::lock_guard lock(mutex);
+    if (has_budget && !first_frozen) {
+        products.drop(format.pass);
+        dots.drop(format.pass);
     }
-    if (!call.is_query && !first_frozen) {
-        products.drop(choice.format.pass, &choice.format);
-        dots.drop(choice.format.pass, &choice.format);
-    }
-    return planner.pool_bytes(choice, batch, call.threads);
+    shelf.keep(format, copy);
 }
 
 /** Releases the lock. Values that a call can see are never written: stale ones are taken away first. */
@@ -75,7 +79,7 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     if (y.batch() == 0 || y.features() == 0) {
         return;
     }
-    const int64_t pool_bytes = make_room(call, *choice, request.batch);
+    const int64_t pool_bytes = pool_budget(call, *choice, request.batch);
     const auto taken = products.take(choice->format, [&] {
         return weights != nullptr ? std::make_shared<Product>(*weights, choice->format)
                                   : std::make_shared<Product>(unpack(), choice->format);
@@ -91,8 +95,7 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     const auto run = [&] { packed.run(call, *spares, *choice, *values, input, epilogue, y); };
     spares->with_pool(call, pool_bytes, std::cref(run));
     if (!taken.is_kept && !call.is_query) {
-        lock.lock();
-        products.keep(choice->format, taken.copy);
+        keep(products, choice->format, taken.copy);
     }
 }
 
@@ -113,7 +116,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
         }
         return;
     }
-    const int64_t pool_bytes = make_room(call, *choice, request.batch);
+    const int64_t pool_bytes = pool_budget(call, *choice, request.batch);
     const int threads = threads_worth_using(choice->cost, call.threads);
     const auto taken = dots.take(choice->format, [&] {
         return std::make_shared<Dots>(Dots{std::make_shared<PackedDots>(pattern, choice->format, threads)});
@@ -127,8 +130,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const auto run = [&] { packed->run(call, *spares, *choice, x, dy, origin, dw, write); };
     spares->with_pool(call, pool_bytes, std::cref(run));
     if (!taken.is_kept && !call.is_query) {
-        lock.lock();
-        dots.keep(choice->format, taken.copy);
+        keep(dots, choice->format, taken.copy);
     }
 }
 

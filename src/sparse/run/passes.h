@@ -54,7 +54,9 @@ private:
         }
     };
 
-    int64_t make_room(const Call &call, const Choice &choice, int batch) const;
+    int64_t pool_budget(const Call &call, const Choice &choice, int batch) const;
+    template<typename Copy>
+    void keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const;
     std::shared_ptr<const Storage> packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
                                                  const Choice &choice, Product &product, const Matrix &weights) const;
 

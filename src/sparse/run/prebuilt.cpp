@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "sparse/run/gpus.h"
+#include "support/fork_safe_mutex.h"
 
 namespace spillway::sparse {
 namespace {
@@ -36,6 +37,8 @@ const std::vector<Build> &every_build() {
     static const auto *const builds = new std::vector<Build>(list_builds());
     return *builds;
 }
+
+const int builds_are_listed = make_before_forks<every_build>();
 
 }  // namespace
 

@@ -33,10 +33,9 @@ public:
         places[format.key()] = {copy, copy};
     }
 
-    /** Lets go of a pass's copies, but for one that is in `spared`'s format. */
-    void drop(Pass pass, const Format *spared = nullptr) {
+    void drop(Pass pass) {
         for (auto &[key, place] : places) {
-            if (std::get<Pass>(key) == pass && (spared == nullptr || key != spared->key())) {
+            if (std::get<Pass>(key) == pass) {
                 place = {};
             }
         }

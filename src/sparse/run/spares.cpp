@@ -1,5 +1,6 @@
 #include "sparse/run/spares.h"
 
+#include "sparse/run/gpus.h"
 #include "sparse/run/threads.h"
 
 namespace spillway::sparse {
@@ -17,6 +18,11 @@ std::shared_ptr<Spares> Spares::shared() {
         *latest = spares = std::make_shared<Spares>();
     }
     return spares;
+}
+
+Spares::~Spares() {
+    idle.clear();
+    release_idle_cuda_memory();
 }
 
 Spares::Loan::Loan(Spares &from, const Call &call, int64_t bytes) : spares(from) {

@@ -10,6 +10,7 @@ namespace spillway::sparse {
 class Spares {
 public:
     static std::shared_ptr<Spares> shared();
+    ~Spares();
 
     /** Memory that is the call's until this is destroyed. It may hold anything. */
     class Loan {

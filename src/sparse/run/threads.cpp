@@ -13,6 +13,8 @@
 
 #include <spillway/sparse/layer.h>
 
+#include "support/fork_safe_mutex.h"
+
 namespace spillway::sparse {
 namespace {
 
@@ -124,8 +126,8 @@ ThreadPool *&thread_pool() {
     return pool;
 }
 
-// Making the pool before a fork also waits for a thread that is making it.
-const int fork_handlers = pthread_atfork([] { thread_pool(); }, nullptr, [] { thread_pool() = new ThreadPool; });
+const int pool_is_made = make_before_forks<thread_pool>();
+const int child_has_its_own = pthread_atfork(nullptr, nullptr, [] { thread_pool() = new ThreadPool; });
 
 std::atomic<int> chosen_threads{0};
 
