@@ -13,6 +13,7 @@ endfunction()
 
 function(spillway_hide_symbols target)
     set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endfunction()
 
 # For sources that more than one library or program is made of.

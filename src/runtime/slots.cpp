@@ -44,6 +44,10 @@ int64_t byte_limit(const Limits &limits, const Request &request) {
 }
 
 int64_t choose_slots(const Limits &limits, const Request &request, int64_t resident) {
+    // The divisions below would be much of a tiny pipeline's time.
+    if (request.blocks == 1) {
+        return request.slot_bytes <= byte_limit(limits, request) ? 1 : 0;
+    }
     const int64_t wanted =
         request.max_slots > 0 ? request.max_slots : limits.compute_units * slots_per_unit(limits, request, resident);
     return std::min({wanted, request.blocks, byte_limit(limits, request) / request.slot_bytes});

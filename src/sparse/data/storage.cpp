@@ -55,12 +55,12 @@ Argument dense(halide_type_t type, std::initializer_list<int> extents) {
 }
 
 Storage::Storage(const Argument &shape) : Storage(shape, Owner::Library) {
-    host_memory = zeros(shape.span_bytes());
+    host_memory = zeros(span_bytes);
     layout.buffer.host = static_cast<uint8_t *>(host_memory.get());
 }
 
 Storage::Storage(const Argument &shape, Owner whose, bool may_write)
-    : owner(whose), is_writable(may_write), layout(shape) {}
+    : owner(whose), is_writable(may_write), span_bytes(shape.span_bytes()), layout(shape) {}
 
 Storage::Storage(const Argument &shape, const Gpu &gpu, uint64_t handle) : Storage(shape, Owner::CallerOnGpu) {
     device_handle = handle;
@@ -87,18 +87,7 @@ Storage::~Storage() {
     }
 }
 
-Argument Storage::to_read(const Queue &queue) const {
-    return lend(queue, true, false);
-}
-
-Argument Storage::to_write(const Queue &queue, Write write) {
-    return lend(queue, write == Write::Add, true);
-}
-
 Argument Storage::lend(const Queue &queue, bool reads, bool writes) const {
-    if (queue.gpu == nullptr && !has_copies) {
-        return layout;
-    }
     const std::lock_guard lock(mutex);
     if (queue.gpu == nullptr) {
         return owner == Owner::CallerOnGpu ? staged_on_host(reads, writes) : on_host(reads);
@@ -148,7 +137,7 @@ Argument Storage::staged_on_host(bool reads, bool writes) const {
     copy.gpu->wait_for_earlier(copy.gpu->own_queue());
     wait_for_readers(copy);
     Argument staged = copy.buffer;
-    staged.lease = zeros(layout.span_bytes());
+    staged.lease = zeros(span_bytes);
     staged.buffer.host = static_cast<uint8_t *>(staged.lease.get());
     if (reads) {
         copy.gpu->download(*staged.get(), copy.gpu->own_queue());

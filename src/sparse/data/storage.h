@@ -76,11 +76,15 @@ public:
     ~Storage();
 
     /** Brings the values to the queue. */
-    Argument to_read(const Queue &queue = {}) const;
+    Argument to_read(const Queue &queue = {}) const {
+        return queue.gpu == nullptr && !has_copies ? layout : lend(queue, true, false);
+    }
 
     /** For work that writes every element. With Write::Add, it reads them first. The values count as
      * unchanged until `written`. */
-    Argument to_write(const Queue &queue, Write write);
+    Argument to_write(const Queue &queue, Write write) {
+        return queue.gpu == nullptr && !has_copies ? layout : lend(queue, write == Write::Add, true);
+    }
     /** A caller's memory is up to date when this returns, or for a GPU's, in the order of the queue. */
     void written(const Queue &queue);
 
@@ -101,6 +105,7 @@ public:
 
     const Owner owner;
     const bool is_writable;
+    const int64_t span_bytes;
 
 private:
     struct Copy {

@@ -22,6 +22,9 @@ constexpr int most_bands_per_task = 1 << 22;
  * int64_t, or for LayerFuncs an Expr, and `pick` chooses between two of them. */
 template<typename Count, typename Pick>
 Count bands_per_task(const Count &bands, const Count &strips, int threads, Pick pick) {
+    if (threads == 1) {
+        return bands;
+    }
     const Count wanted_tasks = pick(strips % threads == 0 || strips == 1, Count(threads), Count(3 * threads));
     return (bands - 1) / ((wanted_tasks - 1) / strips + 1) + 1;
 }

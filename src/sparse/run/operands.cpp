@@ -7,11 +7,9 @@ namespace spillway::sparse {
 namespace {
 
 /** An array's bytes, as equally spaced runs. */
-struct Footprint {
-    int64_t start;
+struct Runs {
     int64_t run_bytes;
     int64_t spacing;
-    int64_t end;
 };
 
 /** Arrays in different spaces are apart. Each cl_mem is a space of its own. */
@@ -20,17 +18,15 @@ std::pair<const Gpu *, uint64_t> space_of(const Storage &array) {
     return {array.home(), is_opencl ? array.address() : 0};
 }
 
-Footprint footprint_of(const Storage &array) {
+Runs runs_of(const Storage &array) {
     const auto &dim = array.shape().dim;
     const int64_t bytes = array.shape().buffer.type.bytes();
-    const auto reach = [&](size_t d) { return int64_t{dim.at(d).extent - 1} * dim.at(d).stride * bytes; };
-    const size_t outer = dim[0].stride > dim[1].stride ? 0 : 1;
-    const auto start = static_cast<int64_t>(array.address());
-    return {start, reach(1 - outer) + bytes, dim.at(outer).stride * bytes, start + reach(0) + reach(1) + bytes};
+    const auto [inner, outer] = dim[0].stride > dim[1].stride ? std::pair(dim[1], dim[0]) : std::pair(dim[0], dim[1]);
+    return {(int64_t{inner.extent - 1} * inner.stride + 1) * bytes, outer.stride * bytes};
 }
 
 bool is_empty(const Storage &array) {
-    return array.shape().span_bytes() == 0;
+    return array.span_bytes == 0;
 }
 
 /** Slices of one array's columns interleave without overlapping. Anything more intricate is refused. */
@@ -38,18 +34,19 @@ bool may_overlap(const Storage &one, const Storage &other) {
     if (is_empty(one) || is_empty(other) || space_of(one) != space_of(other)) {
         return false;
     }
-    Footprint a = footprint_of(one);
-    Footprint b = footprint_of(other);
-    if (a.start > b.start) {
-        std::swap(a, b);
-    }
-    if (a.end <= b.start) {
+    const bool is_first = one.address() <= other.address();
+    const Storage &first = is_first ? one : other;
+    const Storage &second = is_first ? other : one;
+    const auto distance = static_cast<int64_t>(second.address() - first.address());
+    if (first.span_bytes <= distance) {
         return false;
     }
+    const Runs a = runs_of(first);
+    const Runs b = runs_of(second);
     if (a.spacing != b.spacing || a.spacing == 0) {
         return true;
     }
-    const int64_t gap = (b.start - a.start) % a.spacing;
+    const int64_t gap = distance % a.spacing;
     return gap < a.run_bytes || gap + b.run_bytes > a.spacing;
 }
 
@@ -102,7 +99,7 @@ void check_input(const Call &call, const char *name, const Tensor &tensor, int b
     if (batch > most_samples) {
         throw Error(name + (" has over " + std::to_string(most_samples)) + " samples; split the batch");
     }
-    if (call.queue.gpu != nullptr && storage_of(tensor).shape().span_bytes() > INT32_MAX) {
+    if (call.queue.gpu != nullptr && storage_of(tensor).span_bytes > INT32_MAX) {
         throw Error(name + std::string(" spans 2 GiB or more, which is too much for a GPU; split the batch"));
     }
     check_readable(call, name, storage_of(tensor));

@@ -10,7 +10,7 @@ namespace {
 /** Returns whether there was anything to write. */
 bool run_combine(Call &call, Storage &target, float keep, const Storage &source, float scale) {
     const bool is_same = is_in_place("the source", source, "the target", target);
-    if (target.shape().span_bytes() == 0) {
+    if (target.span_bytes == 0) {
         return false;
     }
     const Argument from = source.to_read(call.queue);

@@ -1,8 +1,9 @@
 #ifndef SPILLWAY_SPARSE_RUN_SHELF_H
 #define SPILLWAY_SPARSE_RUN_SHELF_H
 
-#include <map>
+#include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "sparse/pack/format.h"
 
@@ -21,7 +22,7 @@ public:
     /** `make` returns a shared_ptr. */
     template<typename Make>
     Taken take(const Format &format, Make make) {
-        Place &place = places[format.key()];
+        Place &place = place_of(format);
         std::shared_ptr<Copy> copy = place.in_use.lock();
         if (!copy) {
             place.in_use = copy = make();
@@ -30,7 +31,7 @@ public:
     }
 
     void keep(const Format &format, const std::shared_ptr<Copy> &copy) {
-        places[format.key()] = {copy, copy};
+        place_of(format) = {copy, copy};
     }
 
     void drop(Pass pass) {
@@ -55,7 +56,14 @@ private:
         std::shared_ptr<Copy> kept;
     };
 
-    std::map<FormatKey, Place> places;
+    Place &place_of(const Format &format) {
+        const FormatKey key = format.key();
+        const auto found =
+            std::find_if(places.begin(), places.end(), [&](const auto &each) { return each.first == key; });
+        return found != places.end() ? found->second : places.emplace_back(key, Place()).second;
+    }
+
+    std::vector<std::pair<FormatKey, Place>> places;
 };
 
 }  // namespace spillway::sparse

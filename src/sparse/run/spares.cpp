@@ -26,7 +26,7 @@ Spares::~Spares() {
 }
 
 Spares::Loan::Loan(Spares &from, const Call &call, int64_t bytes) : spares(from) {
-    const auto bytes_in = [](const auto &spare) { return spare.second->shape().span_bytes(); };
+    const auto bytes_in = [](const auto &spare) { return spare.second->span_bytes; };
     {
         // The smallest that is enough, or else one that is not, which a larger one replaces.
         const std::lock_guard lock(spares.mutex);

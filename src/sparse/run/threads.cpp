@@ -21,6 +21,9 @@ namespace {
 /** A model's next pass usually comes sooner than a sleeping thread would wake. */
 template<typename Condition>
 bool comes_soon(Condition holds) {
+    if (holds()) {
+        return true;
+    }
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
     while (!holds()) {
         if (std::chrono::steady_clock::now() > deadline) {
@@ -44,8 +47,8 @@ public:
         std::unique_lock lock(mutex);
         hire(helpers);
         jobs.push_back(&job);
-        open_seats += helpers;
         const int to_wake = std::min(helpers, sleepers);
+        open_seats += helpers;
         lock.unlock();
         for (int i = 0; i < to_wake; i++) {
             has_seats.notify_one();
@@ -53,10 +56,13 @@ public:
 
         work();
 
-        acquire(lock);
-        jobs.erase(std::find(jobs.begin(), jobs.end(), &job));
-        open_seats -= job.seats;
-        lock.unlock();
+        // The helper that takes the last seat withdraws the job.
+        if (job.seats > 0) {
+            acquire(lock);
+            jobs.erase(std::remove(jobs.begin(), jobs.end(), &job), jobs.end());
+            open_seats -= job.seats;
+            lock.unlock();
+        }
         const auto is_left = [&] { return job.helping == 0; };
         if (!comes_soon(is_left)) {
             lock.lock();
@@ -67,7 +73,7 @@ public:
 private:
     struct Job {
         const std::function<void()> &work;
-        int seats;
+        std::atomic<int> seats;
         std::atomic<int> helping = 0;
     };
 
@@ -99,14 +105,16 @@ private:
                 sleepers--;
             }
             if (is_wanted()) {
-                Job &job = **std::find_if(jobs.begin(), jobs.end(), [](const Job *each) { return each->seats > 0; });
-                job.seats--;
-                open_seats--;
+                Job &job = *jobs.front();
                 job.helping++;
+                open_seats--;
+                if (--job.seats == 0) {
+                    jobs.erase(jobs.begin());
+                }
                 lock.unlock();
                 job.work();
+                job.helping--;  // and now the job may be gone
                 acquire(lock);
-                job.helping--;
                 has_left.notify_all();
             }
         }
@@ -115,9 +123,10 @@ private:
     std::mutex mutex;
     std::condition_variable has_seats, has_left;
     std::vector<Job *> jobs;
-    std::atomic<int> open_seats = 0;
     int workers = 0;
     int sleepers = 0;
+    /** Idle workers watch it, so it shares its cache line with nothing. */
+    alignas(128) std::atomic<int> open_seats = 0;
 };
 
 /** Never destroyed, since its threads never end. A forked child has none of them, and starts again. */

@@ -190,7 +190,7 @@ int cuMemFree_v2(uint64_t address) {
 int cuPointerGetAttribute(void *value, int attribute, uint64_t address) {
     return enter(__func__, [&] {
         const Allocation *allocation = driver().memory.find(address);
-        if (allocation == nullptr) {
+        if (allocation == nullptr || address - allocation->address >= allocation->region.size) {
             return cu::invalid_value;
         }
         if (attribute == cu::pointer_context) {
