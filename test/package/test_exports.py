@@ -22,7 +22,10 @@ def output_of(*command):
 @pytest.mark.parametrize("name", HEADERS)
 def test_each_exported_name_is_public(name):
     text = "".join(path.read_text() for pattern in HEADERS[name] for path in ROOT.glob(pattern))
-    declared = set(re.findall(r"\w+", re.sub(r"/\*.*?\*/|//[^\n]*", "", text, flags=re.DOTALL))) - {"Contents", "Access"}
+    declared = set(re.findall(r"\w+", re.sub(r"/\*.*?\*/|//[^\n]*", "", text, flags=re.DOTALL))) - {
+        "Contents",
+        "Access",
+    }
     symbols = output_of("nm", "-DC", "--defined-only", "-j", os.environ[f"SPILLWAY_{name}"]).splitlines()
     assert len(symbols) > 3
 
