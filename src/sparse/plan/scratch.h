@@ -25,7 +25,7 @@ Count bands_per_task(const Count &bands, const Count &strips, int threads, Pick 
     if (threads == 1) {
         return bands;
     }
-    const Count wanted_tasks = pick(strips % threads == 0 || strips == 1, Count(threads), Count(3 * threads));
+    const Count wanted_tasks = pick(strips % threads == 0 || strips == 1, Count(threads), Count(threads) * 3);
     return (bands - 1) / ((wanted_tasks - 1) / strips + 1) + 1;
 }
 

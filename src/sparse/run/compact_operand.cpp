@@ -81,7 +81,7 @@ Argument CompactOperand::slice(int first) const {
 }
 
 Argument CompactOperand::gather(int first) const {
-    const Argument compact = slice(first);
+    Argument compact = slice(first);
     const Argument part = of_whole(first);
     with_width(part, [&](auto bits) {
         const Elements<decltype(bits)> from{part};

@@ -127,11 +127,12 @@ void start_cuda() {
 }
 
 void release_idle_cuda_memory() noexcept {
-    void *context = an_open_context;
-    // It fails at exit, and in a forked child, where there is nothing to give back.
-    if (context != nullptr && SPILLWAY_DRIVER(cuCtxPushCurrent_v2, int, context) == 0) {
-        halide_cuda_release_unused_device_allocations(nullptr);
-        SPILLWAY_DRIVER(cuCtxPopCurrent_v2, int, &context);
+    try {
+        if (void *context = an_open_context) {
+            in_context(context, [] { return halide_cuda_release_unused_device_allocations(nullptr); });
+        }
+    } catch (const Error &) {
+        return;  // at exit, or in a forked child, there is nothing to give back
     }
 }
 
