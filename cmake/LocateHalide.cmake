@@ -27,6 +27,13 @@ function(spillway_install_wheel environment)
 endfunction()
 
 if (NOT TARGET Halide::Halide)
+    if (SKBUILD)
+        # pip has put the wheel in an environment of its own.
+        execute_process(COMMAND "${Python_EXECUTABLE}" -c "import halide; print(halide.install_dir(), end='')"
+                        OUTPUT_VARIABLE package COMMAND_ERROR_IS_FATAL ANY)
+        cmake_path(SET environment NORMALIZE "${package}/../../../..")
+        spillway_find_wheel("${environment}")
+    endif ()
     spillway_find_wheel("${PROJECT_SOURCE_DIR}/.venv")
     spillway_find_wheel("${PROJECT_BINARY_DIR}/halide-wheel")
     if (NOT Halide_DIR)

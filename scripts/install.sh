@@ -35,3 +35,7 @@ need_wheel() {
         return 1
     fi
 }
+
+need_pytorch() {
+    need_wheel 'lib/python3*/site-packages/transformers' --no-compile torch transformers safetensors
+}

@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
-# Checks the format of all code, then runs clang-tidy, shellcheck and ruff. Build first.
+# Checks the format of all code, then runs clang-tidy, shellcheck, ruff and mypy. Build first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/install.sh
 need_debian_packages clang-format clang-tidy shellcheck
 need_wheel bin/ruff ruff
+need_wheel bin/mypy mypy
+need_pytorch
 
 files() {
     git ls-files --cached --others --exclude-standard -z "$@"
 }
 files '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' .ci/run apps/bundle/run | xargs -0 shellcheck --external-sources
-files '*.py' | xargs -0 .venv/bin/ruff check --no-cache --quiet
-files '*.py' | xargs -0 .venv/bin/ruff format --no-cache --quiet --diff
+files '*.py' '*.pyi' | xargs -0 .venv/bin/ruff check --no-cache --quiet
+files '*.py' '*.pyi' | xargs -0 .venv/bin/ruff format --no-cache --quiet --diff
+MYPYPATH=python .venv/bin/mypy
 
 # clang-tidy spends nearly all of its time in Halide.h, so it gets each group of sources as one file.
 halide=$(sed -n 's|^Halide_DIR:[A-Z]*=||p' build/CMakeCache.txt)/../../../include
@@ -32,6 +35,7 @@ group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*
 group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
 group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp'
+group binding 'python/binding/*.cpp'
 group file_tests 'test/files/*.cpp'
 group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/package/jit.cpp test/docs/context.h
 # The generators of the package test and of the example make the headers that their programs include.
@@ -40,21 +44,24 @@ echo 'using B = struct halide_buffer_t *; int top_k(B, B, B, B, B);' >build/lint
 
 programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{compile,main,run_layer,run_pipeline}.cpp
     test/package/{aot,layer,variants}.cpp examples/top_k/main.cpp)
-peers=()
+system_headers=()
+for headers in "$(.venv/bin/python -m nanobind --include_dir)" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"; do
+    system_headers+=(-isystem "$headers")
+done
 if [ -e /usr/local/cuda/include/cusparse.h ]; then
     programs+=(apps/bundle/nvidia.cpp)
-    peers+=(-isystem /usr/local/cuda/include)
+    system_headers+=(-isystem /usr/local/cuda/include)
 else
     echo "clang-tidy skips the GPU peers, since there is no CUDA Toolkit."
 fi
 if [ -d build-peers/venv ]; then
     programs+=(apps/bench/peers/{eigen,mkl,openblas}.cpp)
     for headers in build-peers/venv/{include,lib/python3*/site-packages/{scipy_openblas32,torch}/include} /usr/include/eigen3; do
-        peers+=(-isystem "$headers")
+        system_headers+=(-isystem "$headers")
     done
     # PyTorch's headers need C++20, and declare a Tensor of their own.
     clang-tidy --quiet --checks=-bugprone-forward-declaration-namespace apps/bench/peers/torch.cpp -- -std=c++20 \
-        -Iinclude -Iapps "${peers[@]}"
+        -Iinclude -Iapps "${system_headers[@]}"
 else
     echo "clang-tidy skips the four CPU peers until scripts/bench.sh has installed their headers."
 fi
@@ -62,6 +69,6 @@ fi
 printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
         -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
-        -isystem build/generators -isystem build/test/runtime -isystem build/lint "${peers[@]}" \
+        -isystem build/generators -isystem build/test/runtime -isystem build/lint "${system_headers[@]}" \
         -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""' \
         -DSPILLWAY_AUTOSCHEDULER='""'

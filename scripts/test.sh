@@ -25,5 +25,6 @@ if [ "${1:-}" = --long ]; then
     selection=()
     shift
 fi
+need_pytorch
 test/on_cuda.sh build true
 .venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "${selection[@]}" "$@"

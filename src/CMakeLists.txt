@@ -108,6 +108,9 @@ spillway_speed_up_build(spillway_schedule)
 spillway_compile_in_batches(16 spillway_schedule spillway_runtime_objects)
 
 if (SPILLWAY_SPARSE)
-    add_subdirectory(files)
+    # The wheel leaves files to NumPy and SciPy, and so needs no libzip.
+    if (NOT SKBUILD)
+        add_subdirectory(files)
+    endif ()
     add_subdirectory(sparse)
 endif ()

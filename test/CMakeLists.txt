@@ -57,6 +57,10 @@ if (SPILLWAY_SPARSE)
                              SPILLWAY_SPARSE=$<TARGET_FILE:spillway_sparse> SPILLWAY_FILES=$<TARGET_FILE:spillway_files>)
 endif ()
 
+if (SPILLWAY_BUILD_PYTHON)
+    add_subdirectory(python)
+endif ()
+
 if (TARGET spillway)
     spillway_add_test(command.demo "${CMAKE_CURRENT_SOURCE_DIR}/command/demo_test.sh" $<TARGET_FILE:spillway>)
     spillway_add_python_test(command.files command SPILLWAY=$<TARGET_FILE:spillway>)

@@ -49,7 +49,10 @@ endforeach ()
 
 # Shared, so that the prebuilt kernels and their Halide runtime travel inside it.
 spillway_add_library(Sparse SHARED run/builds.cpp)
-target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime INTERFACE Spillway::Files
+target_link_libraries(spillway_sparse PUBLIC Spillway::Runtime
                       PRIVATE ${parts} spillway_kernels Threads::Threads ${CMAKE_DL_LIBS})
+if (TARGET Spillway::Files)
+    target_link_libraries(spillway_sparse INTERFACE Spillway::Files)
+endif ()
 # Its threads never end, so it can't be unloaded.
 target_link_options(spillway_sparse PRIVATE "LINKER:-z,nodelete")

@@ -1,0 +1,95 @@
+#include "arrays.h"
+
+#include <algorithm>
+#include <string>
+
+namespace spillway::python {
+namespace {
+
+using nanobind::dlpack::dtype_code;
+using sparse::Error;
+using sparse::Type;
+
+Type type_of(nanobind::dlpack::dtype dtype) {
+    const auto is = [&](dtype_code code, uint8_t bits) {
+        return dtype == nanobind::dlpack::dtype{static_cast<uint8_t>(code), bits, 1};
+    };
+    if (is(dtype_code::Float, 32)) {
+        return Type::Float32;
+    }
+    if (is(dtype_code::Float, 16)) {
+        return Type::Float16;
+    }
+    return is(dtype_code::Bfloat, 16) ? Type::BFloat16 : throw Error("an array must be float32, float16 or bfloat16");
+}
+
+template<typename Array>
+bool is_on_cuda(const Array &array) {
+    const int device = array.device_type();
+    if (device != nanobind::device::cpu::value && device != nanobind::device::cuda_host::value &&
+        device != nanobind::device::cuda::value) {
+        throw Error("an array must be on the CPU or on CUDA");
+    }
+    return device == nanobind::device::cuda::value;
+}
+
+sparse::DeviceMemory on_cuda(const void *data) {
+    return {sparse::Device::Cuda, reinterpret_cast<uintptr_t>(data)};
+}
+
+template<typename Array>
+sparse::Tensor any_tensor_over(const Array &array) {
+    if (array.ndim() != 1 && array.ndim() != 2) {
+        throw Error("an array must have one or two dimensions, not " + std::to_string(array.ndim()));
+    }
+    const size_t last = array.ndim() - 1;
+    if (std::max(array.shape(0), array.shape(last)) > INT32_MAX) {
+        throw Error("an array's dimensions must be under 2^31");
+    }
+    const int batch = last == 0 ? 1 : static_cast<int>(array.shape(0));
+    const auto features = static_cast<int>(array.shape(last));
+    const Type type = type_of(array.dtype());
+    // The stride of a single sample is never used, and frameworks leave anything there.
+    const int64_t sample_stride = batch > 1 ? array.stride(0) : 1;
+    const int64_t feature_stride = features > 1 ? array.stride(last) : 1;
+    return is_on_cuda(array) ? sparse::Tensor::device_view(on_cuda(array.data()), type, batch, features, sample_stride,
+                                                           feature_stride)
+                             : sparse::Tensor::view(array.data(), type, batch, features, sample_stride, feature_stride);
+}
+
+template<typename Value, typename Array>
+sparse::Matrix any_matrix_over(const sparse::Pattern &pattern, const Array &values) {
+    if (values.ndim() != 1 || values.size() != pattern.indices().size()) {
+        throw Error("the pattern has " + std::to_string(pattern.nonzeros()) + " entries, but there are " +
+                    std::to_string(values.size()) + " values");
+    }
+    if (type_of(values.dtype()) != Type::Float32 || (values.size() > 1 && values.stride(0) != 1)) {
+        throw Error("a matrix's values must be float32, and adjacent");
+    }
+    return is_on_cuda(values) ? sparse::Matrix::device_view(pattern, on_cuda(values.data()))
+                              : sparse::Matrix::view(pattern, static_cast<Value *>(values.data()));
+}
+
+}  // namespace
+
+sparse::Tensor tensor_over(const Input &array) {
+    return any_tensor_over(array);
+}
+
+sparse::Tensor tensor_over(const Output &array) {
+    return any_tensor_over(array);
+}
+
+sparse::Matrix matrix_over(const sparse::Pattern &pattern, const Input &values) {
+    return any_matrix_over<const float>(pattern, values);
+}
+
+sparse::Matrix matrix_over(const sparse::Pattern &pattern, const Output &values) {
+    return any_matrix_over<float>(pattern, values);
+}
+
+int cuda_device_of(const Input &array) {
+    return is_on_cuda(array) ? array.device_id() : -1;
+}
+
+}  // namespace spillway::python

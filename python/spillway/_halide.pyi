@@ -1,0 +1,26 @@
+runtime_library: str
+GLOBAL: int
+GLOBAL_CONTIGUOUS: int
+GLOBAL_INTERLEAVED: int
+
+class Options:
+    max_slots: int
+    max_pool_bytes: int
+    shared_limit: int
+    automatic_spill: bool
+    adopt_heap: bool
+    max_threads: int
+
+class MemoryPlan:
+    @property
+    def peak_bytes(self) -> int: ...
+    def table(self) -> str: ...
+    def json(self) -> str: ...
+    def svg(self) -> str: ...
+
+def enable(pipeline: object, options: Options, /) -> None: ...
+def explain(pipeline: object, target: object, is_for_this_machine: bool, /) -> MemoryPlan: ...
+def enable_generated(
+    built: object, target: object, autoscheduler: object, is_on: bool, options: Options, explain_path: str, /
+) -> None: ...
+def release_pools() -> int: ...

@@ -1,0 +1,83 @@
+"""Keeping one pattern on all of DDP's ranks."""
+
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+_checked: weakref.WeakSet[DistributedDataParallel] = weakref.WeakSet()
+
+
+def unwrap(model: nn.Module) -> tuple[nn.Module, DistributedDataParallel | None]:
+    """The model inside DDP and torch.compile, and its DDP."""
+    wrapper = None
+    while isinstance(model, DistributedDataParallel) or "_orig_mod" in model._modules:
+        wrapper = model if isinstance(model, DistributedDataParallel) else wrapper
+        model = model.get_submodule("module" if model is wrapper else "_orig_mod")
+    return model, wrapper
+
+
+def group_of(wrapper: DistributedDataParallel | None) -> Any:
+    """None if this process is alone."""
+    if wrapper is not None:
+        return wrapper.process_group
+    return dist.group.WORLD if dist.is_available() and dist.is_initialized() else None
+
+
+def check_patterns(model: nn.Module, group: Any) -> None:
+    """Every rank must call it, and every rank raises if any two differ."""
+    if group is None:
+        return
+    checksum, device = 0, torch.device("cpu")
+    for name, buffer in model.named_buffers():
+        if name.rpartition(".")[2] in ("crow_indices", "col_indices"):
+            checksum, device = zlib.crc32(buffer.cpu().contiguous().numpy().data, checksum), buffer.device
+    extremes = torch.tensor([checksum, -checksum], device=device)
+    dist.all_reduce(extremes, dist.ReduceOp.MAX, group)
+    if extremes[0] != -extremes[1]:
+        raise RuntimeError("the ranks' sparse layers have different patterns; load one checkpoint on all of them")
+
+
+def check_active_wrapper() -> None:
+    """In a DDP's first forward of training. It would average the gradients of different entries, and say nothing."""
+    wrapper = DistributedDataParallel._get_active_ddp_module()
+    if wrapper is not None and wrapper.training and wrapper not in _checked:
+        check_patterns(wrapper.module, wrapper.process_group)
+        _checked.add(wrapper)
+
+
+def add_up(tensor: Tensor, group: Any) -> None:
+    if group is not None:
+        dist.all_reduce(tensor, group=group)
+
+
+@contextmanager
+def rebuilding(wrapper: DistributedDataParallel | None) -> Iterator[None]:
+    """Around a change of layers or patterns. DDP's buckets are laid out for the parameters that it first saw."""
+    if wrapper is None:
+        yield
+        return
+    if wrapper.process_group is not dist.group.WORLD:
+        raise ValueError("patterns can change only under a DDP that has the default process group")
+
+    def layout() -> list[tuple[int, torch.Size]]:
+        return [(id(parameter), parameter.shape) for parameter in wrapper.parameters()]
+
+    before = layout()
+    yield
+    _checked.discard(wrapper)
+    if layout() == before:
+        return
+    wrapper._remove_autograd_hooks()
+    wrapper.__setstate__(wrapper.__getstate__())
+    wrapper._has_rebuilt_buckets = False
+    wrapper._assign_modules_buffers()
+    hooks, wrapper._comm_hooks = wrapper._comm_hooks, []
+    for hook, state in hooks:
+        wrapper.register_comm_hook(state, hook)

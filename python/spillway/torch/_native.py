@@ -1,0 +1,54 @@
+"""Tensors as the C++ library takes them."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from .. import _sparse
+from .._sparse import Error
+
+TYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def device_of(device: torch.device) -> _sparse.Device:
+    if device.type not in ("cpu", "cuda"):
+        raise Error(f"a sparse layer runs on the CPU or on CUDA, not on {device.type}")
+    return _sparse.Device[device.type]
+
+
+def place_of(tensor: Tensor) -> _sparse.Place:
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
+    return _sparse.Place(torch.get_num_threads(), True, stream)
+
+
+def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
+    if tensor.dim() == 0 or tensor.shape[-1] != features:
+        raise Error(f"the input is {list(tensor.shape)}, but its last dimension must be {features}")
+    if tensor.dtype not in TYPES:
+        raise TypeError(f"the input must be float32, float16 or bfloat16, not {tensor.dtype}")
+    if tensor.device != device:
+        raise Error(f"the input is on {tensor.device}, but the layer is on {device}")
+
+
+def samples(tensor: Tensor) -> object:
+    """With its leading dimensions as one. That copies it only if no stride can describe them."""
+    if tensor.dim() > 2:
+        tensor = tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+    return to_dlpack(tensor.resolve_neg())
+
+
+def floats(tensor: Tensor | None) -> object:
+    return None if tensor is None else to_dlpack(tensor.float().contiguous())
+
+
+def host_indices(*tensors: Tensor) -> list[object]:
+    if any(tensor.dtype != torch.int32 or tensor.dim() != 1 for tensor in tensors):
+        raise Error("crow_indices and col_indices must be int32, with one dimension")
+    return [to_dlpack(tensor.cpu().contiguous()) for tensor in tensors]
+
+
+def pattern_of(crow_indices: Tensor, col_indices: Tensor, in_features: int) -> _sparse.Pattern:
+    """Checks every index."""
+    return _sparse.Pattern(crow_indices.numel() - 1, in_features, *host_indices(crow_indices, col_indices))

@@ -1,0 +1,141 @@
+"""The three passes, as operators that depend on nothing but their arguments."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from .. import _sparse
+from . import _distributed
+from ._native import check_samples, device_of, floats, host_indices, pattern_of, place_of, samples
+
+
+class Watcher(Protocol):
+    def see(self, col_indices: Tensor, x: Tensor, dy: Tensor) -> None: ...
+
+
+# Each is shown the operands of every gradW. A module's hooks would miss those of a compiled model.
+watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
+
+
+@dataclass
+class _Packed:
+    shape: tuple[int, list[int]]
+    pattern: _sparse.Pattern
+    layer: _sparse.Layer
+    indices_on_gpu: list[Tensor]
+
+    def has(self, crow: Tensor, col: Tensor) -> bool:
+        if self.indices_on_gpu:
+            return all(map(torch.equal, self.indices_on_gpu, (crow, col)))
+        return self.pattern.equals(*host_indices(crow, col))
+
+
+# By where col_indices lies. No version or address shows that a tensor has changed, so a call compares the indices.
+_packed: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[int, _Packed]] = weakref.WeakKeyDictionary()
+
+
+def _layer_for(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> _sparse.Layer:
+    in_storage = _packed.setdefault(col.untyped_storage(), {})
+    offset = int(col.storage_offset())
+    packed = in_storage.get(offset)
+    if packed is None or packed.shape != (in_features, block) or not packed.has(crow, col):
+        pattern = pattern_of(crow, col, in_features)
+        layer = _sparse.Layer(pattern, device_of(col.device), (block[0], block[1]))
+        copies = [crow.clone(), col.clone()] if col.is_cuda else []
+        packed = in_storage[offset] = _Packed((in_features, block), pattern, layer, copies)
+    return packed.layer
+
+
+def _with_features(like: Tensor, features: int) -> Tensor:
+    return like.new_empty((*like.shape[:-1], features))
+
+
+def _linear(
+    x: Tensor, values: Tensor, bias: Tensor | None, crow: Tensor, col: Tensor, in_features: int, block: list[int]
+) -> Tensor:
+    check_samples(x, in_features, col.device)
+    _distributed.check_active_wrapper()
+    y = _with_features(x, crow.numel() - 1)
+    layer = _layer_for(crow, col, in_features, block)
+    layer.forward(samples(x), samples(y), floats(bias), False, place_of(x), floats(values))
+    return y
+
+
+def _grad_input(dy: Tensor, values: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Tensor:
+    check_samples(dy, crow.numel() - 1, col.device)
+    dx = _with_features(dy, in_features)
+    _layer_for(crow, col, in_features, block).grad_a(samples(dy), samples(dx), place_of(dy), floats(values))
+    return dx
+
+
+def _grad_values(x: Tensor, dy: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Tensor:
+    check_samples(x, in_features, col.device)
+    check_samples(dy, crow.numel() - 1, col.device)
+    dw = x.new_empty(col.shape, dtype=torch.float32)
+    _layer_for(crow, col, in_features, block).grad_w(samples(x), samples(dy), floats(dw), place_of(x))
+    for watcher in watchers:
+        watcher.see(col, x, dy)
+    return dw
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    first, second, *_, crow, col, in_features, block = inputs
+    ctx.save_for_backward(first, second, crow, col)
+    ctx.shape = in_features, block
+
+
+# Each pass is linear in both operands, so the gradients of one are the other two.
+def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    x, values, *indices = ctx.saved_tensors
+    wants_x, wants_values, wants_bias = ctx.needs_input_grad[:3]
+    return (
+        grad_input(dy, values, *indices, *ctx.shape) if wants_x else None,
+        grad_values(x, dy, *indices, *ctx.shape) if wants_values else None,
+        dy.unsqueeze(0).flatten(0, -2).sum(0, dtype=torch.float32) if wants_bias else None,
+        *[None] * 4,
+    )
+
+
+def _grad_input_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+    dy, values, *indices = ctx.saved_tensors
+    return linear(outer, values, None, *indices, *ctx.shape), grad_values(outer, dy, *indices, *ctx.shape), *[None] * 4
+
+
+def _grad_values_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+    x, dy, *indices = ctx.saved_tensors
+    return grad_input(dy, outer, *indices, *ctx.shape), linear(x, outer, None, *indices, *ctx.shape), *[None] * 4
+
+
+def _define(name: str, operands: str, run: Any, fake: Any, backward: Any) -> Any:
+    schema = f"({operands}, Tensor crow_indices, Tensor col_indices, int in_features, int[2] block) -> Tensor"
+    torch.library.define(f"spillway::{name}", schema, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.impl(f"spillway::{name}", "default", run)
+    torch.library.register_fake(f"spillway::{name}", fake)
+    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=_save)
+    return getattr(torch.ops.spillway, name).default
+
+
+linear = _define(
+    "linear",
+    "Tensor x, Tensor values, Tensor? bias",
+    _linear,
+    lambda x, values, bias, crow, *_: _with_features(x, crow.numel() - 1),
+    _linear_backward,
+)
+grad_input = _define(
+    "linear_grad_input",
+    "Tensor dy, Tensor values",
+    _grad_input,
+    lambda dy, values, crow, col, in_features, block: _with_features(dy, in_features),
+    _grad_input_backward,
+)
+grad_values = _define(
+    "linear_grad_values",
+    "Tensor x, Tensor dy",
+    _grad_values,
+    lambda x, dy, crow, col, *_: x.new_empty(col.shape, dtype=torch.float32),
+    _grad_values_backward,
+)

@@ -1,0 +1,112 @@
+"""A model's sparse layers together with their optimizer, so that a change of pattern reaches both."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from . import _dense, _distributed
+from ._convert import choose, make_sparse, move
+from ._linear import SparseLinear
+from ._patterns import Distribution, carry, checked_block
+from ._survey import Patterns, Tie, survey
+
+
+def layer_of(tie: Tie) -> SparseLinear:
+    return cast(SparseLinear, tie.first)
+
+
+class Trainee:
+    """Makes the chosen layers sparse, with all of their nonzeros. `densities` are those that `sparsity` asks for."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: Optimizer,
+        sparsity: float | None,
+        distribution: Distribution,
+        include: Patterns,
+        exclude: Patterns,
+        block: Sequence[int],
+        force: bool,
+    ) -> None:
+        if isinstance(optimizer, torch.optim.LBFGS):
+            raise TypeError("LBFGS has one history for all parameters, which can't follow a change of pattern")
+        self.model, self.wrapper = _distributed.unwrap(model)
+        self.group = _distributed.group_of(self.wrapper)
+        self.optimizer = optimizer
+        block = checked_block(block)
+        ties = survey(self.model, include, exclude)
+        for tie in ties:
+            weight = None if tie.obstacle else self._parameter_of(tie)
+            if weight is not None and type(weight) is not nn.Parameter:
+                raise TypeError(f"{tie.name} is sharded, and its pattern can't change")
+            if weight is not None and not (weight.requires_grad and self._group_with(weight)):
+                tie.obstacle = "the optimizer does not train it"
+        self.densities = choose(ties, sparsity, distribution, force)
+        self.ties = [tie for tie in ties if tie.name in self.densities]
+        if not self.ties:
+            reasons = "; ".join(f"{tie.name}: {tie.obstacle}" for tie in ties[:5])
+            raise ValueError(f"the model has no layer to train sparse. {reasons}")
+        with _distributed.rebuilding(self.wrapper):
+            for tie in self.ties:
+                if not isinstance(tie.first, SparseLinear):
+                    self._make_sparse(tie, block)
+
+    def change(self, ties: Sequence[Tie], new_places: Callable[[Tie], Tensor]) -> None:
+        with _distributed.rebuilding(self.wrapper):
+            for tie in ties:
+                values, old, new = layer_of(tie).values, layer_of(tie)._places(), new_places(tie)
+                gradient = None if values.grad is None else carry(values.grad, old, new)
+                move(tie, new)
+                values.grad = gradient
+                state = self.optimizer.state.get(values, {})
+                for key, tensor in state.items():
+                    if isinstance(tensor, Tensor) and tensor.shape == old.shape:
+                        # Rprop would never grow a step of 0.
+                        fill = self._group_with(values)["lr"] if key == "step_size" else 0
+                        state[key] = carry(tensor, old, new, fill)
+
+    def check(self) -> None:
+        _distributed.check_patterns(self.model, self.group)
+
+    def _parameter_of(self, tie: Tie) -> Tensor:
+        return tie.first.values if isinstance(tie.first, SparseLinear) else _dense.parameter_of(tie.first, "weight")
+
+    def _group_with(self, parameter: Tensor) -> dict[str, Any]:
+        groups = self.optimizer.param_groups
+        return next((group for group in groups if any(each is parameter for each in group["params"])), {})
+
+    def _make_sparse(self, tie: Tie, block: tuple[int, int]) -> None:
+        weight, places, is_transposed = (
+            self._parameter_of(tie),
+            _dense.kept_places(tie.first),
+            _dense.is_conv1d(tie.first),
+        )
+        pruned_biases = {name: layer._parameters.get("bias_orig") for name, layer in tie.layers.items()}
+        make_sparse(self.model, tie, places, block)
+
+        def gathered(tensor: Tensor) -> Tensor:
+            return (tensor.T if is_transposed else tensor).flatten()[places] if tensor.dim() == 2 else tensor
+
+        state = self._replace(weight, layer_of(tie).values)
+        tensors = {key: tensor for key, tensor in state.items() if isinstance(tensor, Tensor)}
+        # A state that is factored, as Adafactor's is, starts again.
+        if all(tensor.shape in (weight.shape, ()) for tensor in tensors.values()):
+            state.update({key: gathered(tensor) for key, tensor in tensors.items()})
+        else:
+            state.clear()
+        for name, bias in pruned_biases.items():
+            if bias is not None:
+                self._replace(bias, tie.layers[name].get_parameter("bias"))
+
+    def _replace(self, old: Tensor, new: Tensor) -> dict[str, Any]:
+        """Returns its state."""
+        parameters = self._group_with(old).get("params", [])
+        parameters[:] = [new if each is old else each for each in parameters]
+        if old in self.optimizer.state:
+            self.optimizer.state[new] = self.optimizer.state.pop(old)
+        state: dict[str, Any] = self.optimizer.state.get(new, {})
+        return state

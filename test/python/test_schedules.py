@@ -1,0 +1,156 @@
+import copy
+import math
+
+import pytest
+import spillway.torch as st
+import torch
+from models import assert_same_state, backward, batch_at, mask_of, mlp, snapshot, sparse_layers, sparse_mlp
+from torch import nn
+from torch.testing import assert_close
+
+SCHEDULES = {
+    "GMP": lambda *both, **options: st.GMP(*both, 0.7, begin=1, end=9, every=2, force=True, **options),
+    "SET": lambda *both, **options: st.SET(*both, 0.7, every=3, end=20, force=True, **options),
+    "RigL": lambda *both, **options: st.RigL(*both, 0.7, every=3, end=20, force=True, **options),
+}
+
+
+def train(model, optimizer, schedule, steps):
+    losses = []
+    for step in steps:
+        optimizer.zero_grad()
+        losses.append(backward(model, *batch_at(step)))
+        optimizer.step()
+        schedule.step()
+    return losses
+
+
+def start(name, seed=0, **options):
+    model = mlp(seed)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.02)
+    return model, optimizer, SCHEDULES[name](model, optimizer, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"block": (4, 4)}, {"distribution": "erk"}])
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_model_learns_as_its_patterns_change(name, options):
+    model, optimizer, schedule = start(name, **options)
+    first = mask_of(model[2])
+    losses = train(model, optimizer, schedule, range(80))
+    assert sum(losses[-5:]) < 0.8 * sum(losses[:5])
+    assert not torch.equal(mask_of(model[2]), first)
+    assert sum(layer.entries for layer in sparse_layers(model)) / 1144 == pytest.approx(0.3, abs=0.03)
+    assert {id(each) for each in optimizer.param_groups[0]["params"]} == {id(each) for each in model.parameters()}
+
+
+def test_gmp_follows_its_cubic():
+    model, optimizer, schedule = start("GMP")
+    for step in range(1, 12):
+        train(model, optimizer, schedule, [step])
+        done = min((step - 1) // 2, 4) / 4
+        assert model[2].sparsity == pytest.approx(0.7 * (1 - (1 - done) ** 3), abs=1 / 640)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda p: torch.optim.AdamW(p, 0.02, fused=True), lambda p: torch.optim.SGD(p, 0.1, 0.9)]
+)
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_the_optimizers_state_follows_as_in_a_masked_dense_model(name, make):
+    model, masked = mlp(), mlp()
+    optimizer, reference = make(model.parameters()), make(masked.parameters())
+    schedule = None
+    for step in range(12):
+        if step == 2:
+            schedule = SCHEDULES[name](model, optimizer)
+        pairs = [(mask_of(ours), theirs.weight) for ours, theirs in zip(sparse_layers(model), masked[::2])]
+        for mask, weight in pairs:
+            weight.data *= mask
+            for state in reference.state[weight].values():
+                state *= mask if state.dim() else 1
+        assert_close(backward(model, *batch_at(step)), backward(masked, *batch_at(step)))
+        for mask, weight in pairs:
+            weight.grad *= mask
+        for each in optimizer, reference:
+            each.step()
+            each.zero_grad()
+        if schedule:
+            schedule.step()
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_resuming_at_any_step_gives_the_same_bits(name):
+    whole = start(name)
+    train(*whole, range(10))
+    for stop in 2, 3, 5:
+        first, second = start(name), start(name, seed=1)
+        train(*first, range(stop))
+        saved = copy.deepcopy([each.state_dict() for each in first])
+        second[2].load_state_dict(saved[2])
+        st.load_state_dict(second[0], saved[0])
+        second[1].load_state_dict(saved[1])
+        train(*second, range(stop, 10))
+        assert_same_state(second[0].state_dict(), whole[0].state_dict())
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: torch.compile(model, backend="aot_eager")])
+def test_rigl_grows_the_largest_gradients_of_all_the_micro_batches(wrap):
+    model = sparse_mlp()
+    dense, before = st.densify(copy.deepcopy(model)), mask_of(model[0])
+    run = wrap(model)
+    backward(run, *batch_at(9))
+    schedule = st.RigL(run, torch.optim.SGD(model.parameters(), 0), every=1, fraction=0.2)
+    for each in run, dense:
+        for step in range(3):
+            backward(each, *batch_at(step))
+    assert schedule.step()
+    count = round(0.2 * model[0].entries)
+    largest = dense[0].weight.grad.abs().masked_fill(before, 0).flatten().topk(count).indices
+    after = mask_of(model[0])
+    assert (after & ~before).flatten().nonzero().flatten().tolist() == sorted(largest.tolist())
+    assert dense[0].weight[before & ~after].abs().max() <= dense[0].weight[before & after].abs().min()
+
+
+def test_rigl_never_holds_the_whole_dense_gradient_and_reaches_every_layer():
+    model = nn.Sequential(*[nn.Linear(12, 12) for _ in range(9)], nn.Linear(12, 6))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    schedule = st.RigL(model, optimizer, 0.75, every=2, force=True)
+    before, held = [mask_of(layer) for layer in model], []
+    for step in range(8):
+        backward(model, *batch_at(step))
+        held.append(sum(gradient.numel() for gradient in schedule._gradients.values()))
+        schedule.step()
+    assert 0 < max(held) <= sum(layer.entries for layer in model)
+    assert not any(torch.equal(mask_of(layer), mask) for layer, mask in zip(model, before))
+
+
+def test_rigl_changes_nothing_on_a_step_that_overflowed():
+    model = sparse_mlp()
+    schedule, before = st.RigL(model, torch.optim.SGD(model.parameters(), 0), every=1), snapshot(model)
+    backward(model, *batch_at(0), share=math.inf)
+    schedule.step()
+    assert_same_state(model.state_dict(), before)
+
+
+def test_set_on_a_layer_too_large_to_be_dense():
+    size = 200_000
+    diagonal = torch.arange(size + 1)
+    model = nn.Sequential(st.SparseLinear(diagonal, diagonal[:-1], torch.rand(size) + 1, size))
+    assert st.SET(model, torch.optim.SGD(model.parameters(), 0), every=1).step()
+    assert (model[0].entries, model[0].values.count_nonzero()) == (size, 0.7 * size)
+    assert model(torch.ones(size)).count_nonzero() == 0.7 * size
+
+
+def test_mistakes():
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with pytest.raises(ValueError, match="no layer to train sparse. 0: it is too small"):
+        st.SET(model, optimizer, 0.9)
+    with pytest.raises(ValueError, match="does not train it"):
+        st.SET(model, torch.optim.SGD(mlp().parameters(), 0.1), 0.9, force=True)
+    with pytest.raises(ValueError, match="begin < end"):
+        st.GMP(model, optimizer, 0.9, begin=5, end=5, force=True)
+    with pytest.raises(TypeError, match="LBFGS"):
+        st.RigL(model, torch.optim.LBFGS(model.parameters()), 0.9, force=True)
+    assert not sparse_layers(model)
+    with pytest.raises(ValueError, match="not the state of a RigL"):
+        start("RigL")[2].load_state_dict(start("SET")[2].state_dict())
