@@ -91,3 +91,10 @@ def test_a_bad_checkpoint_changes_nothing(name, make):
     with pytest.raises(RuntimeError, match=r"4[:.]"):
         model.load_state_dict(state)
     model(torch.ones(12))
+
+
+def test_a_model_that_was_loaded_in_inference_mode_still_trains():
+    model, source = sparse_mlp(), sparse_mlp(0.5)
+    with torch.inference_mode():
+        st.load_state_dict(model, source.state_dict())
+    assert backward(model, *batch_at(0)) == backward(source, *batch_at(0))

@@ -64,6 +64,16 @@ def run_rank(rank, folder):
     results = {name: train(name, 2, rank) for name in SCHEDULES}
     x = batch_at(0)[0]
 
+    static = DistributedDataParallel(mlp(), static_graph=True)
+    optimizer = torch.optim.SGD(static.parameters(), 0.1)
+    schedule = SCHEDULES["GMP"](static, optimizer)
+    for step in range(6):
+        backward(static, *batch_at(2 * step + rank))
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    results["static"] = static.state_dict()
+
     model = sparse_mlp(seed=rank)
     model(x)
     results["broadcast"] = DistributedDataParallel(model)(x).detach()
@@ -95,6 +105,10 @@ def ranks(tmp_path_factory):
 def test_two_ranks_match_one_through_regrowth_accumulation_and_resuming(ranks, name):
     assert_same_state(ranks[0][name], ranks[1][name])
     assert_same_state(ranks[0][name], train(name, 1), 1e-5)
+
+
+def test_a_static_graph_goes_on_averaging_after_a_change(ranks):
+    assert_same_state(ranks[0]["static"], ranks[1]["static"])
 
 
 def test_a_layer_that_has_run_follows_ddps_broadcast(ranks):

@@ -100,3 +100,16 @@ def test_a_dense_model_is_left_alone():
     model = mlp()
     state = snapshot(model)
     assert_same_state(st.freeze(model).state_dict(), state)
+
+
+def test_copies_are_not_taken_for_tied_layers():
+    layer = st.freeze(st.SparseLinear.from_dense(pruned_linear()))
+    model = st.densify(nn.ModuleList([layer, copy.deepcopy(layer)]))
+    assert model[0].weight is not model[1].weight
+
+
+def test_code_that_reads_its_weight_compiles():
+    dense = pruned_linear()
+    layer = st.freeze(st.SparseLinear.from_dense(dense))
+    read = torch.compile(lambda: layer.weight * 2, fullgraph=True, backend="aot_eager")
+    assert_close(read(), dense.weight * 2)

@@ -11,7 +11,7 @@ import pytest
 import spillway
 import torch
 from models import mask_of, pruned_linear, sparse_mlp
-from spillway.torch import SparseLinear, _ops
+from spillway.torch import SparseLinear, _ops, freeze
 from torch import nn
 from torch.testing import assert_close
 
@@ -212,7 +212,13 @@ def test_weight_can_be_read_but_not_written():
     assert torch.equal(layer.weight, dense.weight) and torch.equal(mask_of(layer), dense.weight != 0)
     nn.functional.linear(torch.ones(24), layer.weight).sum().backward()
     assert torch.equal(layer.values.grad, torch.ones(layer.entries))
-    for write in nn.init.normal_, nn.init.zeros_, lambda w: w.data.mul_(2), lambda w: w.__setitem__(0, 1):
+    for write in (
+        nn.init.normal_,
+        nn.init.zeros_,
+        lambda w: w.data.mul_(2),
+        lambda w: w.__setitem__(0, 1),
+        lambda w: torch._foreach_zero_([w]),
+    ):
         with pytest.raises(RuntimeError, match="can only be read"):
             write(layer.weight)
 
@@ -234,3 +240,11 @@ def test_weight_can_be_read_but_not_written():
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call(SparseLinear.from_dense(pruned_linear()))
+
+
+@pytest.mark.parametrize("finish", [lambda model: model, freeze])
+def test_torch_func(finish):
+    dense, x = pruned_linear(), torch.randn(24)
+    layer = finish(SparseLinear.from_dense(dense))
+    for transform in torch.func.jacfwd, torch.func.jacrev:
+        assert_close(transform(layer)(x), dense.weight)

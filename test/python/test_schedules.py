@@ -154,3 +154,25 @@ def test_mistakes():
     assert not sparse_layers(model)
     with pytest.raises(ValueError, match="not the state of a RigL"):
         start("RigL")[2].load_state_dict(start("SET")[2].state_dict())
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_layer_that_starts_at_zero_still_learns(name):
+    model = mlp()
+    nn.init.zeros_(model[4].weight)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.02)
+    train(model, optimizer, SCHEDULES[name](model, optimizer), range(2))
+    assert model[4].weight.all()
+
+
+def test_a_state_that_was_assigned_keeps_its_own_indices():
+    model, state = sparse_mlp(), snapshot(sparse_mlp(seed=1))
+    model.load_state_dict(state, assign=True)
+    st.SET(model, torch.optim.SGD(model.parameters(), 0), every=1).step()
+    assert_same_state(state, sparse_mlp(seed=1).state_dict())
+
+
+def test_rigl_warns_of_a_layer_that_had_no_gradient():
+    model = sparse_mlp()
+    with pytest.warns(UserWarning, match="no gradient for 0"):
+        st.RigL(model, torch.optim.SGD(model.parameters(), 0), every=1).step()

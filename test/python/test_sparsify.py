@@ -80,8 +80,11 @@ def test_a_lone_layer_is_pointed_to_from_dense():
         st.sparsify(nn.Linear(300, 300), 0.9)
 
 
-def test_blocks_are_kept_whole():
-    for layer in sparse_layers(sparse_mlp(0.5, block=(4, 8))):
+@pytest.mark.parametrize("make", [mlp, lambda: sparse_mlp(0)])
+def test_blocks_are_kept_whole(make):
+    model = make()
+    assert len(st.sparsify(model, 0.5, block=(4, 8), force=True)) == 3
+    for layer in model[::2]:
         filled = nn.functional.avg_pool2d(mask_of(layer).float()[None], (4, 8), ceil_mode=True)
         assert set(filled.unique().tolist()) == {0, 1}
         assert filled.sum() == round(filled.numel() / 2)

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
@@ -46,6 +47,7 @@ def _check_the_rest(state: Mapping[str, Any], expected: Mapping[str, Any], stric
         raise Error(f"the checkpoint does not fit: {'; '.join(problems[:8])}{more}")
 
 
+@torch.inference_mode(False)
 def load_state_dict(model: nn.Module, state: Mapping[str, Any], strict: bool = True) -> Any:
     """`model.load_state_dict`, for a checkpoint whose sparse layers are dense in the model, or have other patterns.
 

@@ -25,6 +25,8 @@ def choose(ties: list[Tie], sparsity: float | None, distribution: Distribution, 
     for tie in ties:
         if not (tie.obstacle or force or isinstance(tie.first, SparseLinear)) and math.prod(tie.shape) < _LEAST_SIZE:
             tie.obstacle = "it is too small to be faster"
+        if not tie.obstacle and _dense.is_dense(tie.first) and _sparsity_of(tie) == 1:
+            tie.obstacle = "it is all zeros, and with no entries it could never learn"
     free = [tie for tie in ties if not tie.obstacle]
     chosen = {}
     for tie, density in zip(free, densities([tie.shape for tie in free], sparsity or 0, distribution)):
@@ -49,6 +51,13 @@ def move(tie: Tie, places: Tensor) -> None:
     for layer in tie.modules:
         assert isinstance(layer, SparseLinear)
         layer._assign(csr)
+
+
+def set_block(tie: Tie, block: tuple[int, int]) -> None:
+    """Layers that are already sparse keep their own, unless a larger one than 1x1 is asked for."""
+    for layer in tie.modules:
+        if isinstance(layer, SparseLinear) and block != (1, 1):
+            layer.block = block
 
 
 def pruned_places(tie: Tie, density: float, block: tuple[int, int]) -> Tensor:
@@ -99,6 +108,8 @@ def sparsify(
     with _distributed.rebuilding(wrapper):
         for tie in ties:
             reason = tie.obstacle or ("it has zeros or a mask" if sparsity is None else "it was pruned by magnitude")
+            if tie.name in chosen:
+                set_block(tie, block)
             if tie.name in chosen and not isinstance(tie.first, SparseLinear):
                 make_sparse(model, tie, pruned_places(tie, chosen[tie.name], block), block)
             elif tie.name in chosen and sparsity is not None:

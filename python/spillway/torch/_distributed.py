@@ -76,7 +76,7 @@ def rebuilding(wrapper: DistributedDataParallel | None) -> Iterator[None]:
         return
     wrapper._remove_autograd_hooks()
     wrapper.__setstate__(wrapper.__getstate__())
-    wrapper._has_rebuilt_buckets = False
+    wrapper._has_rebuilt_buckets = wrapper._static_graph_delay_allreduce_enqueued = False
     wrapper._assign_modules_buffers()
     hooks, wrapper._comm_hooks = wrapper._comm_hooks, []
     for hook, state in hooks:

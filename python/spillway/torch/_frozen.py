@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .. import _sparse
 from .._sparse import Error
-from ._linear import Csr, SparseLinear, autocast
+from ._linear import Csr, SparseLinear, autocast, is_transformed
 from ._native import check_samples, device_of, floats, pattern_of, place_of, samples
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -50,12 +50,27 @@ class _Packed:
 _by_handle: weakref.WeakValueDictionary[int, _Packed] = weakref.WeakValueDictionary()
 
 
-@torch.library.custom_op("spillway::frozen_linear", mutates_args=())
-def _frozen_linear(x: Tensor, bias: Tensor | None, handle: Tensor, out_features: int) -> Tensor:
+def _packed_at(handle: Tensor) -> _Packed:
     packed = _by_handle.get(int(handle))
     if packed is None:
-        raise RuntimeError("this graph was traced from a frozen layer that is gone; trace it with torch.export")
-    return packed.forward(x, bias)
+        raise RuntimeError("this graph was traced from a frozen layer that is gone; torch.export makes one that lasts")
+    return packed
+
+
+@torch.library.custom_op("spillway::frozen_linear", mutates_args=())
+def _frozen_linear(x: Tensor, bias: Tensor | None, handle: Tensor, out_features: int) -> Tensor:
+    return _packed_at(handle).forward(x, bias)
+
+
+@torch.library.custom_op("spillway::unpack", mutates_args=())
+def _unpack(handle: Tensor, entries: int, out_features: int, device: torch.device) -> list[Tensor]:
+    return list(_packed_at(handle).unpack())
+
+
+@_unpack.register_fake
+def _(handle: Tensor, entries: int, out_features: int, device: torch.device) -> list[Tensor]:
+    kinds = (entries, torch.float32), (out_features + 1, torch.int32), (entries, torch.int32)
+    return [torch.empty(size, dtype=dtype, device=device) for size, dtype in kinds]
 
 
 @torch.library.custom_op("spillway::frozen_linear_backward", mutates_args=())
@@ -77,13 +92,15 @@ class FrozenLinear(SparseLinear):
 
     _packed: _Packed
     _dtype: torch.dtype
+    # Shared by tied layers alone, where `_packed` is by copies too.
+    _tie: object
 
     def forward(self, x: Tensor) -> Tensor:
         x, bias = autocast(x), self._parameters["bias"]
         # The dispatcher would take as long as a small layer does.
         if _is_plain(x):
             return self._packed.forward(x, bias)
-        if torch.compiler.is_exporting():
+        if torch.compiler.is_exporting() or is_transformed():
             return super().forward(x)
         y: Tensor = _frozen_linear(x, None if bias is None else bias.detach(), self._packed.handle, self.out_features)
         return y
@@ -98,7 +115,11 @@ class FrozenLinear(SparseLinear):
         return self._packed.entries
 
     def _csr(self) -> Csr:
-        values, crow_indices, col_indices = self._packed.unpack()
+        packed = self._packed
+        if torch.compiler.is_dynamo_compiling():
+            values, crow_indices, col_indices = _unpack(packed.handle, packed.entries, self.out_features, packed.device)
+        else:
+            values, crow_indices, col_indices = packed.unpack()
         return Csr(values.to(self._dtype), crow_indices, col_indices)
 
     def _like(self) -> Tensor:
@@ -107,7 +128,8 @@ class FrozenLinear(SparseLinear):
     def _assign(self, csr: Csr) -> None:
         self._packed = _Packed(csr._replace(values=csr.values.to(self._like())), self.in_features, self.block)
 
-    def _load(self, csr: Csr, prefix: str) -> None:
+    def _load(self, csr: Csr, block: tuple[int, int], prefix: str) -> None:
+        self.block = block
         self._assign(csr)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -132,7 +154,7 @@ def _is_plain(x: Tensor) -> bool:
         or (x.requires_grad and torch.is_grad_enabled())
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._get_tracing_state() is not None
-        or torch._C._are_functorch_transforms_active()
+        or is_transformed()
     )
 
 
@@ -144,12 +166,13 @@ def freeze(model: Model) -> Model:
     layers = [layer for layer in model.modules() if isinstance(layer, SparseLinear) and type(layer) is not FrozenLinear]
     if subclass := next((type(layer) for layer in layers if type(layer) is not SparseLinear), None):
         raise Error(f"freezing would lose what {subclass.__name__} adds to SparseLinear")
-    packed: dict[Tensor, _Packed] = {}
+    shared: dict[Tensor, dict[str, object]] = {}
     for layer in layers:
-        if layer.values not in packed:
-            packed[layer.values] = _Packed(layer._csr(), layer.in_features, layer.block)
+        if layer.values not in shared:
+            packed = _Packed(layer._csr(), layer.in_features, layer.block)
+            shared[layer.values] = {"_packed": packed, "_dtype": layer.values.dtype, "_tie": object()}
     for layer in layers:
-        vars(layer).update(_packed=packed[layer.values], _dtype=layer.values.dtype)
+        vars(layer).update(shared[layer.values])
         del layer.values, layer.crow_indices, layer.col_indices
         if layer.bias is not None:
             layer.bias = nn.Parameter(layer.bias.detach().clone(), requires_grad=False)

@@ -55,6 +55,11 @@ def autocast(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) and x.dtype in TYPES else x
 
 
+def is_transformed() -> bool:
+    """By torch.func or forward-mode autograd, which would refuse a library's operator or take its tangent for 0."""
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
 class SparseLinear(nn.Module):
     """`nn.Linear`, with W in CSR form. Each row's columns must rise. It is faster if W is made of whole `block`s."""
 
@@ -117,6 +122,9 @@ class SparseLinear(nn.Module):
         return linear.train(self.training)
 
     def forward(self, x: Tensor) -> Tensor:
+        if is_transformed():
+            weight = self._dense_weight()
+            return nn.functional.linear(x, weight.T if self.transposed else weight, self.bias)
         values, crow_indices, col_indices = self._csr()
         y: Tensor = _ops.linear(autocast(x), values, self.bias, crow_indices, col_indices, self.in_features, self.block)
         return y
@@ -184,21 +192,22 @@ class SparseLinear(nn.Module):
         if any(prefix + key in state for key in KEYS):
             try:
                 csr, block = read_layer(state, prefix, self._grid().shape)
-                self._load(csr, prefix)
+                self._load(csr, block, prefix)
             except Error as error:
                 errors.append(str(error))
                 return
-            self.block = block
+            csr = csr._replace(crow_indices=csr.crow_indices.clone(), col_indices=csr.col_indices.clone())
             state = {key: value for key, value in state.items() if key.removeprefix(prefix) not in KEYS}
             state.update({prefix + key: tensor for key, tensor in csr._asdict().items() if hasattr(self, key)})
         else:
             missing.append(prefix + "dimensions")
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def _load(self, csr: Csr, prefix: str) -> None:
+    def _load(self, csr: Csr, block: tuple[int, int], prefix: str) -> None:
         """Comes before PyTorch copies the parameters and buffers."""
         if csr.values.numel() != self.entries:
             raise Error(
                 f"{prefix}values has {csr.values.numel()} entries in the checkpoint, but {self.entries} in the model. "
                 "spillway.torch.load_state_dict loads any pattern"
             )
+        self.block = block

@@ -1,6 +1,7 @@
 """Ways to change the patterns as a model trains. Call `step` after each of the optimizer's."""
 
 import math
+import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -206,6 +207,8 @@ class RigL(_Regrowth):
         gradient, grid = self._gradient_of(tie), layer_of(tie)._grid()
         _distributed.add_up(gradient, self._trainee.group)
         # A step that overflowed, or that never reached the layer, says nothing of where to grow.
+        if not gradient.any():
+            warnings.warn(f"RigL saw no gradient for {tie.name}: it did not run, or a hook copied its saved tensors")
         if not (gradient.isfinite().all() and gradient.any()):
             return taken.new_empty(0)
         sums = nn.functional.avg_pool2d(gradient.abs_()[None], grid.block, ceil_mode=True, divisor_override=1)

@@ -44,7 +44,7 @@ class Tie:
 
 def _identity_of_weight(layer: nn.Module) -> object:
     if isinstance(layer, SparseLinear):
-        return layer._packed if isinstance(layer, FrozenLinear) else layer.values
+        return layer._tie if isinstance(layer, FrozenLinear) else layer.values
     return layer._parameters.get("weight", layer._parameters.get("weight_orig", layer))
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from . import _dense, _distributed
-from ._convert import choose, make_sparse, move
+from ._convert import choose, make_sparse, move, set_block
 from ._linear import SparseLinear
 from ._patterns import Distribution, carry, checked_block
 from ._survey import Patterns, Tie, survey
@@ -52,6 +52,7 @@ class Trainee:
             raise ValueError(f"the model has no layer to train sparse. {reasons}")
         with _distributed.rebuilding(self.wrapper):
             for tie in self.ties:
+                set_block(tie, block)
                 if not isinstance(tie.first, SparseLinear):
                     self._make_sparse(tie, block)
 

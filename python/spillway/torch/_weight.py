@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 if TYPE_CHECKING:
     from ._linear import SparseLinear
@@ -47,7 +47,8 @@ class Weight(Tensor):
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
         writes_first = name in _WRITE or (name.endswith("_") and not name.endswith("__"))
-        if isinstance(kwargs.get("out"), cls) or (writes_first and (not args or isinstance(args[0], cls))):
+        written = [kwargs.get("out"), (args[:1] or kwargs) if writes_first else None]
+        if any(isinstance(each, cls) for each in tree_leaves(written)):
             raise RuntimeError("a sparse layer's weight can only be read; change its `values`")
         return cls.__torch_dispatch__(func, types, args, kwargs)
 
