@@ -39,18 +39,27 @@ sparse::DeviceMemory on_cuda(const void *data) {
 
 template<typename Array>
 sparse::Tensor any_tensor_over(const Array &array) {
-    if (array.ndim() != 1 && array.ndim() != 2) {
-        throw Error("an array must have one or two dimensions, not " + std::to_string(array.ndim()));
+    if (array.ndim() == 0) {
+        throw Error("an array needs a dimension for its features");
     }
     const size_t last = array.ndim() - 1;
-    if (std::max(array.shape(0), array.shape(last)) > INT32_MAX) {
-        throw Error("an array's dimensions must be under 2^31");
+    size_t samples = 1;
+    int64_t sample_stride = 1;
+    // Frameworks leave anything in a stride that is never used.
+    for (size_t d = last; d-- > 0; samples *= array.shape(d)) {
+        if (array.shape(d) > 1 && array.size() > 0) {
+            sample_stride = samples == 1 ? array.stride(d) : sample_stride;
+            if (array.stride(d) != sample_stride * static_cast<int64_t>(samples)) {
+                throw Error("an array's samples must be evenly spaced");
+            }
+        }
     }
-    const int batch = last == 0 ? 1 : static_cast<int>(array.shape(0));
+    if (std::max(samples, array.shape(last)) > INT32_MAX) {
+        throw Error("an array must have under 2^31 samples, and as few features");
+    }
+    const auto batch = static_cast<int>(samples);
     const auto features = static_cast<int>(array.shape(last));
     const Type type = type_of(array.dtype());
-    // The stride of a single sample is never used, and frameworks leave anything there.
-    const int64_t sample_stride = batch > 1 ? array.stride(0) : 1;
     const int64_t feature_stride = features > 1 ? array.stride(last) : 1;
     return is_on_cuda(array) ? sparse::Tensor::device_view(on_cuda(array.data()), type, batch, features, sample_stride,
                                                            feature_stride)

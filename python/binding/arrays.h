@@ -15,7 +15,7 @@ using Input = nanobind::ndarray<nanobind::ro>;
 using Output = nanobind::ndarray<>;
 using Indices = nanobind::ndarray<const int32_t, nanobind::ndim<1>, nanobind::c_contig, nanobind::device::cpu>;
 
-/** Of shape [batch, features], or [features] for one sample. */
+/** Of shape [..., features]. */
 // @{
 sparse::Tensor tensor_over(const Input &array);
 sparse::Tensor tensor_over(const Output &array);

@@ -1,5 +1,6 @@
 """Tensors as the C++ library takes them."""
 
+import functools
 import math
 
 import torch
@@ -11,6 +12,8 @@ from .._sparse import Error
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
+_place = functools.lru_cache(_sparse.Place)
+
 
 def device_of(device: torch.device) -> _sparse.Device:
     if device.type not in ("cpu", "cuda"):
@@ -20,7 +23,7 @@ def device_of(device: torch.device) -> _sparse.Device:
 
 def place_of(tensor: Tensor) -> _sparse.Place:
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
-    return _sparse.Place(torch.get_num_threads(), True, stream)
+    return _place(torch.get_num_threads(), True, stream)
 
 
 def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
@@ -32,15 +35,20 @@ def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
         raise Error(f"the input is on {tensor.device}, but the layer is on {device}")
 
 
+# An operator that does nothing still costs a microsecond or two, so these ask first.
 def samples(tensor: Tensor) -> object:
-    """With its leading dimensions as one. That copies it only if no stride can describe them."""
-    if tensor.dim() > 2:
+    """Copies it only if no one stride can describe its leading dimensions."""
+    if not tensor.is_contiguous():
         tensor = tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
-    return to_dlpack(tensor.resolve_neg())
+    return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
 
 
 def floats(tensor: Tensor | None) -> object:
-    return None if tensor is None else to_dlpack(tensor.float().contiguous())
+    if tensor is None:
+        return None
+    return to_dlpack(
+        tensor if tensor.dtype is torch.float32 and tensor.is_contiguous() else tensor.float().contiguous()
+    )
 
 
 def host_indices(*tensors: Tensor) -> list[object]:
