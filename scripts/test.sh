@@ -9,7 +9,12 @@ source scripts/install.sh
 for package in numpy scipy pytest; do
     need_wheel "lib/python3*/site-packages/$package" "$package"
 done
+# Two pips must not run at once, so the build has all that it needs before PyTorch's long download starts.
+scripts/build.sh spillway_runtime
+need_pytorch &
+installing=$!
 scripts/build.sh
+wait "$installing"
 if [ "${1:-}" = --seeds ]; then
     export SPILLWAY_SEEDS=${2:?--seeds needs a count}
     launcher=()
@@ -25,6 +30,5 @@ if [ "${1:-}" = --long ]; then
     selection=()
     shift
 fi
-need_pytorch
 test/on_cuda.sh build true
 .venv/bin/ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "${selection[@]}" "$@"

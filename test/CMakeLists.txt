@@ -71,5 +71,5 @@ if (TARGET spillway)
         spillway_add_test(package.${way} "${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.sh" ${way} "${CMAKE_COMMAND}"
                           "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" "${Halide_DIR}")
     endforeach ()
-    spillway_make_long(package.fetched)
+    spillway_make_long(package.fetched package.directive)
 endif ()

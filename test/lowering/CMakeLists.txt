@@ -31,14 +31,13 @@ target_link_libraries(lowering_tests PRIVATE spillway_pipelines gpu_test nlohman
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
 set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:ClaimsInTurn.*")
-# A process spends a second on starting Halide's JIT and PoCL, so each large suite runs in one.
-set(large_suites AnySlotCount Enable Explain HeapFault Language Ragged Sizes Spill StockSchedule Tasks Threads)
+# A process spends a second on starting Halide's JIT and PoCL, so each large suite runs in one, as do the rest.
+set(large_suites AnySlotCount Enable Explain HeapFault Language Property Ragged Sizes Spill StockSchedule Tasks Threads)
 foreach (suite IN LISTS large_suites)
     spillway_add_test(${suite} $<TARGET_FILE:lowering_tests> "--gtest_filter=${suite}.*")
 endforeach ()
 list(JOIN large_suites ".*:" run_whole)
-gtest_discover_tests(lowering_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-${only_on_cuda}:${run_whole}.*"
-                     PROPERTIES TIMEOUT 900)
+spillway_add_test(small_suites $<TARGET_FILE:lowering_tests> "--gtest_filter=-${only_on_cuda}:${run_whole}.*")
 
 # Those that run no kernel need not run again.
 set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*:NotShortened.*:Ragged.*PerTask")
@@ -56,3 +55,4 @@ spillway_add_oclgrind_test(stock_schedules 49152 lowering_tests "StockSchedule.*
 spillway_add_oclgrind_test(threads 49152 lowering_tests "Threads.*")
 spillway_add_oclgrind_test(property 49152 lowering_tests "Property.*")
 set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT SPILLWAY_FIRST_SEED=1000)
+spillway_make_long(oclgrind.property)

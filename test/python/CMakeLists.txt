@@ -4,6 +4,7 @@ spillway_add_cuda_test(python "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRE
 spillway_add_test(python "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}"
                   "--ignore=${CMAKE_CURRENT_SOURCE_DIR}/test_cuda.py")
 set_tests_properties(python cuda.python PROPERTIES ENVIRONMENT "PYTHONPATH=${site};OMP_WAIT_POLICY=passive")
+set_tests_properties(python PROPERTIES COST 100)
 
 spillway_add_test(python.wheel "${CMAKE_CURRENT_SOURCE_DIR}/wheel_test.sh" "${SPILLWAY_TEST_PYTHON}")
 spillway_make_long(python.wheel)

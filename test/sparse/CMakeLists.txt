@@ -20,11 +20,12 @@ spillway_make_long(cuda.layer_shapes)
 foreach (name IN ITEMS layer_funcs kernel_table)
     spillway_add_cuda_test(${name} $<TARGET_FILE:${name}_tests> "--gtest_filter=*/Cuda")
 endforeach ()
-# It takes the longest, so it starts first.
-set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200 COST 1000)
+set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200)
 
 spillway_add_oclgrind_test(layer 49152 layer_tests "Passes.*Random*/OpenCL:Passes.*EveryKernel/OpenCL:Training.*/OpenCL-*Largest*")
 set_tests_properties(oclgrind.layer PROPERTIES ENVIRONMENT "SPILLWAY_SEEDS=40;SPILLWAY_LARGEST=80")
+# These are slow, so they start first.
+set_tests_properties(cuda.layer oclgrind.layer sparse.layer PROPERTIES COST 100)
 
 spillway_add_python_test(sparse.ptx test_ptx.py SPILLWAY_SPARSE=$<TARGET_FILE:spillway_sparse>
                          "SPILLWAY_KERNEL_TABLE=${PROJECT_BINARY_DIR}/generators/kernel_table.inc")
