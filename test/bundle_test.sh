@@ -42,5 +42,5 @@ assert "values are wrong" in first["problem"]
 assert len(others) == 23 and not any(check["problem"] for check in others)
 PYTHON
 
-# One check may take a fifth of the time, and the interpreter is slow on the large grid.
-SPILLWAY_SANITIZER="" "$root/test/on_cuda.sh" "$root/build" "a bundle/run" --checks-only --seconds 36000
+# The interpreter would take hours over the large grid.
+SPILLWAY_SANITIZER="" "$root/test/on_cuda.sh" "$root/build" "a bundle/run" --checks-only --small-checks --seconds 3600

@@ -31,6 +31,7 @@ struct Settings {
     std::string output = "spillway-gpu";
     std::string sanitizer;
     bool checks_only = false;
+    bool small_checks = false;
     int seconds = 0;
 };
 
@@ -98,7 +99,9 @@ private:
     void run_checks() {
         for (size_t index = 0; index < cases.size(); index++) {
             const Case &each = cases[index];
-            if (each.role != Role::Timed) {
+            if (each.role == Role::LargeCheck && settings.small_checks) {
+                std::cerr << each.pipeline << ", " << each.variant << ": skipped, as --small-checks asks\n";
+            } else if (each.role != Role::Timed) {
                 note_check(each.pipeline + ", " + each.variant, run_pipeline(index).problem);
             }
         }
@@ -240,6 +243,7 @@ int main(int argc, char **argv) try {
     app.add_option("--device", settings.api, "cuda by default")->check(CLI::IsMember({"cuda", "opencl"}));
     app.add_option("--output", settings.output, "The report's folder; spillway-gpu by default");
     app.add_flag("--checks-only", settings.checks_only, "Time nothing");
+    app.add_flag("--small-checks", settings.small_checks, "Skip the check on a 4096x2160 image");
     app.add_option("--seconds", settings.seconds, "When to give up on what is left; 285 by default on CUDA")
         ->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
