@@ -32,7 +32,7 @@ def docstrings() -> list[tuple[str, str]]:
             for each in vars(importlib.import_module(name)).values()
             if inspect.isroutine(each) or inspect.isclass(each)
         ]
-        members = [each for each in members if each.__module__ == name]
+        members = [each for each in members if getattr(each, "__module__", "") == name]
         members += [
             each for kind in members if inspect.isclass(kind) for each in vars(kind).values() if inspect.isroutine(each)
         ]

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-cp "$root/examples/pytorch/prune.py" .
+cp "$root"/examples/pytorch/*.py .
 borrowed=$("$1" -c 'import site; print(site.getsitepackages()[0])')
 export PIP_CACHE_DIR=$scratch/cache PIP_DISABLE_PIP_VERSION_CHECK=1
 unset PYTHONPATH
@@ -27,3 +27,5 @@ run_in from-git
 "$1" -m venv from-wheel
 PATH=/no/compiler from-wheel/bin/pip install --quiet "$(find cache -name 'spillway-*.whl')"
 run_in from-wheel
+GLOO_SOCKET_IFNAME=lo from-wheel/bin/python -m torch.distributed.run --standalone --local-addr 127.0.0.1 \
+    --nproc-per-node 2 finetune.py --method RigL --steps 6
