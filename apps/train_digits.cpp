@@ -79,9 +79,14 @@ public:
         return y;
     }
 
-    void step(const Tensor &x, const Tensor &dy) {
+    /** The first layer has no use for dX. */
+    void step(const Tensor &x, const Tensor &dy, Tensor *dx = nullptr) {
         layer.combine(velocity, momentum, velocity, 0);
-        layer.grad_w(x, dy, velocity, Write::Add);
+        if (dx != nullptr) {
+            layer.backward(x, dy, *dx, velocity, Write::Add);
+        } else {
+            layer.grad_w(x, dy, velocity, Write::Add);
+        }
         layer.combine(layer.weights(), 1, velocity, -learning_rate);
         layer.combine(bias_velocity, momentum, bias_velocity, 0);
         layer.grad_bias(dy, bias_velocity, Write::Add);
@@ -124,10 +129,9 @@ public:
         Tensor scores = second.forward(hidden, false);
         const double loss = replace_with_gradient(scores, digits);
         Tensor dhidden(x.batch(), hidden_units);
-        second.layer.grad_a(scores, dhidden);
+        second.step(hidden, scores, &dhidden);
         first.layer.grad_relu(hidden, dhidden, dhidden);
         first.step(x, dhidden);
-        second.step(hidden, scores);
         if (regrown_fraction > 0) {
             regrown += first.regrow(x, dhidden, regrown_fraction) + second.regrow(hidden, scores, regrown_fraction);
         }

@@ -20,8 +20,8 @@ struct Tuned {
 };
 
 constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda"};
-constexpr std::array kind_generators = {"sparse_product", "sparse_dots",      "sparse_gather",
-                                        "sparse_combine", "sparse_grad_relu", "sparse_grad_bias"};
+constexpr std::array kind_generators = {"sparse_product", "sparse_dots",    "sparse_backward",  "sparse_gather",
+                                        "sparse_gather",  "sparse_combine", "sparse_grad_relu", "sparse_grad_bias"};
 
 std::string type_name(Type type) {
     return Halide::Internal::enum_to_string(type_names(), type);
@@ -120,7 +120,9 @@ void compile_kernels(const std::vector<std::string> &arguments) {
     }
     std::vector<std::string> objects;
     for (size_t index = std::stoul(arguments.at(3)); index < builds.size(); index += std::stoul(arguments.at(4))) {
-        objects.push_back(compile(builds[index], machine, folder));
+        if (builds[index].kernel->is_generated) {
+            objects.push_back(compile(builds[index], machine, folder));
+        }
     }
     Halide::create_static_library(objects, machine, folder + "/kernels_" + arguments.at(3) + ".a");
 }

@@ -26,7 +26,8 @@ struct SharedChunks {
     Expr columns;
 };
 
-/** All that the stages of dots are given. Their result is of (way + ways * row of the tile, chunk of the task, task).
+/** All that the stages of dots are given. Their result is of (entry, unit of the task, task), where a unit is `depth`
+ * chunks, each of (way, row of the tile).
  */
 struct DotsJob {
     PackedChunks w;

@@ -1,6 +1,7 @@
 #ifndef SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 #define SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 
+#include "cpu/tuning.h"
 #include "numbers.h"
 
 namespace spillway::sparse::stages {
@@ -31,7 +32,24 @@ protected:
     }
 
     Processor processor() const {
-        return processor_of(this->get_target());
+        Processor found = processor_of(this->get_target());
+        found.is_tuned = !found.is_gpu;
+        return found;
+    }
+
+    Halide::Pipeline build_pipeline() override {
+        Halide::Pipeline built = spillway::Generator<T>::build_pipeline();
+        if (processor().is_tuned && record().shape != nullptr) {
+            // A tile's loads are shared, and so are no FMA's operands.
+            const KernelShape shape = kernel_shape();
+            tune(built, this->get_target(), shape.strip > 1 && shape.tile.rows * shape.tile.columns == 1);
+        }
+        return built;
+    }
+
+    /** Of W's packed values. */
+    sparse::Type value_type() const {
+        return kernel_shape().has_wide_values ? sparse::Type::Float32 : storage.value();
     }
 
     Expr widened(const Expr &stored) const {

@@ -46,43 +46,6 @@ bool schedule_where(Stage stage, const Expr &condition, const std::function<void
     return true;
 }
 
-void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
-                    const Strides &strides, const Expr &whole) {
-    const Var line("line");
-    const Var within("within");
-    const Var piece("piece");
-    const Expr copies = whole && strides.samples_adjacent;
-    const Expr transposes = whole && strides.features_adjacent;
-    const auto copy = [&](Stage stage) { stage.vectorize(lane).rename(vector, piece); };
-    const auto copy_at_once = [&](Stage stage) { stage.vectorize(lane).rename(vector, piece).unroll(piece); };
-    // Rows of a batch-major array often share a cache set, so take a whole line from each at once.
-    const auto transpose = [&](Stage stage) {
-        stage.split(feature, line, within, line_floats, TailStrategy::RoundUp)
-            .rename(vector, piece)
-            .reorder(lane, within, piece, line)
-            .vectorize(lane)
-            .unroll(within);
-    };
-    if (schedule_where(panel, copies, copy_at_once) && schedule_where(panel, transposes, transpose)) {
-        copy(panel);
-    }
-
-    // Loaded along one dimension and stored along the other, which becomes shuffles in registers.
-    loaded.compute_at(panel, piece).store_in(Halide::MemoryType::Stack);
-    const Var loaded_sample = loaded.args().front();
-    const auto along_samples = [&](Stage stage) { stage.vectorize(loaded_sample); };
-    const auto along_features = [&](Stage stage) {
-        stage.split(feature, line, within, shuffle_lanes, TailStrategy::RoundUp)
-            .reorder(within, loaded_sample, line)
-            .vectorize(within)
-            .unroll(loaded_sample)
-            .unroll(line);
-    };
-    if (schedule_where(loaded, copies, along_samples) && schedule_where(loaded, transposes, along_features)) {
-        along_samples(loaded);
-    }
-}
-
 Expr lane_by_lane(const Expr &index, int count, const std::function<Expr(int)> &each) {
     std::vector<Expr> lanes(static_cast<size_t>(count));
     std::generate(lanes.begin(), lanes.end(), [&, lane = 0]() mutable { return each(lane++); });

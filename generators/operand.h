@@ -51,19 +51,15 @@ struct Operand {
     Expr within_batch(const Expr &first, const Expr &lane, bool wide) const;
 };
 
-constexpr int line_floats = 16;
-
-/** A transposition loads this many at a time. x86 shuffles within 128 bits more cheaply than across. */
-constexpr int shuffle_lanes = 4;
-
 /** Schedules a stage where `condition` holds. Returns false if that leaves no other case. */
 bool schedule_where(Halide::Stage stage, const Expr &condition, const std::function<void(Halide::Stage)> &schedule);
 
-/** Schedules the copy from `loaded` to `panel` on a CPU. The panel's vectors run along `lane`, and
- * `vector` counts them. `whole` says that no vector passes the end of the batch. `loaded` must
- * be bounded to one vector. */
-void schedule_panel(const Func &panel, Func loaded, const Var &lane, const Var &vector, const Var &feature,
-                    const Strides &strides, const Expr &whole);
+/** A call's arguments. */
+template<typename Outer>
+std::vector<Expr> with_outer(std::vector<Expr> inner, const std::vector<Outer> &outer) {
+    inner.insert(inner.end(), outer.begin(), outer.end());
+    return inner;
+}
 
 /** `each(index)`, for an index below `count` that will be vectorized. Each lane is then a scalar load and a blend,
  * where Halide would load a vector of addresses and pick it apart. */

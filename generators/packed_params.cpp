@@ -1,6 +1,7 @@
 #include "packed_params.h"
 
 #include "sparse/pack/chunks.h"
+#include "sparse/pack/columns.h"
 #include "sparse/pack/segments.h"
 
 namespace spillway::sparse::stages {
@@ -41,11 +42,10 @@ ProductParams::ProductParams(const KernelShape &shape)
 void ProductParams::set_pattern(const Pattern &pattern, const Format &format) {
     Segments packed = pack_segments(pattern, format);
     segments.set(copy_of(packed.fields, {segment::fields(format.shape), packed.per_band, packed.bands}));
-    if (format.shape.columns_per_word == 1) {
-        columns.set(copy_of(packed.columns));
-    } else {
-        columns.set(copy_of(in_words(packed.columns, format.shape)));
-    }
+    Halide::Buffer<> words(columns.type(), static_cast<int>(column_words(packed.steps, format.shape)));
+    write_columns(packed.columns, format.shape, words.data());
+    words.set_host_dirty();
+    columns.set(words);
     entries = std::move(packed.entries);
 }
 
@@ -89,12 +89,13 @@ SharedChunks DotsParams::tasks() const {
 }
 
 Expr DotsParams::dot_of(const Expr &entry, const Func &dots, const Format &format) const {
-    const int per_chunk = values_per_step(format.shape);
+    const int per_unit = format.shape.depth * values_per_step(format.shape);
     const Expr place = places(entry);
-    const Expr chunk = place / per_chunk;
+    const Expr unit = place / per_unit;
+    const Expr task_units = task_chunks / format.shape.depth;
     const Expr last_task = format.for_gpu ? 0 : origins.dim(1).extent() - 1;
-    return dots(place % per_chunk, unsafe_promise_clamped(chunk % task_chunks, 0, task_chunks - 1),
-                clamp(chunk / task_chunks, 0, last_task));
+    return dots(place % per_unit, unsafe_promise_clamped(unit % task_units, 0, task_units - 1),
+                clamp(unit / task_units, 0, last_task));
 }
 
 }  // namespace spillway::sparse::stages

@@ -1,3 +1,4 @@
+#include "backward.h"
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"
@@ -18,11 +19,12 @@ public:
     Input<int> outputs{"outputs"};
     Input<int> band_height{"band_height", 1, 1, 1 << 16};
     Input<int> bands_per_task{"bands_per_task", 1, 1, most_bands_per_task};
+    Input<int> slab_columns{"slab_columns", 1, 1, INT32_MAX};
     Output<Buffer<void, 2>> y{"y"};  // (sample, output)
 
     void configure() {
         columns.set_type(column_type(kernel_shape()));
-        values.set_type(stored_type(storage));
+        values.set_type(stored_type(value_type()));
         x.set_type(stored_type(storage));
         y.set_type(stored_type(storage));
     }
@@ -31,13 +33,13 @@ public:
         const KernelShape shape = kernel_shape();
         const Var position("position");
         Func weights("weights");
-        weights(position) = widened(values(position));
+        weights(position) = widen(values(position), value_type(), get_target());
         const auto finish = [this](const Expr &sum, const Expr & /*sample*/, const Expr &row) {
             return narrowed(rectify(sum + bias(row), relu));
         };
         record().product_stages({packed_matrix(segments, columns, weights, shape), operand(x), allow_strides(y),
                                  outputs, band_height, bands_per_task, finish, processor(), shape,
-                                 spillway::MemoryType::Global},
+                                 spillway::MemoryType::Global, slab_columns},
                                 y);
 
         start_at_zero({segments, columns, values, bias});
@@ -45,6 +47,9 @@ public:
         y.dim(0).set_extent(x.dim(0).extent());
         if (shape.loads_quads) {
             require_quads(x);
+        }
+        if (shape.is_direct && !shape.has_panel) {
+            x.dim(0).set_stride(1);
         }
     }
 };
@@ -80,7 +85,7 @@ public:
 
         start_at_zero({chunks, task_origins, dots});
         chunks.dim(1).set_stride(chunk::fields(shape));
-        dots.dim(1).set_stride(shape.ways * shape.tile.rows);
+        dots.dim(1).set_stride(shape.depth * values_per_step(shape));
         dy.dim(0).set_extent(x.dim(0).extent());
         if (shape.loads_quads) {
             require_quads(x);
@@ -88,6 +93,51 @@ public:
         }
         if (shape.is_direct) {
             dy.dim(0).set_stride(1);
+        }
+        if (shape.is_direct && !shape.has_panel) {
+            x.dim(0).set_stride(1);
+        }
+    }
+};
+
+/** dY W, and dYᵀ X at the entries of some chunks, for batch-major operands. */
+class BackwardGenerator : public LayerGenerator<BackwardGenerator> {
+public:
+    Input<Buffer<int32_t, 3>> chunks{"chunks"};  // (field, chunk, task)
+    Input<Buffer<float, 3>> values{"values"};    // (way, chunk, task)
+    Input<Buffer<int32_t, 1>> starts{"starts"};  // each task's first input, and then the number of inputs
+    Input<int> task_inputs{"task_inputs", 1, 1, INT32_MAX};
+    Input<Buffer<void, 2>> x{"x"};    // (sample, input)
+    Input<Buffer<void, 2>> dy{"dy"};  // (sample, output)
+
+    Output<Buffer<void, 2>> dx{"dx"};       // (sample, input)
+    Output<Buffer<float, 2>> dots{"dots"};  // (position among the values, task)
+
+    void configure() {
+        x.set_type(stored_type(storage));
+        dy.set_type(stored_type(storage));
+        dx.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        const KernelShape shape = kernel_shape();
+        const auto batch_major = [this](const Halide::ImageParam &buffer) {
+            Operand found = operand(buffer);
+            found.strides = strides_of(Layout::BatchMajor);
+            return found;
+        };
+        const auto finish = [this](const Expr &sum) { return narrowed(sum); };
+        record().backward_stages({chunks, values, starts, chunks.dim(1).extent(), chunks.dim(2).extent(), task_inputs,
+                                  batch_major(x), batch_major(dy), finish, processor(), shape,
+                                  spillway::MemoryType::Global},
+                                 dx, dots);
+
+        start_at_zero({chunks, values, starts, dots});
+        allow_strides(dx);
+        chunks.dim(1).set_stride(chunk::fields(shape));
+        values.dim(1).set_stride(shape.ways);
+        for (Halide::OutputImageParam buffer : std::vector<Halide::OutputImageParam>{x, dy, dx}) {
+            buffer.dim(1).set_stride(1);
         }
     }
 };
@@ -97,3 +147,4 @@ public:
 
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::ProductGenerator, sparse_product)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::DotsGenerator, sparse_dots)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::BackwardGenerator, sparse_backward)

@@ -39,25 +39,34 @@ void spread(const Stage &stage, const Var &sample, const Var &feature, const std
     spread(stage, sample, feature, processor);
 }
 
-/** Reorders values: into a packed copy of W, or from gradW's dots into dW. A source of -1 gives zero. */
+/** Reorders values: into a packed copy of W, or from gradW's dots into dW. With padding, a source of -1 gives zero. */
 class GatherGenerator : public LayerGenerator<GatherGenerator> {
 public:
     Input<Buffer<int32_t, 1>> sources{"sources"};
     Input<Buffer<float, 1>> values{"values"};
+    Input<bool> has_padding{"has_padding"};
     Input<bool> add{"add"};
     Output<Buffer<void, 1>> gathered{"gathered"};
 
+    sparse::Type output_type() const {
+        return record().kind == Kind::GatherRounded ? sparse::Type::Float32 : storage.value();
+    }
+
     void configure() {
-        gathered.set_type(stored_type(storage));
+        gathered.set_type(stored_type(output_type()));
     }
 
     void generate() {
         const Var position("position");
-        const Expr source = sources(position);
-        const Expr value =
-            select(source < 0, 0.0F, values(unsafe_promise_clamped(max(source, 0), 0, values.dim(0).max())));
-        gathered(position) = Halide::undef(stored_type(storage));
-        gathered(position) = narrowed(select(add, widened(gathered(position)) + value, value));
+        const auto value_at = [&](const Expr &its_position) -> Expr {
+            const Expr source = sources(its_position);
+            return values(unsafe_promise_clamped(select(has_padding, max(source, 0), source), 0, values.dim(0).max()));
+        };
+        const Expr value = select(has_padding && sources(position) < 0, 0.0F, value_at(position));
+        gathered(position) = Halide::undef(stored_type(output_type()));
+        const Expr rounded =
+            narrowed(select(add, widen(gathered(position), output_type(), get_target()) + value, value));
+        gathered(position) = output_type() == storage ? rounded : widened(rounded);
 
         start_at_zero({sources, values, gathered});
         Stage stage = gathered.update();
@@ -65,10 +74,12 @@ public:
             stage.gpu_tile(position, Var("block"), Var("thread"), 128, TailStrategy::GuardWithIf);
         } else {
             const Var task("task");
-            stage.split(position, task, position, 1 << 12, TailStrategy::GuardWithIf)
-                .parallel(task)
-                .vectorize(position, processor().lanes);
-            stage.specialize(add);
+            stage.split(position, task, position, 1 << 12, TailStrategy::GuardWithIf).parallel(task);
+            // Halide's gather picks a vector of indices apart, which only a conversion repays.
+            storage == sparse::Type::Float32 ? stage.unroll(position, 8) : stage.vectorize(position, processor().lanes);
+            stage.specialize(has_padding && !add);
+            stage.specialize(!has_padding && !add);
+            stage.specialize(!has_padding && add);
         }
     }
 };

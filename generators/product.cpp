@@ -3,7 +3,9 @@
 namespace spillway::sparse::stages {
 
 Halide::Type column_type(const KernelShape &shape) {
-    return shape.columns_per_word == 1 ? Halide::Int(32) : Halide::UInt(64);
+    return shape.has_short_columns()     ? Halide::UInt(16)
+           : shape.columns_per_word == 1 ? Halide::Int(32)
+                                         : Halide::UInt(64);
 }
 
 PackedMatrix packed_matrix(const Halide::ImageParam &segments, const Halide::ImageParam &columns, const Func &values,
@@ -37,7 +39,7 @@ SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const 
         const int sharing = shape.columns_per_word;
         const Expr word = w.columns(step * (shape.ways / sharing) + its_way / sharing);
         if (sharing == 1) {
-            return word + in_tile;
+            return Halide::cast<int32_t>(word) + in_tile;
         }
         const Expr mask = Halide::Internal::make_const(word.type(), (uint64_t{1} << shape.column_bits()) - 1);
         return Halide::cast<int32_t>((word >> Halide::cast(word.type(), its_way % sharing * shape.column_bits())) &

@@ -41,6 +41,8 @@ struct ProductJob {
     KernelShape shape;
     /** Of panels and partial sums. */
     Halide::MemoryType scratch;
+    /** If the shape has slabs. */
+    Expr slab_columns = {};
 };
 
 /** The steps of a segment, with the columns of a tile inside each. */

@@ -58,7 +58,9 @@ void info(const Options &options) {
     print_row_lengths(report, layer.weights().pattern());
     report << "plans at batch " << options.batch << ":\n";
     for (const sparse::Pass pass : {sparse::Pass::Forward, sparse::Pass::GradA, sparse::Pass::GradW}) {
-        report << "  " << layer.plan(pass, options.batch) << '\n';
+        const bool advises_dense = options.layer.allow_dense && layer.dense_is_faster(pass, options.batch);
+        report << "  " << layer.plan(pass, options.batch)
+               << (advises_dense ? "; a dense library would be faster\n" : "\n");
     }
     if (!(std::cout << report.str() << std::flush)) {
         throw sparse::Error("could not write to the standard output");

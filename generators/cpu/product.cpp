@@ -1,6 +1,7 @@
-// A task sums a band into the pool, and then stores it through any strides.
+// A task sums its bands into the pool, and then stores them through any strides.
 
 #include "cpu/sums.h"
+#include "cpu/transposition.h"
 
 namespace spillway::sparse::stages {
 namespace {
@@ -10,19 +11,27 @@ using Halide::Stage;
 class CpuProduct {
 public:
     explicit CpuProduct(const ProductJob &job)
-        : shape(job.shape), lanes(job.processor.lanes), output(job.output), whole(job.x.batch >= shape.strip),
-          copies(Halide::Internal::simplify(whole && output.samples_adjacent)), bands_per_task(job.bands_per_task),
-          band_sums(job, job.w.segments_per_band, whole) {
-        in_place(sample, feature) = band_sums.sums(sample, feature % shape.band_rows, feature / shape.band_rows);
-        flipped(feature, sample) = in_place(sample, feature);
+        : shape(job.shape), lanes(job.processor.lanes), output(job.output), bands_per_task(job.bands_per_task),
+          copies(Halide::Internal::simplify(output.samples_adjacent)), band_sums(job, job.w.segments_per_band) {
+        if (shape.strip > 1) {
+            const auto source = [&](const Expr &lane, const Expr &along) {
+                const int lines = shape.band_rows / lanes;
+                return sum_at(samples * lanes, along, features % lines * lanes + lane, features / lines);
+            };
+            tiles.emplace("sums", job.processor, lanes, source, std::vector{samples, features});
+        }
     }
 
     /** Not a Func, so that the consumer's specializations can simplify it. */
-    Expr at(const Expr &its_sample, const Expr &its_row) const {
-        if (shape.strip == 1 || Halide::Internal::is_const_one(copies)) {
-            return in_place(its_sample, its_row);
+    Expr at(const Expr &sample, const Expr &row) const {
+        if (shape.strip == 1) {
+            return band_sums.sums(0, row % shape.band_rows, row / shape.band_rows, sample);
         }
-        return select(copies, in_place(its_sample, its_row), flipped(its_row, its_sample));
+        const Expr in_place =
+            sum_at(sample / lanes * lanes, sample % lanes, row % shape.band_rows, row / shape.band_rows);
+        return Halide::Internal::is_const_one(copies)
+                   ? in_place
+                   : select(copies, in_place, (*tiles)(row % lanes, sample % lanes, {sample / lanes, row / lanes}));
     }
 
     void schedule(const Func &consumer) {
@@ -35,16 +44,20 @@ public:
     }
 
 private:
-    /** Tasks run down the bands of one strip, so that each packs its panel once. A band is `pieces` of `features`. */
-    void split_into_tasks(Stage stage, const Var &samples, TailStrategy sample_tail, const Var &features,
-                          int pieces) const {
+    /** Of a lane of the vector that starts at the sample `first`. Lanes past the batch run into the next row. */
+    Expr sum_at(const Expr &first, const Expr &lane, const Expr &row, const Expr &its_band) const {
+        const Expr place = first % shape.strip + band_sums.places.shift_of(first) + lane;
+        return band_sums.sums(unsafe_promise_clamped(place, 0, shape.strip - 1), row, its_band, first / shape.strip);
+    }
+
+    /** Tasks run down the bands of one strip, so that each packs its panel once. A band is `pieces` of `rows`. */
+    void split_into_tasks(Stage stage, const Var &sample, const Var &rows, int pieces) const {
         const Var strip("strip");
         const Var bands("bands");
-        stage.split(samples, strip, in_strip, shape.strip, sample_tail)
-            .split(features, band, in_band, pieces, TailStrategy::GuardWithIf)
+        stage.split(sample, strip, in_strip, shape.strip, TailStrategy::GuardWithIf)
+            .split(rows, band, in_band, pieces, TailStrategy::GuardWithIf)
             .split(band, bands, band, bands_per_task, TailStrategy::GuardWithIf)
             .reorder(in_strip, in_band, band, bands, strip)
-            .partition(band, Halide::Partition::Never)
             .fuse(bands, strip, task)
             .parallel(task);
     }
@@ -53,40 +66,33 @@ private:
         const Var lane("lane");
         const Var vector("vector");
         const Var line("line");
+        const Var piece("piece");
         const std::vector<Var> args = consumer.args();
-        // The last strip overlaps the one before, and stores the same bits again.
         const auto copy = [&](Stage stage) {
-            split_into_tasks(stage, args[0], TailStrategy::ShiftInwards, args[1], shape.band_rows);
-            stage.split(in_strip, vector, lane, lanes).vectorize(lane).unroll(vector);
+            split_into_tasks(stage, args[0], args[1], shape.band_rows);
+            stage.split(in_strip, vector, lane, lanes).vectorize(lane).unroll(vector).never_partition_all();
         };
         // Lines are cut before bands are, so that a short band stops at its last one.
-        const auto into_squares = [&](Stage stage, TailStrategy sample_tail) {
+        const auto into_squares = [&](Stage stage) {
             const Var lines("lines");
             stage.split(args[1], lines, line, lanes, TailStrategy::GuardWithIf);
-            split_into_tasks(stage, args[0], sample_tail, lines, shape.band_rows / lanes);
-            return stage.split(in_strip, vector, lane, shuffle_lanes)
+            split_into_tasks(stage, args[0], lines, shape.band_rows / lanes);
+            return stage.split(in_strip, vector, lane, lanes)
                 .rename(in_band, piece)
-                .reorder(line, lane, piece, vector);
+                .reorder(line, lane, piece, vector)
+                .never_partition_all();
         };
-        const auto transpose = [&](const Stage &stage) {
-            into_squares(stage, TailStrategy::ShiftInwards).vectorize(line).unroll(lane);
-        };
-        const auto scatter = [&](const Stage &stage) { into_squares(stage, TailStrategy::ShiftInwards); };
-        if (schedule_where(consumer, copies, copy) &&
-            schedule_where(consumer, whole && output.features_adjacent, transpose) &&
-            schedule_where(consumer, whole, scatter)) {
-            into_squares(consumer, TailStrategy::GuardWithIf);
+        const auto transpose = [&](const Stage &stage) { into_squares(stage).vectorize(line).unroll(lane); };
+        if (schedule_where(consumer, copies, copy) && schedule_where(consumer, output.features_adjacent, transpose)) {
+            into_squares(consumer);
         }
-        // Loaded along samples and stored along features, which Halide turns into shuffles.
-        flipped.compute_at(consumer, piece).store_in(Halide::MemoryType::Stack);
-        flipped.bound_extent(feature, lanes).bound_extent(sample, shuffle_lanes);
-        flipped.reorder(sample, feature).vectorize(sample).unroll(feature);
+        tiles->schedule({consumer, piece});
     }
 
     void schedule_across_rows(Func consumer) {
         const auto write = [&](Stage stage) {
-            split_into_tasks(stage, consumer.args()[0], TailStrategy::RoundUp, consumer.args()[1], shape.band_rows);
-            stage.vectorize(in_band, lanes);
+            split_into_tasks(stage, consumer.args()[0], consumer.args()[1], shape.band_rows);
+            stage.vectorize(in_band, lanes).partition(band, Halide::Partition::Never);
         };
         if (schedule_where(consumer, output.features_adjacent, write)) {
             write(consumer);
@@ -96,13 +102,11 @@ private:
     KernelShape shape;
     int lanes;
     Strides output;
-    Expr whole;   // the batch fills a strip
-    Expr copies;  // the sums are stored in the order that they have
     Expr bands_per_task;
+    Expr copies;  // the sums are stored in the order that they have
     CpuSums band_sums;
-    Var sample{"sample"}, feature{"feature"}, band{"band"}, task{"task"}, in_strip{"in_strip"}, in_band{"in_band"},
-        piece{"piece"};
-    Func in_place{"in_place"}, flipped{"flipped"};
+    Var samples{"samples"}, features{"features"}, band{"band"}, task{"task"}, in_strip{"in_strip"}, in_band{"in_band"};
+    std::optional<Transposition> tiles;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ void direct_cpu_product(const ProductJob &job, const Func &output) {
     const Expr &band_height = job.band_height;
     const Expr finals = segment::finals(shape, band_height);
     const Expr early = w.segments_per_band - finals;
-    CpuSums band_sums(job, early, Halide::Internal::const_true());
+    CpuSums band_sums(job, early);
     Halide::LoopLevel each_segment;
     const Func last = band_sums.sum_segments("last", each_segment);
 
@@ -32,16 +32,16 @@ void direct_cpu_product(const ProductJob &job, const Func &output) {
     // Halide's bounds overlook the guard on a last task with fewer bands.
     const Expr band = min(each_band, w.bands - 1);
     const Halide::RVar strip = store[5];
-    // The last strip overlaps the one before, and stores the same bits again.
-    const Expr sample = min(strip * shape.strip, x.batch - shape.strip) + in_strip;
+    // Samples that repeat store the same bits again.
+    const Expr sample = unsafe_promise_clamped(band_sums.sample_at(in_strip, strip), 0, x.batch - 1);
     const Expr in_band = band_sums.row_in(segment::destination(0), way, its_segment, band) + in_tile;
     store.where(in_band < min(band_height, rows - band * band_height));
     const Expr row = unsafe_promise_clamped(band * band_height + in_band, 0, rows - 1);
     const Expr earlier =
-        band_sums.sums(sample, band_sums.row_in(segment::source(0), way, its_segment, band) + in_tile, band);
+        band_sums.sums(in_strip, band_sums.row_in(segment::source(0), way, its_segment, band) + in_tile, band, strip);
     // Or LLVM would add the bias first in some of a strip's vectors, and a sample's bits would depend on its place.
     const Expr sum = Halide::Internal::Call::make(Halide::Float(32), Halide::Internal::Call::strict_add,
-                                                  {earlier, last(sample, in_tile, way, its_segment, band)},
+                                                  {earlier, last(in_strip, in_tile, way, its_segment, 0, band, strip)},
                                                   Halide::Internal::Call::PureIntrinsic);
     const Expr value = job.finish(sum, sample, row);
 

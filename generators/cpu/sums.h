@@ -5,35 +5,43 @@
  * The stages that a CPU's products share: a panel of X, each segment's sums in registers, and each band's in the pool.
  */
 
+#include "cpu/panel.h"
 #include "product.h"
 
 namespace spillway::sparse::stages {
 
 class CpuSums {
 public:
-    /** Takes the first `segments` of each band. `fills_strip` says that the batch is at least one strip. */
-    CpuSums(const ProductJob &job, const Expr &segments, Expr fills_strip);
+    /** Takes the first `segments` of each band. */
+    CpuSums(const ProductJob &job, const Expr &segments);
 
-    /** A new stage, of (sample, row of the tile, way, segment, band). */
+    /** A new stage, of (place, row of the tile, way, segment, slab, band, strip). */
     Func sum_segments(const std::string &name, const Halide::LoopLevel &each_segment) const;
 
     /** The row of the band in a way's `field`. */
     Expr row_in(int field, const Expr &its_way, const Expr &its_segment, const Expr &its_band) const;
 
+    /** At a batch of at least one strip. */
+    Expr sample_at(const Expr &its_place, const Expr &its_strip) const;
+
+    /** With slabs, a task sums all of its bands at once, so `each_band` is not used. */
     void schedule(const Halide::LoopLevel &each_task, const Halide::LoopLevel &each_band);
 
-    Func sums{"sums"};  // (sample, row of the band, band)
+    const Places places;
+    Func sums{"sums"};  // (place, row of the band, band, strip)
 
 private:
+    Expr input_at(const Expr &column) const;
+
     PackedMatrix w;
+    Operand x;
     KernelShape shape;
-    int lanes;
     Halide::MemoryType scratch;
-    Strides input;
-    Expr whole;
-    Expr last_column;
-    Var sample{"sample"}, feature{"feature"}, row{"row"}, way{"way"}, segment{"segment"}, band{"band"};
-    Func loaded{"loaded"}, panel{"panel"};
+    Var place{"place"}, feature{"feature"}, row{"row"}, way{"way"}, segment{"segment"}, slab{"slab"}, band{"band"},
+        strip{"strip"};
+    std::optional<Panel> panel;
+    /** In place of a panel, where a strip is one sample. */
+    Func sample_copy{"sample_copy"};
     RDom visit;
 };
 

@@ -83,6 +83,15 @@ public:
         layer.grad_w(tensor_over(x), tensor_over(dy), output, sparse::Write::Replace, place.context_for(x));
     }
 
+    void backward(const Input &x, const Input &dy, const Output &dx, const Output &dw, const Place &place,
+                  const std::optional<Input> &values) {
+        sparse::Tensor input_gradient = tensor_over(dx);
+        sparse::Matrix weight_gradient = matrix_over(pattern, dw);
+        const auto lock = borrow(values);
+        layer.backward(tensor_over(x), tensor_over(dy), input_gradient, weight_gradient, sparse::Write::Replace,
+                       place.context_for(x));
+    }
+
 private:
     /** A new view has a new version, so the pass packs the values afresh. */
     std::unique_lock<std::mutex> borrow(const std::optional<Input> &values) {
@@ -128,7 +137,8 @@ void define_sparse(nb::module_ &module) {
         .def("forward", &Layer::forward, "x"_a, "y"_a, "bias"_a.none(), "relu"_a, "place"_a, "values"_a = nb::none(),
              Unlocked())
         .def("grad_a", &Layer::grad_a, "dy"_a, "dx"_a, "place"_a, "values"_a = nb::none(), Unlocked())
-        .def("grad_w", &Layer::grad_w, Unlocked());
+        .def("grad_w", &Layer::grad_w, Unlocked())
+        .def("backward", &Layer::backward, Unlocked());
 
     const auto freeze = [](FrozenLayer *self, const Pattern &pattern, sparse::Device device, std::pair<int, int> block,
                            const Input &values) {

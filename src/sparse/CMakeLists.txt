@@ -1,7 +1,9 @@
 # The generators and Spillway::SparseFuncs plan and pack with these too, but have their own copy of the table.
 add_library(spillway_planning OBJECT
             data/checks.cpp
+            pack/bands.cpp
             pack/chunks.cpp
+            pack/columns.cpp
             pack/compaction.cpp
             pack/format.cpp
             pack/segments.cpp
@@ -20,8 +22,10 @@ add_library(spillway_layer OBJECT
             formats/from.cpp
             formats/grouping.cpp
             formats/to.cpp
+            pack/column_chunks.cpp
             pack/unpack.cpp
             plan/table.cpp
+            run/backward.cpp
             run/call.cpp
             run/compact_operand.cpp
             run/cuda.cpp

@@ -77,6 +77,7 @@ def test_inf_and_nan_reach_only_connected_outputs(spillway, random, dtype, value
 
 def test_no_dense(spillway, random):
     save_weights(random, (256, 256), 1)
+    assert "a dense library would be faster" in spillway.run("info", "w.npz")
     assert "dense" not in spillway.run("info", "w.npz", "--no-dense").split("plans")[1].lower()
     check_passes(spillway, random, "--no-dense")
 

@@ -81,6 +81,7 @@ def test_opcheck():
         (_ops.linear, (x, layer.values, layer.bias)),
         (_ops.grad_input, (dy, layer.values)),
         (_ops.grad_values, (x, dy)),
+        (_ops.gradients, (x, dy, layer.values)),
     ):
         assert set(torch.library.opcheck(op, (*operands, *rest)).values()) == {"SUCCESS"}
 

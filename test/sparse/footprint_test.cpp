@@ -37,8 +37,8 @@ protected:
 };
 
 TEST_F(Footprint, OfAFrozenLayerIsItsPackedCopies) {
-    EXPECT_THAT(frozen_after({32, 50, 256}), testing::AllOf(testing::Gt(8), testing::Le(10)));
-    EXPECT_THAT(frozen_after({1, 20, 50, 256}), testing::AllOf(testing::Gt(16), testing::Le(18)));
+    EXPECT_THAT(frozen_after({32, 50, 256}), testing::AllOf(testing::Gt(6), testing::Le(10)));
+    EXPECT_THAT(frozen_after({1, 20, 50, 256}), testing::AllOf(testing::Gt(11), testing::Le(18)));
 }
 
 TEST_F(Footprint, InTrainingHasNoCopyOfTheCallersArrays) {

@@ -82,8 +82,9 @@ void expect_right(const LayerCase &layer_case, bool every_schedule) {
     const Matrix w = rounded(layer.weights(), options.type);
     const Activations x(batch, layer.inputs(), options.type, layer_case.inputs, 2);
     const Activations dy(batch, layer.outputs(), options.type, layer_case.inputs, 3);
+    std::vector<Sums> expected;
     for (const Pass pass : all_passes) {
-        const Sums expected = reference_of(pass, w, x.tensor, dy.tensor, options.groups);
+        expected.push_back(reference_of(pass, w, x.tensor, dy.tensor, options.groups));
         for (const Schedule schedule : every_schedule ? layer.schedules(pass) : std::vector{Schedule::Automatic}) {
             SCOPED_TRACE(testing::Message() << pass << " under " << schedule);
             layer.force(pass, schedule);
@@ -91,11 +92,20 @@ void expect_right(const LayerCase &layer_case, bool every_schedule) {
             Activations result(pass == Pass::GradW ? 0 : batch, features, options.type, layer_case.outputs, 4);
             Operands operands{x.tensor, dy.tensor, result.tensor, result.tensor, random_matrix(w.pattern(), 4)};
             operands.run(layer, pass);
-            EXPECT_LT(worst_error(expected, operands.result(pass), pass == Pass::GradW ? Type::Float32 : options.type),
-                      1);
+            EXPECT_LT(
+                worst_error(expected.back(), operands.result(pass), pass == Pass::GradW ? Type::Float32 : options.type),
+                1);
             EXPECT_TRUE(result.gaps_are_intact());
         }
+        layer.force(pass, Schedule::Automatic);
     }
+    SCOPED_TRACE("backward");
+    Activations dx(batch, layer.inputs(), options.type, layer_case.outputs, 4);
+    Matrix dw = random_matrix(w.pattern(), 4);
+    layer.backward(x.tensor, dy.tensor, dx.tensor, dw);
+    EXPECT_LT(worst_error(expected.at(static_cast<size_t>(Pass::GradA)), dx.tensor.values(), options.type), 1);
+    EXPECT_LT(worst_error(expected.at(static_cast<size_t>(Pass::GradW)), dw.values()), 1);
+    EXPECT_TRUE(dx.gaps_are_intact());
 }
 
 Tensor random_tensor(int batch, int features, unsigned seed, Type type, Layout layout) {

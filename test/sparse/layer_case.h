@@ -58,7 +58,7 @@ Matrix rounded(const Matrix &matrix, Type type);
 
 std::vector<uint32_t> bits_of(const std::vector<float> &values);
 
-/** Checks the three passes against float64, under the planner's choice and, if asked, every other. */
+/** Checks the three passes against float64, under the planner's choice and, if asked, every other. Then `backward`. */
 void expect_right(const LayerCase &layer_case, bool every_schedule);
 
 Tensor random_tensor(int batch, int features, unsigned seed, Type type = Type::Float32,

@@ -58,6 +58,39 @@ TEST(Planner, PrintsAPlan) {
     EXPECT_EQ(text.str(), "gradW: partitions, 12 bytes packed, at most 34 of scratch");
 }
 
+TEST(Planner, SaysWhereADenseLibraryIsFaster) {
+    for (const Pass pass : all_passes) {
+        for (const int batch : {32, 256}) {
+            EXPECT_TRUE(Layer(Matrix(uneven_pattern(512, 512, 0.9, 1, {}, 0))).dense_is_faster(pass, batch)) << pass;
+            EXPECT_FALSE(Layer(Matrix(uneven_pattern(512, 512, 0.05, 1))).dense_is_faster(pass, batch)) << pass;
+        }
+    }
+}
+
+TEST(Planner, TakesNoWindowsThatWouldBeMostlyIdle) {
+    for (const Type type : {Type::Float32, Type::BFloat16}) {
+        const Pattern pattern = uneven_pattern(20000, 20000, 4e-4, 1);
+        const Layer layer(Matrix(pattern), {Device::Cpu, type, {}});
+        EXPECT_LE(layer.plan(Pass::Forward, 1).packed_bytes / pattern.nonzeros(), 20);
+    }
+}
+
+TEST(Planner, BoundsTheScratchForAResultOfEitherLayout) {
+    const Layer layer(random_matrix(uneven_pattern(1030, 1030, 0.005, 1), 2));
+    for (const int batch : {37, 256}) {
+        for (const auto &[inputs, outputs] :
+             {std::pair{Layout::FeatureMajor, Layout::BatchMajor}, {Layout::BatchMajor, Layout::FeatureMajor}}) {
+            const Tensor x = random_tensor(batch, 1030, 3, Type::Float32, inputs);
+            Operands operands = operands_for(layer, x, x, outputs);
+            std::vector<char> memory(static_cast<size_t>(layer.plan(Pass::Forward, batch, inputs).scratch_bytes));
+            Context context;
+            context.workspace = {memory.data(), static_cast<int64_t>(memory.size())};
+            operands.run(layer, Pass::Forward, context);
+            EXPECT_LT(operands.error(Pass::Forward, layer.weights()), 1);
+        }
+    }
+}
+
 TEST(Planner, RefusesADenseCopyThatIsTooLarge) {
     Layer layer(Matrix(uneven_pattern(60000, 60000, 1e-6, 1)));
     layer.force(Pass::Forward, Schedule::Dense);
@@ -77,7 +110,7 @@ TEST_P(Plans, PackOnlyForThePassesThatRun) {
         expected += plan.packed_bytes;
         EXPECT_EQ(layer.packed_bytes(), expected);
         EXPECT_THAT(plan.packed_bytes / layer.weights().pattern().nonzeros(),
-                    testing::AllOf(testing::Ge(8), testing::Le(24)));
+                    testing::AllOf(testing::Ge(6), testing::Le(24)));
     }
 }
 

@@ -65,19 +65,25 @@ void try_to_reach(const Listed &listed, Device device) {
     if (build.kernel->shape == nullptr) {
         run_pointwise(options);
     }
-    const Pattern pattern = uneven_pattern(64, 64, 0.3, 1, build.block);
-    for (const int batch : {1, 4, 8, 20, 128}) {
-        for (const Memory memory : {Memory::BatchMajor, Memory::FeatureMajor}) {
-            if (kernels_that_ran.count(listed.name) == 0) {
-                expect_right({pattern, batch, options, memory, memory}, true);
+    std::vector patterns = {uneven_pattern(64, 64, 0.3, 1, build.block)};
+    if (device == Device::Cpu) {
+        // One that is mostly copying, one where that is a part, and one that is too wide for slabs.
+        patterns.insert(patterns.end(),
+                        {uneven_pattern(32, 256, 0.01, 1, build.block), uneven_pattern(256, 256, 0.08, 1, build.block),
+                         uneven_pattern(2, 1 << 16, 0.2, 1, build.block)});
+    }
+    for (const Pattern &pattern : patterns) {
+        for (const int batch : {1, 4, 8, 16, 20, 32, 128, 256}) {
+            for (const Memory memory : {Memory::BatchMajor, Memory::FeatureMajor}) {
+                if (kernels_that_ran.count(listed.name) == 0 &&
+                    (pattern.columns() <= 256 || batch == 1 || batch == 8 || batch == 32 || batch == 128)) {
+                    expect_right({pattern, batch, options, memory, memory}, true);
+                }
             }
         }
+        const Matrix w = rounded(random_matrix(pattern, 1), build.type);
         if (kernels_that_ran.count(listed.name) == 0) {
-            const Matrix w = rounded(random_matrix(pattern, 1), build.type);
-            const Tensor x = random_tensor(batch, 64, 2, build.type);
-            Tensor y(batch, 64, build.type);
-            FrozenLayer(w, options).forward(x, y);
-            EXPECT_LT(worst_error(reference_forward(w, x.values(), batch), y.values(), build.type), 1);
+            EXPECT_EQ(FrozenLayer(w, options).weights().values(), w.values());
         }
     }
 }

@@ -95,6 +95,9 @@ public:
     /** `dw` must have the weights' pattern. */
     void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace,
                 const Context &context = {}) const;
+    /** Both gradients. On a CPU, batch-major operands share one walk of W. `write` is for `dw` alone. */
+    void backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write = Write::Replace,
+                  const Context &context = {}) const;
 
     /** Takes `dy` back through the ReLU that gave `y`. The other gradients take the result, `dz`, as
      * their dY. It may be `dy` or `y` itself. */
@@ -123,6 +126,10 @@ public:
 
     /** How a pass would run on inputs of this layout. Packs nothing. */
     Plan plan(Pass pass, int batch, Layout layout = Layout::BatchMajor) const;
+
+    /** Whether the planner expects a dense float32 library to beat its own choice. On a GPU, it says so only where
+     * that choice is Schedule::Dense. */
+    bool dense_is_faster(Pass pass, int batch, Layout layout = Layout::BatchMajor) const;
 
     /** The schedules that `force` takes for a pass. */
     std::vector<Schedule> schedules(Pass pass) const;

@@ -1,4 +1,4 @@
-"""The three passes, as operators that depend on nothing but their arguments."""
+"""The passes, as operators that depend on nothing but their arguments."""
 
 import weakref
 from dataclasses import dataclass
@@ -81,22 +81,42 @@ def _grad_values(x: Tensor, dy: Tensor, crow: Tensor, col: Tensor, in_features: 
     return dw
 
 
+def _gradients(
+    x: Tensor, dy: Tensor, values: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]
+) -> tuple[Tensor, Tensor]:
+    check_samples(x, in_features, col.device)
+    check_samples(dy, crow.numel() - 1, col.device)
+    dx = _with_features(dy, in_features)
+    dw = x.new_empty(col.shape, dtype=torch.float32)
+    layer = _layer_for(crow, col, in_features, block)
+    layer.backward(samples(x), samples(dy), samples(dx), floats(dw), place_of(x), floats(values))
+    for watcher in watchers:
+        watcher.see(col, x, dy)
+    return dx, dw
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     first, second, *_, crow, col, in_features, block = inputs
     ctx.save_for_backward(first, second, crow, col)
     ctx.shape = in_features, block
 
 
+def _save_all(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:-2])
+    ctx.shape = inputs[-2:]
+    ctx.set_materialize_grads(False)
+
+
 # Each pass is linear in both operands, so the gradients of one are the other two.
 def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, values, *indices = ctx.saved_tensors
     wants_x, wants_values, wants_bias = ctx.needs_input_grad[:3]
-    return (
-        grad_input(dy, values, *indices, *ctx.shape) if wants_x else None,
-        grad_values(x, dy, *indices, *ctx.shape) if wants_values else None,
-        dy.unsqueeze(0).flatten(0, -2).sum(0, dtype=torch.float32) if wants_bias else None,
-        *[None] * 4,
-    )
+    if wants_x and wants_values:
+        dx, dw = gradients(x, dy, values, *indices, *ctx.shape)
+    else:
+        dx = grad_input(dy, values, *indices, *ctx.shape) if wants_x else None
+        dw = grad_values(x, dy, *indices, *ctx.shape) if wants_values else None
+    return dx, dw, dy.unsqueeze(0).flatten(0, -2).sum(0, dtype=torch.float32) if wants_bias else None, *[None] * 4
 
 
 def _grad_input_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
@@ -109,12 +129,29 @@ def _grad_values_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
     return grad_input(dy, outer, *indices, *ctx.shape), linear(x, outer, None, *indices, *ctx.shape), *[None] * 4
 
 
-def _define(name: str, operands: str, run: Any, fake: Any, backward: Any) -> Any:
-    schema = f"({operands}, Tensor crow_indices, Tensor col_indices, int in_features, int[2] block) -> Tensor"
+def _gradients_backward(ctx: Any, of_dx: Tensor | None, of_dw: Tensor | None) -> tuple[Tensor | None, ...]:
+    x, dy, values, *indices = ctx.saved_tensors
+    terms = [
+        linear(a, b, None, *indices, *ctx.shape)
+        for a, b in ((of_dx, values), (x, of_dw))
+        if a is not None and b is not None
+    ]
+    return (
+        None if of_dw is None else grad_input(dy, of_dw, *indices, *ctx.shape),
+        sum(terms[1:], terms[0]) if terms else None,
+        None if of_dx is None else grad_values(of_dx, dy, *indices, *ctx.shape),
+        *[None] * 4,
+    )
+
+
+def _define(
+    name: str, operands: str, run: Any, fake: Any, backward: Any, results: str = "Tensor", save: Any = _save
+) -> Any:
+    schema = f"({operands}, Tensor crow_indices, Tensor col_indices, int in_features, int[2] block) -> {results}"
     torch.library.define(f"spillway::{name}", schema, tags=[torch.Tag.pt2_compliant_tag])
     torch.library.impl(f"spillway::{name}", "default", run)
     torch.library.register_fake(f"spillway::{name}", fake)
-    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=_save)
+    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=save)
     return getattr(torch.ops.spillway, name).default
 
 
@@ -138,4 +175,13 @@ grad_values = _define(
     _grad_values,
     lambda x, dy, crow, col, *_: x.new_empty(col.shape, dtype=torch.float32),
     _grad_values_backward,
+)
+gradients = _define(
+    "linear_gradients",
+    "Tensor x, Tensor dy, Tensor values",
+    _gradients,
+    lambda x, dy, values, crow, col, *_: (dy.new_empty(x.shape), x.new_empty(col.shape, dtype=torch.float32)),
+    _gradients_backward,
+    "(Tensor, Tensor)",
+    _save_all,
 )

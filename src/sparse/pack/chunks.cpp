@@ -5,16 +5,22 @@
 namespace spillway::sparse {
 namespace {
 
-struct Chunk {
-    int32_t partition;
-    int32_t row;    // of tiles
-    int32_t first;  // tile
-    int32_t length;
-};
+void move_by_origins(Chunks &chunks, int sign) {
+    int32_t *fields = chunks.fields.data();
+    for (auto origin = chunks.tasks.origins.begin(); origin != chunks.tasks.origins.end(); origin += 2) {
+        const int32_t row = sign * origin[0];
+        const int32_t column = sign * origin[1];
+        for (int chunk = 0; chunk < chunks.tasks.chunks; chunk++, fields += chunks.fields_per_chunk) {
+            fields[0] += row;
+            std::for_each(fields + 1, fields + chunks.fields_per_chunk, [column](int32_t &field) { field += column; });
+        }
+    }
+}
 
-/** A chunk may reach into the partitions beside its own. That costs less than padding at each edge. */
-std::vector<Chunk> order_band(const Tiles &tiles, const std::vector<int32_t> &partitions, int ways, int first_row,
-                              int end_row) {
+}  // namespace
+
+std::vector<Chunk> chunks_in_order(const Tiles &tiles, const std::vector<int32_t> &partitions, int ways, int first_row,
+                                   int end_row) {
     std::vector<Chunk> band;
     const int32_t *offsets = tiles.offsets.data();
     const int32_t *columns = tiles.first_columns.data();
@@ -29,20 +35,6 @@ std::vector<Chunk> order_band(const Tiles &tiles, const std::vector<int32_t> &pa
                      [](const Chunk &a, const Chunk &b) { return a.partition < b.partition; });
     return band;
 }
-
-void move_by_origins(Chunks &chunks, int sign) {
-    int32_t *fields = chunks.fields.data();
-    for (auto origin = chunks.tasks.origins.begin(); origin != chunks.tasks.origins.end(); origin += 2) {
-        const int32_t row = sign * origin[0];
-        const int32_t column = sign * origin[1];
-        for (int chunk = 0; chunk < chunks.tasks.chunks; chunk++, fields += chunks.fields_per_chunk) {
-            fields[0] += row;
-            std::for_each(fields + 1, fields + chunks.fields_per_chunk, [column](int32_t &field) { field += column; });
-        }
-    }
-}
-
-}  // namespace
 
 int64_t count_chunks(const Tiles &tiles, const Format &format) {
     int64_t count = 0;
@@ -68,7 +60,7 @@ Chunks pack_chunks(const Pattern &pattern, const Format &format) {
     int32_t first_place = 0;
     for (int first_row = 0, end_row = 0; first_row < tiles.tile_rows(); first_row = end_row) {
         end_row = first_row + std::min(band_tiles, tiles.tile_rows() - first_row);
-        for (const Chunk &chunk : order_band(tiles, partitions, ways, first_row, end_row)) {
+        for (const Chunk &chunk : chunks_in_order(tiles, partitions, ways, first_row, end_row)) {
             *fields = chunk.row * height;
             fields += chunk::first_column(format.shape);
             for (int way = 0; way < ways; way++) {
@@ -97,7 +89,8 @@ void share_chunks(Chunks &chunks, int tasks, const Format &format) {
     }
     const int64_t width = chunks.fields_per_chunk;
     move_by_origins(chunks, 1);
-    shares = {static_cast<int>(divide_up(chunks.count, tasks)), 1, 1, {}};
+    shares = {
+        static_cast<int>(divide_up(chunks.count, int64_t{tasks} * format.shape.depth)) * format.shape.depth, 1, 1, {}};
     const size_t size = packed_size(width * (int64_t{shares.chunks} * tasks + chunks_ahead));
     chunks.fields.reserve(size);  // where resizing alone would double it
     chunks.fields.resize(size);

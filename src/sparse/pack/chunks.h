@@ -33,6 +33,18 @@ struct Chunks {
     ChunkTasks tasks = {};
 };
 
+struct Chunk {
+    int32_t partition;
+    int32_t row;    // of tiles
+    int32_t first;  // tile
+    int32_t length;
+};
+
+/** Of some rows, by partition. A chunk may reach into the partitions beside its own, which costs less than padding at
+ * each edge. */
+std::vector<Chunk> chunks_in_order(const Tiles &tiles, const std::vector<int32_t> &partitions, int ways, int first_row,
+                                   int end_row);
+
 Chunks pack_chunks(const Pattern &pattern, const Format &format);
 
 int64_t count_chunks(const Tiles &tiles, const Format &format);

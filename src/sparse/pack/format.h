@@ -15,7 +15,7 @@
 namespace spillway::sparse {
 
 struct Format {
-    /** gradW's format is chunks.h's, and the others' is segments.h's. */
+    /** gradW's format is chunks.h's, or if it is transposed, column_chunks.h's. The others' is segments.h's. */
     Pass pass = Pass::Forward;
     Tiling tiling;
     KernelShape shape;
@@ -26,19 +26,26 @@ struct Format {
     /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */
     bool is_frozen = false;
     bool may_use_spans = true;
+    /** That the backward pass's chunks are to be shared among. */
+    int tasks = 1;
 
     /** Whether new values can be copied in a piece at a time, which takes no index for each. */
     bool has_spans() const {
         return may_use_spans && pass == Pass::Forward && tiling.is_elementwise() && !for_gpu && type == Type::Float32 &&
-               !is_frozen;
+               !is_frozen && shape.window == 0;
+    }
+
+    /** What the packed values are stored as. */
+    Type value_type() const {
+        return shape.has_wide_values ? Type::Float32 : type;
     }
 
     /** Equal for a layer's formats that can share a packed copy. Chunks hold no values, and so have no type. */
     auto key() const {
-        const bool is_dots = pass == Pass::GradW;
+        const bool is_dots = pass == Pass::GradW && !tiling.transposed;
         return std::tuple(pass, tiling.key(), shape.ways, shape.band_rows, shape.depth, partition_columns,
                           is_dots ? chunk::fields(shape) : shape.columns_per_word, !is_dots && shape.is_direct,
-                          is_dots ? Type::Float32 : type);
+                          is_dots ? Type::Float32 : type, shape.has_slabs, shape.window, tasks);
     }
 };
 
@@ -54,6 +61,9 @@ struct PackedSize {
     int64_t bytes;
     /** The sums that gradW's kernel writes, before they are put in the pattern's order. */
     int64_t dots;
+    /** Of a product, with padding. */
+    int64_t steps = 0;
+    int64_t segments = 0;
 };
 
 /** Takes a walk of the pattern. */

@@ -1,152 +1,32 @@
 #include "sparse/pack/segments.h"
 
 #include <algorithm>
-#include <tuple>
-#include <utility>
+
+#include "sparse/pack/bands.h"
 
 namespace spillway::sparse {
 namespace {
 
-struct Piece {
-    int32_t partition;
-    int32_t length;
-    int32_t first;  // tile
-    int32_t row;    // of tiles, within the band
-};
-
-/** In place of a partition, so that they sort last. */
-constexpr int32_t final_piece = INT32_MAX;
-
-/** A run of a band's pieces, of which the first is the longest. */
-struct Run {
-    const Piece *pieces;
-    int count;
-};
-
-int32_t steps_of(const Run &run, const KernelShape &shape) {
-    return static_cast<int32_t>(divide_up(run.pieces->length, shape.depth)) * shape.depth;
+void copy_windows(const Tiles &tiles, const Run &run, const KernelShape &shape, int64_t first_step,
+                  int32_t first_column, Segments &packed) {
+    walk_run_in_windows(tiles, run, shape, [&](int32_t step, int way, const int32_t *column) {
+        const auto position = static_cast<size_t>((first_step + step) * shape.ways + way);
+        packed.columns[position] = *column - first_column;
+        packed.entries[position] = tiles.entries[static_cast<size_t>(column - tiles.first_columns.data())];
+    });
 }
 
-int early_runs(const std::vector<Run> &runs) {
-    const auto is_early = [](const Run &run) { return run.pieces->partition != final_piece; };
-    return static_cast<int>(std::partition_point(runs.begin(), runs.end(), is_early) - runs.begin());
-}
-
-class Bands {
-public:
-    Bands(const Tiles &matrix, const Format &chosen)
-        : tiles(matrix), format(chosen), band_tiles(band_height(format.shape, tiles.rows) / tiles.tile.rows),
-          partitions(partition_columns(tiles, format.partition_columns)),
-          last_partition(partitions.empty() ? 0 : partitions.back()) {
-        counts.rows = tiles.rows;
-        counts.bands = static_cast<int>(divide_up(tiles.tile_rows(), band_tiles));
-        counts.band_height = band_tiles * tiles.tile.rows;
-        finals = format.shape.is_direct ? segment::finals(format.shape, counts.band_height) : 0;
-        for (int band = 0; band < counts.bands; band++) {
-            const std::vector<Run> &its_runs = runs.emplace_back(group(pieces.emplace_back(cut(band))));
-            counts.per_band = std::max(counts.per_band, early_runs(its_runs) + finals);
-            for (const Run &run : its_runs) {
-                counts.steps += steps_of(run, format.shape);
-            }
-        }
-        counts.steps = std::max<int64_t>(counts.steps, format.shape.depth);  // Halide takes no empty input
-    }
-
-    Segments counts;
-    std::vector<std::vector<Run>> runs;
-    int finals;
-
-private:
-    std::vector<Piece> cut(int band) const {
-        std::vector<Piece> cuts;
-        const int32_t *offsets = &tiles.offsets[static_cast<size_t>(band) * static_cast<size_t>(band_tiles)];
-        const int rows = std::min(band_tiles, tiles.tile_rows() - band * band_tiles);
-        for (int row = 0; row < (format.for_gpu ? band_tiles : rows); row++) {
-            if (row >= rows || offsets[row] == offsets[row + 1]) {
-                cuts.push_back({0, 0, 0, row});
-                continue;
-            }
-            for (int32_t tile = offsets[row], end = tile; tile < offsets[row + 1]; tile = end) {
-                const int32_t partition = partition_of(tile);
-                while (end < offsets[row + 1] && partition_of(end) == partition) {
-                    end++;
-                }
-                cuts.push_back({partition, end - tile, tile, row});
-            }
-        }
-        if (format.shape.ways > 1) {
-            split_long_pieces(cuts, offsets[rows] - offsets[0]);
-        }
-        if (format.shape.is_direct) {
-            choose_finals(cuts, rows);
-        }
-        std::sort(cuts.begin(), cuts.end(), [](const Piece &a, const Piece &b) {
-            return std::tie(a.partition, b.length, a.first, a.row) < std::tie(b.partition, a.length, b.first, b.row);
-        });
-        return cuts;
-    }
-
-    /** A row's piece of the last partition, or else an empty one. */
-    void choose_finals(std::vector<Piece> &cuts, int rows) const {
-        std::vector<char> is_ended(static_cast<size_t>(rows));
-        for (Piece &piece : cuts) {
-            if ((piece.length == 0 || piece.partition == last_partition) &&
-                std::exchange(is_ended[static_cast<size_t>(piece.row)], 1) == 0) {
-                piece.partition = final_piece;
-            }
-        }
-        for (int row = 0; row < rows; row++) {
-            if (is_ended[static_cast<size_t>(row)] == 0) {
-                cuts.push_back({final_piece, 0, 0, row});
-            }
-        }
-    }
-
-    /** A piece with none like it would leave the other ways idle. */
-    static void split_long_pieces(std::vector<Piece> &cuts, int64_t band_total) {
-        const int64_t longest = std::max<int64_t>(32, 2 * band_total / static_cast<int64_t>(cuts.size()));
-        for (size_t i = 0, count = cuts.size(); i < count; i++) {
-            for (int64_t parts = divide_up(cuts[i].length, longest); parts > 1; parts--) {
-                const auto length = static_cast<int32_t>(cuts[i].length / parts);
-                cuts[i].length -= length;
-                cuts.push_back({cuts[i].partition, length, cuts[i].first + cuts[i].length, cuts[i].row});
-            }
-        }
-    }
-
-    std::vector<Run> group(const std::vector<Piece> &sorted) const {
-        std::vector<Run> grouped;
-        for (const Piece &piece : sorted) {
-            if (grouped.empty() || grouped.back().count == format.shape.ways ||
-                grouped.back().pieces->partition != piece.partition) {
-                grouped.push_back({&piece, 0});
-            }
-            grouped.back().count++;
-        }
-        return grouped;
-    }
-
-    int32_t partition_of(int32_t tile) const {
-        return partitions[static_cast<size_t>(tiles.first_columns[static_cast<size_t>(tile)])];
-    }
-
-    const Tiles &tiles;
-    Format format;
-    int band_tiles;
-    std::vector<int32_t> partitions;
-    int32_t last_partition;
-    std::vector<std::vector<Piece>> pieces;
-};
-
-void copy_steps(const Tiles &tiles, const Run &run, int64_t ways, int64_t first_step, int64_t segment,
-                Segments &packed) {
+void copy_steps(const Tiles &tiles, const Run &run, int64_t ways, int64_t first_step, int32_t first_column,
+                int64_t segment, Segments &packed) {
     const int64_t area = int64_t{tiles.tile.rows} * tiles.tile.columns;
+    std::fill_n(packed.columns.begin() + first_step * ways, run.steps * ways,
+                std::min(packed.slab_columns, tiles.columns - first_column));
     for (int way = 0; way < run.count; way++) {
         const Piece &piece = run.pieces[way];
         const int32_t *from_columns = tiles.first_columns.data() + piece.first;
         int32_t *columns = packed.columns.data() + first_step * ways + way;
         for (int64_t step = 0; step < piece.length; step++) {
-            columns[step * ways] = from_columns[step];
+            columns[step * ways] = from_columns[step] - first_column;
         }
         if (!packed.spans.empty()) {
             packed.spans[static_cast<size_t>(segment * ways + way)] = {piece.first, piece.length};
@@ -175,17 +55,20 @@ void route_sums(const Run &run, const KernelShape &shape, std::vector<bool> &is_
     }
 }
 
-}  // namespace
-
-int band_height(const KernelShape &shape, int64_t rows) {
-    if (!shape.is_direct) {
-        return shape.band_rows;
+/** The window kernel keeps a slab's sums in the order of its segments, and each row then fetches its own. */
+void place_sums(const Run &run, const KernelShape &shape, int in_slab, int per_slab, int32_t *slab_fields) {
+    const auto source_of = [&](int row) -> int32_t & {
+        return slab_fields[row / shape.ways * segment::fields(shape) + segment::source(row % shape.ways)];
+    };
+    for (int row = 0; in_slab == 0 && row < per_slab * shape.ways; row++) {
+        source_of(row) = segment::zero_row(shape);
     }
-    // An even number of equal bands, so that even a small layer divides between threads.
-    const int64_t tile_rows = std::max<int64_t>(divide_up(rows, shape.tile.rows), 1);
-    const int64_t bands = 2 * divide_up(tile_rows, 2 * shape.band_rows / shape.tile.rows);
-    return static_cast<int>(divide_up(tile_rows, bands)) * shape.tile.rows;
+    for (int way = 0; way < run.count && run.pieces[way].length > 0; way++) {
+        source_of(run.pieces[way].row) = in_slab * shape.ways + way;
+    }
 }
+
+}  // namespace
 
 Segments count_segments(const Tiles &tiles, const Format &format) {
     return Bands(tiles, format).counts;
@@ -202,27 +85,32 @@ Segments pack_segments(const Pattern &pattern, const Format &format) {
     } else {
         packed.entries.resize(packed_size(packed.steps * values_per_step(shape)), -1);
     }
-    packed.columns.resize(packed_size(packed.steps * shape.ways), tiles.columns);
+    packed.columns.resize(packed_size(packed.steps * shape.ways), shape.window > 0 ? -1 : tiles.columns);
     packed.fields.resize(packed_size(field_count * packed.per_band * packed.bands));
 
     int32_t step = 0;
     int32_t *band_fields = packed.fields.data();
     for (const std::vector<Run> &runs : bands.runs) {
         std::vector<bool> is_started(static_cast<size_t>(shape.band_rows));
-        std::vector<Run> padded(static_cast<size_t>(packed.per_band), Run{nullptr, 0});
-        const auto finals = runs.begin() + early_runs(runs);
-        std::copy(runs.begin(), finals, padded.begin());
-        std::copy(finals, runs.end(), padded.end() - bands.finals);
+        const std::vector<Run> padded = bands.padded(runs);
         for (int index = 0; index < packed.per_band; index++) {
             const Run &run = padded[static_cast<size_t>(index)];
             int32_t *fields = band_fields + index * field_count;
             if (run.count > 0) {
                 fields[segment::first_step] = step / shape.depth;
-                fields[segment::steps] = steps_of(run, shape) / shape.depth;
-                copy_steps(tiles, run, shape.ways, step, (fields - packed.fields.data()) / field_count, packed);
-                step += steps_of(run, shape);
+                fields[segment::steps] = run.steps / shape.depth;
+                if (shape.window > 0) {
+                    copy_windows(tiles, run, shape, step, packed.first_column_of(index), packed);
+                } else {
+                    copy_steps(tiles, run, shape.ways, step, packed.first_column_of(index),
+                               (fields - packed.fields.data()) / field_count, packed);
+                }
+                step += run.steps;
             }
-            if (!format.for_gpu) {
+            if (shape.window > 0) {
+                const int in_slab = index % (packed.per_band / packed.slabs);
+                place_sums(run, shape, in_slab, packed.per_band / packed.slabs, fields - in_slab * field_count);
+            } else if (!format.for_gpu) {
                 route_sums(run, shape, is_started, fields);
             } else if (run.count > 0) {
                 band_fields[run.pieces->row * field_count + segment::place] = index;
@@ -232,23 +120,6 @@ Segments pack_segments(const Pattern &pattern, const Format &format) {
         band_fields += packed.per_band * field_count;
     }
     return packed;
-}
-
-std::vector<uint64_t> in_words(const std::vector<int32_t> &columns, const KernelShape &shape) {
-    std::vector<uint64_t> words(columns.size() / static_cast<size_t>(shape.columns_per_word));
-    auto column = columns.begin();
-    for (uint64_t &word : words) {
-        for (int part = 0; part < shape.columns_per_word; part++) {
-            word |= static_cast<uint64_t>(*column++) << (part * shape.column_bits());
-        }
-    }
-    return words;
-}
-
-int32_t column_in(const uint64_t *words, int64_t index, const KernelShape &shape) {
-    const uint64_t word = words[index / shape.columns_per_word];
-    const uint64_t mask = (uint64_t{1} << shape.column_bits()) - 1;
-    return static_cast<int32_t>((word >> (index % shape.columns_per_word * shape.column_bits())) & mask);
 }
 
 }  // namespace spillway::sparse

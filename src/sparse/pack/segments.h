@@ -4,7 +4,8 @@
 /** \file
  * The order in which a product visits a matrix. Rows are cut into bands, and columns into partitions.
  * A piece is a row's tiles in one partition. A segment is `ways` pieces of like length, which take
- * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable.
+ * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable. A slab is the
+ * columns that a kernel copies at once: one partition, or all of them.
  */
 
 #include "sparse/pack/format.h"
@@ -26,24 +27,29 @@ struct Segments {
     int band_height = 0;
     int per_band = 0;
     int64_t steps = 0;
+    /** Of each slab but the last. A band has the same number of segments for each. */
+    int slab_columns = 1;
+    int slabs = 1;
     /** (field, segment, band). Empty segments pad the bands to the same count. */
     std::vector<int32_t> fields;
-    /** (way, step), in the order of the visit, so that they stream. Padding points past the last column. */
+    /** (way, step), in the order of the visit, so that they stream. They count from their slab's first. Padding points
+     * past its last, or among windows, is -1. */
     std::vector<int32_t> columns;
     /** (way, row of the tile, column of the tile, step): the pattern's entry there, or -1. */
     std::vector<int32_t> entries;
     /** (way, segment, band), in place of `entries` if the format has them. */
     std::vector<Span> spans;
+
+    /** Of the slab of one of a band's segments. */
+    int32_t first_column_of(int segment) const {
+        return segment / (per_band / slabs) * slab_columns;
+    }
 };
 
 Segments pack_segments(const Pattern &pattern, const Format &format);
 
 /** Only the counts. */
 Segments count_segments(const Tiles &tiles, const Format &format);
-
-/** The columns as a kernel with several to a word reads them, and one of them back. */
-std::vector<uint64_t> in_words(const std::vector<int32_t> &columns, const KernelShape &shape);
-int32_t column_in(const uint64_t *words, int64_t index, const KernelShape &shape);
 
 }  // namespace spillway::sparse
 

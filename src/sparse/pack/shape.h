@@ -17,9 +17,13 @@ struct Processor {
     bool is_gpu = false;
     int lanes = 4;       // floats in a vector, or in a GPU thread's widest load
     int registers = 16;  // of that size
+    /** Whether generators/cpu/tuning.h will see the code, which it can't in a user's pipeline. */
+    bool is_tuned = false;
 };
 
 constexpr Processor gpu_processor{true, 4, 16};
+
+constexpr int line_floats = 16;
 
 struct KernelShape {
     /** Entries that share their loads, and are stored whole. */
@@ -32,7 +36,8 @@ struct KernelShape {
     int band_rows = 256;
     /** Above 1, a product's columns share 64-bit words, since a CPU runs out of loads before shifts. */
     int columns_per_word = 1;
-    /** Steps of a row that a GPU's thread takes at once, so that their loads are in flight together. */
+    /** Steps of a row that a GPU's thread takes at once, so that their loads are in flight together. For a
+     * CPU's dots, the chunks that are folded together, so that their sums fill a vector. */
     int depth = 1;
     /** Whether a GPU loads four samples at once, so that they must be adjacent, in whole and aligned fours. */
     bool loads_quads = false;
@@ -40,9 +45,19 @@ struct KernelShape {
     bool has_panel = false;
     /** Whether a CPU uses a feature-major Y or dY where it lies. A product's rows then end in segment::finals. */
     bool is_direct = false;
+    /** Whether a product's segments go by slab, and count their columns from its first. */
+    bool has_slabs = false;
+    /** If it is not 0, each step of a product reads only so many adjacent columns. */
+    int window = 0;
+    /** Whether W's values are rounded to a 16-bit type but stored as float32, which spares widening each. */
+    bool has_wide_values = false;
 
     constexpr int column_bits() const {
-        return columns_per_word == 1 ? 32 : 64 / columns_per_word;
+        return has_short_columns() ? 16 : columns_per_word == 1 ? 32 : 64 / columns_per_word;
+    }
+
+    constexpr bool has_short_columns() const {
+        return has_slabs && window == 0;
     }
 };
 
@@ -72,7 +87,7 @@ constexpr int fields(const KernelShape &shape) {
 }
 }  // namespace chunk
 
-/** The last of a CPU's equal tasks runs past the last chunk, by fewer chunks than there are tasks. */
+/** The last of a CPU's equal tasks runs past the last chunk, by fewer units of `depth` chunks than there are tasks. */
 constexpr int most_dots_tasks = 256;
 
 /** How far a CPU's dots look ahead, and so how many chunks must follow the last task's. */

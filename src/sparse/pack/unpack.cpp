@@ -28,7 +28,8 @@ void visit_stored(const Segments &counts, const int32_t *fields, const std::func
             const int32_t tile_row =
                 format.for_gpu ? fields[segment::tile_row] * shape.tile.rows : fields[segment::destination(way)];
             const int32_t row = band_row + tile_row + in_tile % shape.tile.rows;
-            const int32_t column = column_at(position / per_step * shape.ways + way) + in_tile / shape.tile.rows;
+            const int32_t column = counts.first_column_of(index % counts.per_band) +
+                                   column_at(position / per_step * shape.ways + way) + in_tile / shape.tile.rows;
             visit(static_cast<size_t>(position), before_compaction(kept != nullptr ? &kept->rows : nullptr, row),
                   before_compaction(kept != nullptr ? &kept->columns : nullptr, column));
         }

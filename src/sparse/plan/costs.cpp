@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include "sparse/plan/scratch.h"
+#include "sparse/windows/layout.h"
 #include "support/fork_safe_mutex.h"
 
 namespace spillway::sparse {
@@ -85,6 +87,65 @@ int dots_partition(const Work &work) {
     return static_cast<int>(caches().first * 0.375 / (work.shape.strip * 4));
 }
 
+int backward_partition(const Work &work) {
+    return static_cast<int>(caches().first * 0.5 / (work.shape.strip * 4));
+}
+
+int most_task_bands(const KernelShape &shape, const Census &census) {
+    if (!shape.has_slabs || !shape.has_panel) {
+        return most_bands_per_task;
+    }
+    const double bands = real(std::max<int64_t>(divide_up(census.rows, shape.band_rows), 1));
+    const double in_cache = caches().second / 4 / (shape.band_rows * shape.strip * 4);
+    // Each task copies all of X, which takes as long as four entries for each column.
+    const double to_repay_copy = bands * 32 * real(census.columns) / std::max(real(census.tiles), 1.0);
+    const double tasks = std::max(std::round(bands / std::max({in_cache, to_repay_copy, 1.0})), 1.0);
+    return static_cast<int>(std::min<double>(std::ceil(bands / tasks), most_bands_per_task));
+}
+
+int backward_tasks(const KernelShape &shape, const Census &census, int threads) {
+    // Each task copies all of dY.
+    const double inputs = std::max(caches().second / 4 / (2 * shape.strip * 4), real(census.columns));
+    return threads * static_cast<int>(std::clamp(std::round(real(census.rows) / inputs / threads), 1.0, 1024.0));
+}
+
+double cpu_windows_cost(const Work &work) {
+    const KernelShape &shape = work.shape;
+    const Census &census = work.census;
+    // Where most lanes would idle, the packed copy would be many times the size of any other.
+    if (row_length(census) < 0.01 * group_columns(census)) {
+        return INFINITY;
+    }
+    const PackedSize packed = work.count_packed();
+    constexpr int64_t most_bytes_per_entry = 32;
+    if (packed.steps * shape.ways * 5 + packed.segments * segment::fields(shape) * 4 >
+        most_bytes_per_entry * census.tiles + 4096) {
+        return INFINITY;
+    }
+    const double passes = real(divide_up(work.batch, windows::samples));
+    const double per_step = 2.2 * passes + work.batch * (0.5 + 0.5 * shape.window / shape.ways);
+    // X is copied again for each band, unless all of it fits at once.
+    const bool fits = census.columns <= windows::most_slab_columns && passes == 1;
+    const double copied = real(census.columns * (fits ? 1 : divide_up(census.rows, shape.band_rows)) + census.rows);
+    const double per_copy = work.layout == Layout::FeatureMajor && work.batch > 1 ? 1.6 : 2.0 / shape.ways;
+    return real(packed.steps) * per_step + work.batch * (real(packed.segments) * 15 + copied * per_copy);
+}
+
+double cpu_in_place_cost(const Work &work) {
+    const Census &census = work.census;
+    const double vectors = real(work.shape.strip / work.processor.lanes);
+    // One row's sums wait for each other, and X's rows may share the cache's sets.
+    const double per_entry = 1.6 + vectors * (0.9 + 0.55 * miss_cycles(group_columns(census) * work.batch * 4));
+    return real(work.strips()) * (real(census.tiles) * per_entry + real(census.rows) * (8 + 2 * vectors));
+}
+
+double cpu_backward_cost(const Work &work) {
+    // Beside gradW's work, each vector of dY has another FMA, and dX is cleared and stored.
+    const double vectors = real(work.strips() * (work.shape.strip / work.processor.lanes));
+    return cpu_dots_cost(work) +
+           vectors * (likely_chunks(work) * work.shape.ways * 0.82 + real(work.census.rows) * 1.5 * copy_cycles);
+}
+
 double cpu_lanes_cost(const Work &work) {
     const Census &census = work.census;
     const Block tile = work.shape.tile;
@@ -105,15 +166,21 @@ double cpu_product_cost(const Work &work) {
     const double partitions = std::ceil(group_columns(census) / width);
     const double pieces = real(census.used_tile_rows) * partitions * -std::expm1(-row_length(census) / partitions);
     const double loads = 1 + tile.columns * (vectors + tile.rows);
+    const double of_widening = work.type == Type::Float32 || shape.has_wide_values ? 0 : 0.5 * tile.rows * tile.columns;
     const double per_tile = std::max(loads / loads_per_cycle, tile.rows * tile.columns * vectors / fmas_per_cycle) +
-                            tile.columns * vectors * miss_cycles(width * shape.strip * 4) / tile.rows;
+                            of_widening + tile.columns * vectors * miss_cycles(width * shape.strip * 4) / tile.rows;
     // A piece reads its fields, and loads and stores its sums.
     const double per_piece = 4 + tile.rows * vectors * 1.5;
-    // A partial strip is copied a value at a time. A direct kernel's stores overlap its sums.
-    const double per_copy =
-        work.batch < shape.strip ? shape.strip : vectors * copy_cycles * (shape.is_direct ? 0.6 : 1);
-    return real(work.strips()) *
-           (real(census.tiles) * per_tile + pieces * per_piece + real(census.rows + census.columns) * per_copy);
+    // Less than a vector of adjacent samples is copied a value at a time.
+    const bool is_gathered = work.layout == Layout::FeatureMajor && work.batch < work.processor.lanes && work.batch > 1;
+    const double per_copy = is_gathered ? shape.strip : vectors * copy_cycles;
+    // Each task copies its slabs. A whole panel is copied once, but its partitions leave the cache between bands.
+    const double bands = real(divide_up(census.rows, shape.band_rows));
+    const double copies_of_x = shape.has_slabs ? std::ceil(bands / most_task_bands(shape, census))
+                                               : 1.1 + (partitions > 1 ? bands * second_cache_cycles / copy_cycles : 0);
+    // A direct kernel's stores overlap its sums.
+    const double copied = real(census.rows) * (shape.is_direct ? 0.25 : 1) + real(census.columns) * copies_of_x;
+    return real(work.strips()) * (real(census.tiles) * per_tile + pieces * per_piece + copied * per_copy);
 }
 
 double cpu_dots_cost(const Work &work) {
@@ -128,8 +195,15 @@ double cpu_dots_cost(const Work &work) {
     // With no panel of dY, each chunk waits a little for its row. Then it folds each of its sums.
     const double per_chunk =
         vectors * (per_vector + (shape.is_direct ? 0.6 : 0)) + 4 + 1.5 * shape.ways * shape.tile.rows;
-    const double copied = real(census.columns + (shape.is_direct ? 0 : census.rows));
+    const double copied = real((shape.has_panel ? census.columns : 0) + (shape.is_direct ? 0 : census.rows));
     return real(work.strips()) * (likely_chunks(work) * per_chunk + copied * vectors * copy_cycles);
+}
+
+double dense_library_cost(const Processor &processor, int rows, int columns, int batch) {
+    // It is near the peak, unless it waits for W.
+    const double vectors = real(rows) * columns / processor.lanes;
+    const double to_stream = real(rows) * columns * 4 > caches().second ? 0.4 : 0.07;
+    return batch == 0 ? 0 : std::max(vectors * batch / (0.9 * fmas_per_cycle), real(rows) * columns * to_stream);
 }
 
 double gpu_product_cost(const Work &work) {

@@ -2,8 +2,8 @@
 #define SPILLWAY_SPARSE_PLAN_COSTS_H
 
 /** \file
- * What a kernel would take on a matrix, from counts alone. The CPU's constants were fitted on Zen 3, as
- * docs/kernels.md describes. The GPU's only order the schedules by the memory that each moves.
+ * What a kernel would take on a matrix, from counts alone. docs/kernels.md says how the CPU's constants were
+ * fitted. The GPU's only order the schedules by the memory that each moves.
  */
 
 #include "sparse/plan/kernel.h"
@@ -14,13 +14,18 @@ namespace spillway::sparse {
 // @{
 int product_partition(const Work &work);
 int dots_partition(const Work &work);
+int backward_partition(const Work &work);
 // @}
 
 /** In cycles of one core. */
 // @{
 double cpu_product_cost(const Work &work);
+double cpu_in_place_cost(const Work &work);
+double cpu_windows_cost(const Work &work);
 double cpu_lanes_cost(const Work &work);
 double cpu_dots_cost(const Work &work);
+double cpu_backward_cost(const Work &work);
+double dense_library_cost(const Processor &processor, int rows, int columns, int batch);
 // @}
 
 /** In sectors moved. */
@@ -28,6 +33,12 @@ double cpu_dots_cost(const Work &work);
 double gpu_product_cost(const Work &work);
 double gpu_dots_cost(const Work &work);
 // @}
+
+/** The most bands that a product's task should take. With slabs it holds all of their sums. */
+int most_task_bands(const KernelShape &shape, const Census &census);
+
+/** Enough to keep the threads busy, and each one's X and dX in the second cache. */
+int backward_tasks(const KernelShape &shape, const Census &census, int threads);
 
 /** Of `threads`, on work of so many cycles. */
 int threads_worth_using(double cycles, int threads);

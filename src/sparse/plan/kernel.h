@@ -5,6 +5,7 @@
  * The record of a kernel, which says all that anyone needs to know of it. table.cpp lists them.
  */
 
+#include <functional>
 #include <string>
 
 #include "sparse/pack/format.h"
@@ -15,8 +16,9 @@ class Func;
 
 namespace spillway::sparse {
 
-/** Each takes the inputs and then the output of the generator of that name. */
-enum class Kind { Product, Dots, Gather, Combine, GradRelu, GradBias };
+/** Each takes the inputs and then the output of the generator of that name. GatherRounded is a Gather that rounds to
+ * its type, but stores float32. */
+enum class Kind { Product, Dots, Backward, Gather, GatherRounded, Combine, GradRelu, GradBias };
 
 /** A CPU can also run those before its own. */
 enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda };
@@ -45,9 +47,11 @@ struct Request {
     /** The inputs' samples are adjacent, in whole and aligned fours. */
     bool has_quads = false;
     Schedule forced = Schedule::Automatic;
+    /** Of gradW: gradA is wanted too, and every operand's features are adjacent. */
+    bool is_backward = false;
 
     auto key() const {
-        return std::tuple(pass, type, batch, layout, rows_in_place, has_quads, forced);
+        return std::tuple(pass, type, batch, layout, rows_in_place, has_quads, forced, is_backward);
     }
 };
 
@@ -59,6 +63,9 @@ struct Work {
     int partition_columns;
     int batch;
     Layout layout;
+    Type type;
+    /** For a cost that can't be foreseen from the census. It takes a walk of the pattern. */
+    std::function<PackedSize()> count_packed = {};
 
     int64_t strips() const {
         return divide_up(batch, shape.strip);
@@ -75,9 +82,11 @@ struct Scratch {
 namespace stages {
 struct ProductJob;
 struct DotsJob;
+struct BackwardJob;
 /** Each defines and schedules `result`. They are in generators/. */
 using ProductStages = void(const ProductJob &job, const Halide::Func &result);
 using DotsStages = void(const DotsJob &job, const Halide::Func &result);
+using BackwardStages = void(const BackwardJob &job, const Halide::Func &dx, const Halide::Func &dots);
 }  // namespace stages
 
 /** The forms in which the library carries a kernel. */
@@ -96,7 +105,7 @@ struct Kernel {
     Kind kind;
     std::vector<Forms> forms;
 
-    /** The rest is for a product or dots. This is its Schedule on single entries, with whole rows. */
+    /** The rest is for the passes. This is its Schedule on single entries, with whole rows. */
     Schedule schedule = Schedule::Automatic;
     KernelShape (*shape)(const Processor &processor, Block block) = nullptr;
     bool (*takes)(const KernelShape &shape, const Request &request) = nullptr;
@@ -108,6 +117,9 @@ struct Kernel {
     /** Null in Spillway::Sparse, which has no libHalide. */
     stages::ProductStages *product_stages = nullptr;
     stages::DotsStages *dots_stages = nullptr;
+    stages::BackwardStages *backward_stages = nullptr;
+    /** If not, src/sparse defines its functions, under the names that generated ones would have. */
+    bool is_generated = true;
 
     bool is_for_gpu() const {
         return processor_of(forms.front().back_ends.front()).is_gpu;

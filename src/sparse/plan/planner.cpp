@@ -70,7 +70,8 @@ const PackedSize &Planner::size_of(const Format &format) {
 }
 
 Work Planner::work_of(const Choice &choice, int batch, Layout layout) const {
-    return {processor, choice.format.shape, choice.census, choice.format.partition_columns, batch, layout};
+    return {processor, choice.format.shape, choice.census, choice.format.partition_columns, batch,
+            layout,    choice.format.type};
 }
 
 Choice Planner::priced(const Request &request, const Build &build, const Format &format) {
@@ -79,19 +80,22 @@ Choice Planner::priced(const Request &request, const Build &build, const Format 
                               : format.tiling.is_elementwise() ? of_entries
                                                                : Schedule::Blocks;
     Choice choice{schedule, build, format, census_of(format.tiling)};
-    choice.cost = build.kernel->cost(work_of(choice, request.batch, request.layout));
+    Work work = work_of(choice, request.batch, request.layout);
+    work.count_packed = [&] { return size_of(format); };
+    choice.cost = build.kernel->cost(work);
     return choice;
 }
 
 /** Adds the ways to run one kernel on one tiling. */
 void Planner::add_candidates(const Request &request, const Build &build, const Format &format,
                              std::vector<Choice> &found) {
-    const Choice whole = priced(request, build, format);
     Request seen = request;
     seen.rows_in_place = request.rows_in_place && format.tiling.compaction == nullptr;
-    if (whole.census.columns >> format.shape.column_bits() != 0 || !build.kernel->takes(format.shape, seen)) {
+    if (!build.kernel->takes(format.shape, seen) ||
+        census_of(format.tiling).columns >> format.shape.column_bits() != 0) {
         return;
     }
+    const Choice whole = priced(request, build, format);
     found.push_back(whole);
     if (build.kernel->partition != nullptr) {
         Format cut = format;
@@ -101,11 +105,11 @@ void Planner::add_candidates(const Request &request, const Build &build, const F
 }
 
 std::vector<Choice> Planner::candidates(const Request &request) {
-    const bool transposed = request.pass == Pass::GradA;
+    const bool transposed = request.pass == Pass::GradA || request.is_backward;
+    const Kind kind = request.is_backward ? Kind::Backward : request.pass == Pass::GradW ? Kind::Dots : Kind::Product;
     std::vector<Choice> found;
     for (const Build &build : builds) {
-        if (build.kernel->kind != (request.pass == Pass::GradW ? Kind::Dots : Kind::Product) ||
-            build.type != request.type) {
+        if (build.kernel->kind != kind || build.type != request.type) {
             continue;
         }
         const KernelShape shape = build.kernel->shape(processor, build.block);
@@ -123,7 +127,7 @@ std::vector<Choice> Planner::candidates(const Request &request) {
                 add_candidates(request, build, format, found);
             }
         }
-        if (options.allow_dense) {
+        if (options.allow_dense && shape.window == 0 && !request.is_backward) {
             format.tiling = {options.groups, transposed, shape.tile, true};
             add_candidates(request, build, format, found);
         }
@@ -218,16 +222,34 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
     throw Error(message.str());
 }
 
+std::shared_ptr<const Choice> Planner::unless_slower_than_apart(const Request &request,
+                                                                const std::vector<Choice> &fused) {
+    // A budget is for each pass, and the fused one gathers no operands.
+    if (fused.empty() || options.memory_budget > 0 || compaction != nullptr) {
+        return nullptr;
+    }
+    const Choice best = cheapest(request, fused);
+    double apart = 0;
+    for (const Pass pass : {Pass::GradA, Pass::GradW}) {
+        apart += choose(request_for(pass, request.type, request.batch, request.layout))->cost;
+    }
+    return best.cost < apart ? std::make_shared<const Choice>(best) : nullptr;
+}
+
 std::shared_ptr<const Choice> Planner::choose(const Request &request) {
     if (const auto known = chosen_before.find(request.key()); known != chosen_before.end()) {
         return known->second;
     }
     // A server may see every batch size.
     constexpr size_t most_kept = 256;
-    if (chosen_before.size() == most_kept) {
+    if (chosen_before.size() >= most_kept) {
         chosen_before.clear();
     }
     const std::vector<Choice> found = candidates(request);
+    if (request.is_backward) {
+        const std::shared_ptr<const Choice> fused = unless_slower_than_apart(request, found);
+        return chosen_before[request.key()] = fused;
+    }
     const Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
     return chosen_before[request.key()] = std::make_shared<const Choice>(best);
 }
@@ -243,6 +265,11 @@ int64_t Planner::pool_bytes(const Choice &choice, int batch, int threads) {
 Plan Planner::describe(const Choice &choice, int batch, int threads) {
     return {choice.format.pass, choice.schedule, size_of(choice.format).bytes,
             pool_bytes(choice, batch, threads) + scratch_of(choice, batch, threads).other_bytes};
+}
+
+bool Planner::dense_is_faster(const Choice &choice, int batch) const {
+    return choice.format.tiling.dense ||
+           (!processor.is_gpu && dense_library_cost(processor, rows, columns, batch) < choice.cost);
 }
 
 }  // namespace spillway::sparse

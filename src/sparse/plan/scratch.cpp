@@ -1,6 +1,7 @@
 #include "sparse/plan/scratch.h"
 
 #include "sparse/pack/segments.h"
+#include "sparse/plan/costs.h"
 
 namespace spillway::sparse {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 constexpr int64_t float_bytes = sizeof(float);
 /** For aligning a slot and its slices. */
 constexpr int64_t slot_slack = 1024;
-/** Panels round their features up to a cache line's worth, after a tile's overhang. */
+/** A panel has a cache line's worth of features before its first, and a tile's overhang after its last. */
 constexpr int64_t panel_overhang = 32;
 
 }  // namespace
@@ -23,8 +24,11 @@ Scratch gpu_product_scratch(const Work &work, int /*threads*/) {
 }
 
 Scratch cpu_product_scratch(const Work &work, int threads) {
+    const KernelShape &shape = work.shape;
     const Scratch for_each_band = gpu_product_scratch(work, threads);
-    return {for_each_band.slot_bytes, std::min<int64_t>(for_each_band.slots, threads)};
+    const int64_t more_bands = shape.has_slabs ? most_task_bands(shape, work.census) - 1 : 0;
+    return {for_each_band.slot_bytes + more_bands * float_bytes * (shape.band_rows + 2) * shape.strip,
+            std::min<int64_t>(for_each_band.slots, threads)};
 }
 
 Scratch cpu_dots_scratch(const Work &work, int threads) {

@@ -48,6 +48,10 @@ const Build &Call::only(Kind kind, Type type) const {
     return only_build(kind, back_end, type);
 }
 
+const Build &Call::gather_for(const Format &format) const {
+    return only(format.value_type() == format.type ? Kind::Gather : Kind::GatherRounded, format.type);
+}
+
 void Call::wrote(Storage &array) const {
     if (!is_query) {
         array.written(queue);

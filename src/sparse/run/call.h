@@ -18,11 +18,17 @@ public:
     template<typename... Arguments>
     void run(const Build &build, int width, Arguments... arguments) {
         std::array<void *, 1 + sizeof...(Arguments)> pointers = {nullptr, pointer_to(arguments)...};
-        HalideCall::run(build.function, width, pointers.data());
+        // A generated kernel answers a query itself. The others have no pool to tell of.
+        if (build.kernel->is_generated || !is_query) {
+            HalideCall::run(build.function, width, pointers.data());
+        }
     }
 
     /** For the kinds that have one kernel. */
     const Build &only(Kind kind, Type type) const;
+
+    /** The kernel that copies W's values into a format. */
+    const Build &gather_for(const Format &format) const;
 
     /** Records that a kernel has written the array, unless it was only queried. */
     void wrote(Storage &array) const;

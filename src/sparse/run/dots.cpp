@@ -27,7 +27,8 @@ PackedDots::PackedDots(const PackedDots &other, int threads)
 
 int PackedDots::tasks_for(int threads) const {
     // A dot product is the same sum in whichever task it falls.
-    return format.for_gpu ? 1 : std::min({threads, chunks.count, most_dots_tasks});
+    const int depth = format.shape.depth;
+    return format.for_gpu ? 1 : std::min({threads, (chunks.count - 1) / depth + 1, most_dots_tasks / depth});
 }
 
 void PackedDots::share_among(int threads) {
@@ -48,6 +49,7 @@ void PackedDots::run(Call &call, Spares &spares, const Choice &choice, const Ten
                      Matrix &dw, Write write) const {
     const Queue &queue = call.queue;
     const ChunkTasks &tasks = chunks.tasks;
+    const int depth = format.shape.depth;
     const auto dot_count = static_cast<int>(packed_size(dots_of(chunks.count, format)));
     const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)});
     const Argument input = storage_of(x).to_read(queue);
@@ -56,9 +58,9 @@ void PackedDots::run(Call &call, Spares &spares, const Choice &choice, const Ten
     const auto add_samples = [&](const Argument &some_x, const Argument &some_dy, bool is_added) {
         call.run(choice.build, tasks.count(), fields->to_read(queue), some_x, some_dy, origin.row, origin.column,
                  origins->to_read(queue), tasks.rows, tasks.columns,
-                 dots.memory.as({values_per_step(format.shape), tasks.chunks, tasks.count()}));
+                 dots.memory.as({depth * values_per_step(format.shape), tasks.chunks / depth, tasks.count()}));
         call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), places->to_read(queue),
-                 dots.memory.as({dot_count}), is_added, output);
+                 dots.memory.as({dot_count}), false, is_added, output);
     };
     if (const Compaction *kept = format.tiling.compaction) {
         const CompactOperand inputs(spares, call, input, kept->columns);

@@ -16,6 +16,23 @@ void check_activations(const Call &call, const Layer &layer, const Tensor &x, co
     check_input(call, "dY", dy, x.batch(), layer.outputs(), type);
 }
 
+void check_grad_a(const Call &call, const Layer &layer, const Tensor &dy, const Tensor &dx, Type type) {
+    check_input(call, "dY", dy, dy.batch(), layer.outputs(), type);
+    check_output(call, "dX", dx, dy.batch(), layer.inputs(), type);
+    check_apart("dY", storage_of(dy), "dX", storage_of(dx));
+    check_readable(call, "W", storage_of(layer.weights()));
+    check_apart("W", storage_of(layer.weights()), "dX", storage_of(dx));
+}
+
+void check_grad_w(const Call &call, const Layer &layer, const Tensor &x, const Tensor &dy, const Matrix &dw,
+                  Type usual) {
+    check_activations(call, layer, x, dy, usual);
+    check_pattern("dW", dw.pattern(), layer.weights().pattern());
+    check_writable(call, "dW", storage_of(dw));
+    check_apart("X", storage_of(x), "dW", storage_of(dw));
+    check_apart("dY", storage_of(dy), "dW", storage_of(dw));
+}
+
 }  // namespace
 
 Layer::Layer(Matrix weights, const LayerOptions &options)
@@ -65,23 +82,25 @@ void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const 
 
 void Layer::grad_a(const Tensor &dy, Tensor &dx, const Context &context) const {
     Call call(self().back_end, context);
-    const Type type = type_of_pass(dy, dx, self().options.type);
-    check_input(call, "dY", dy, dy.batch(), outputs(), type);
-    check_output(call, "dX", dx, dy.batch(), inputs(), type);
-    check_apart("dY", storage_of(dy), "dX", storage_of(dx));
-    check_readable(call, "W", storage_of(weights()));
-    check_apart("W", storage_of(weights()), "dX", storage_of(dx));
+    check_grad_a(call, *this, dy, dx, type_of_pass(dy, dx, self().options.type));
     self().passes()->multiply(call, Pass::GradA, self().forced(Pass::GradA), &weights(), dy, {}, dx);
 }
 
 void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write, const Context &context) const {
     Call call(self().back_end, context);
-    check_activations(call, *this, x, dy, self().options.type);
-    check_pattern("dW", dw.pattern(), weights().pattern());
-    check_writable(call, "dW", storage_of(dw));
-    check_apart("X", storage_of(x), "dW", storage_of(dw));
-    check_apart("dY", storage_of(dy), "dW", storage_of(dw));
+    check_grad_w(call, *this, x, dy, dw, self().options.type);
     self().passes()->grad_w(call, self().forced(Pass::GradW), x, dy, {}, dw, write);
+}
+
+void Layer::backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write,
+                     const Context &context) const {
+    Call call(self().back_end, context);
+    check_grad_w(call, *this, x, dy, dw, self().options.type);
+    check_grad_a(call, *this, dy, dx, dy.type());
+    check_apart("X", storage_of(x), "dX", storage_of(dx));
+    check_apart("dX", storage_of(dx), "dW", storage_of(dw));
+    self().passes()->backward(call, self().forced(Pass::GradA), self().forced(Pass::GradW), weights(), x, dy, dx, dw,
+                              write);
 }
 
 void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit, const Context &context) const {
@@ -105,6 +124,10 @@ Plan Layer::plan(Pass pass, int batch, Layout layout) const {
     Request request = request_for(pass, self().options.type, batch, layout);
     request.forced = self().forced(pass);
     return self().passes()->plan(request);
+}
+
+bool Layer::dense_is_faster(Pass pass, int batch, Layout layout) const {
+    return self().passes()->dense_is_faster(request_for(pass, self().options.type, batch, layout));
 }
 
 std::vector<Schedule> Layer::schedules(Pass pass) const {

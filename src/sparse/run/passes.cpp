@@ -43,25 +43,25 @@ void Passes::keep(Shelf<Copy> &shelf, const Format &format, const std::shared_pt
 }
 
 /** Releases the lock. Values that a call can see are never written: stale ones are taken away first. */
+template<typename Copy>
 std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
-                                                     const Choice &choice, Product &product,
-                                                     const Matrix &weights) const {
+                                                     const Choice &choice, Copy &copy, const Matrix &weights) const {
     const uint64_t version = Access::of(weights).version;
-    if (product.values && (product.version == version || call.is_query)) {
-        std::shared_ptr<const Storage> current = product.values;
+    if (copy.values && (copy.version == version || call.is_query)) {
+        std::shared_ptr<const Storage> current = copy.values;
         lock.unlock();
         return current;
     }
-    std::shared_ptr<Storage> values = std::move(product.values);
+    std::shared_ptr<Storage> values = std::move(copy.values);
     lock.unlock();
     if (values.use_count() != 1) {
-        values = product.packed.new_values();
+        values = copy.packed.new_values();
     }
     if (!call.is_query) {
-        product.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights, *values);
+        copy.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights, *values);
         const std::lock_guard publishing(mutex);
-        product.values = values;
-        product.version = version;
+        copy.values = values;
+        copy.version = version;
     }
     return values;
 }
@@ -103,7 +103,8 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
                     Write write) const {
     Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
     request.forced = forced;
-    request.rows_in_place = request.rows_in_place && origin.row + rows <= dy.features();
+    request.rows_in_place =
+        request.rows_in_place && origin.row + rows <= dy.features() && origin.column + columns <= x.features();
     const Pattern pattern = dw.pattern();
 
     std::unique_lock lock(mutex);
@@ -134,9 +135,59 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     }
 }
 
+void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
+                      const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const {
+    Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
+    request.forced = forced_w;
+    const auto is_batch_major = [](const Tensor &tensor) { return storage_of(tensor).shape().dim[1].stride == 1; };
+    // A caller's workspace is sized by the plans of the two passes.
+    request.is_backward = forced_a == Schedule::Automatic && forced_w == Schedule::Automatic && !call.workspace() &&
+                          is_batch_major(x) && is_batch_major(dy) && is_batch_major(dx) && x.batch() > 0 &&
+                          x.features() >= line_floats && weights.pattern().nonzeros() > 0;
+
+    std::unique_lock lock(mutex);
+    const std::shared_ptr<const Choice> choice = request.is_backward ? planner.choose(request) : nullptr;
+    // A query is also for the call that will be given the workspace.
+    if (!choice || call.is_query) {
+        // If gradW has no plan, this throws before dX is written.
+        request.is_backward = false;
+        planner.choose(request);
+        lock.unlock();
+        multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx);
+        grad_w(call, forced_w, x, dy, {}, dw, write);
+        if (!choice) {
+            return;
+        }
+        lock.lock();
+    }
+    Format format = choice->format;
+    format.tasks = backward_tasks(format.shape, choice->census, threads_worth_using(choice->cost, call.threads));
+    const auto taken = backwards.take(format, [&] { return std::make_shared<Backward>(weights.pattern(), format); });
+    const std::shared_ptr<const Storage> values = packed_values(call, lock, *choice, *taken.copy, weights);
+    taken.copy->packed.run(call, *spares, *choice, *values, x, dy, dx, dw, write);
+    if (!taken.is_kept && !call.is_query) {
+        keep(backwards, format, taken.copy);
+    }
+}
+
 Plan Passes::plan(const Request &request) const {
     const std::lock_guard lock(mutex);
-    return planner.describe(*planner.choose(request), request.batch, default_threads());
+    const std::shared_ptr<const Choice> choice = planner.choose(request);
+    Plan plan = planner.describe(*choice, request.batch, default_threads());
+    if (!choice->format.for_gpu && !has_budget) {
+        // The result may have the other layout, and then another kernel.
+        Request mixed = request;
+        mixed.rows_in_place = !request.rows_in_place;
+        plan.scratch_bytes =
+            std::max(plan.scratch_bytes,
+                     planner.describe(*planner.choose(mixed), request.batch, default_threads()).scratch_bytes);
+    }
+    return plan;
+}
+
+bool Passes::dense_is_faster(const Request &request) const {
+    const std::lock_guard lock(mutex);
+    return planner.dense_is_faster(*planner.choose(request), request.batch);
 }
 
 std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {
@@ -146,13 +197,16 @@ std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {
 
 int64_t Passes::packed_bytes() const {
     const std::lock_guard lock(mutex);
-    return products.bytes() + dots.bytes();
+    return products.bytes() + dots.bytes() + backwards.bytes();
 }
 
 void Passes::drop_copies(Pass pass) const {
     const std::lock_guard lock(mutex);
     products.drop(pass);
     dots.drop(pass);
+    if (pass != Pass::Forward) {
+        backwards.drop(Pass::GradW);
+    }
 }
 
 }  // namespace spillway::sparse

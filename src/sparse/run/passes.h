@@ -1,6 +1,7 @@
 #ifndef SPILLWAY_SPARSE_RUN_PASSES_H
 #define SPILLWAY_SPARSE_RUN_PASSES_H
 
+#include "sparse/run/backward.h"
 #include "sparse/run/dots.h"
 #include "sparse/run/product.h"
 #include "sparse/run/shelf.h"
@@ -24,7 +25,12 @@ public:
     void grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
                 Write write) const;
 
+    /** In one walk if that is faster and nothing is forced, and else one after the other. */
+    void backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
+                  const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const;
+
     Plan plan(const Request &request) const;
+    bool dense_is_faster(const Request &request) const;
     std::vector<Schedule> schedules(Pass pass, Type type) const;
     int64_t packed_bytes() const;
     void drop_copies(Pass pass) const;
@@ -34,16 +40,20 @@ public:
 
 private:
     /** A pattern, and the latest values to be packed for it. */
-    struct Product {
-        PackedProduct packed;
+    template<typename Packed>
+    struct WithValues {
+        Packed packed;
         std::shared_ptr<Storage> values = nullptr;
         uint64_t version = 0;
 
-        Product(const Matrix &weights, const Format &format) : packed(weights, format) {}
+        template<typename... Arguments>
+        explicit WithValues(const Arguments &...arguments) : packed(arguments...) {}
         int64_t bytes() const {
             return packed.bytes();
         }
     };
+    using Product = WithValues<PackedProduct>;
+    using Backward = WithValues<PackedBackward>;
 
     /** As it was last shared among threads. */
     struct Dots {
@@ -57,8 +67,9 @@ private:
     int64_t pool_budget(const Call &call, const Choice &choice, int batch) const;
     template<typename Copy>
     void keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const;
+    template<typename Copy>
     std::shared_ptr<const Storage> packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
-                                                 const Choice &choice, Product &product, const Matrix &weights) const;
+                                                 const Choice &choice, Copy &copy, const Matrix &weights) const;
 
     int rows, columns;
     bool has_budget;
@@ -68,6 +79,7 @@ private:
     mutable Planner planner;
     mutable Shelf<Product> products;
     mutable Shelf<Dots> dots;
+    mutable Shelf<Backward> backwards;
 };
 
 }  // namespace spillway::sparse

@@ -1,6 +1,7 @@
 #include "sparse/run/product.h"
 
 #include "sparse/data/contents.h"
+#include "sparse/pack/columns.h"
 #include "sparse/pack/unpack.h"
 #include "sparse/plan/costs.h"
 #include "sparse/plan/scratch.h"
@@ -13,6 +14,14 @@ template<typename Value>
 std::unique_ptr<Storage> storage_from(std::vector<Value> values) {
     const auto count = static_cast<int>(values.size());
     return std::make_unique<Storage>(std::move(values), std::initializer_list<int>{count});
+}
+
+std::unique_ptr<Storage> columns_for_kernel(const Segments &segments, const KernelShape &shape) {
+    const int bytes = column_word_bytes(shape);
+    const halide_type_t type(bytes == 4 ? halide_type_int : halide_type_uint, static_cast<uint8_t>(8 * bytes));
+    auto words = std::make_unique<Storage>(dense(type, {static_cast<int>(column_words(segments.steps, shape))}));
+    write_columns(segments.columns, shape, words->to_write({}, Write::Replace).buffer.host);
+    return words;
 }
 
 /** What the epilogue makes of a sum of nothing, for each output. */
@@ -37,10 +46,19 @@ PackedProduct::PackedProduct(const Matrix &weights, const Format &chosen)
 PackedProduct::PackedProduct(const Matrix &weights, const Format &chosen, Segments segments)
     : format(chosen), value_count(static_cast<int>(packed_size(segments.steps * values_per_step(format.shape)))),
       fields(std::move(segments.fields), {segment::fields(format.shape), segments.per_band, segments.bands}),
-      columns(format.shape.columns_per_word == 1 ? storage_from(std::move(segments.columns))
-                                                 : storage_from(in_words(segments.columns, format.shape))),
-      no_bias(dense(halide_type_of<float>(), {segments.rows})), spans(std::move(segments.spans)) {
-    counts = {segments.rows, segments.bands, segments.band_height, segments.per_band, segments.steps, {}, {}, {}, {}};
+      columns(columns_for_kernel(segments, format.shape)), no_bias(dense(halide_type_of<float>(), {segments.rows})),
+      spans(std::move(segments.spans)) {
+    counts = {segments.rows,
+              segments.bands,
+              segments.band_height,
+              segments.per_band,
+              segments.steps,
+              segments.slab_columns,
+              segments.slabs,
+              {},
+              {},
+              {},
+              {}};
     if (format.is_frozen) {
         is_stored.resize(segments.entries.size());
         std::transform(segments.entries.begin(), segments.entries.end(), is_stored.begin(),
@@ -68,7 +86,7 @@ int64_t PackedProduct::bytes() const {
 }
 
 std::shared_ptr<Storage> PackedProduct::new_values() const {
-    return std::make_shared<Storage>(dense(storage_type(format.type), {value_count}));
+    return std::make_shared<Storage>(dense(storage_type(format.value_type()), {value_count}));
 }
 
 void PackedProduct::copy_spans(int band, const float *weights, float *values) const {
@@ -99,7 +117,7 @@ void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, 
                        reinterpret_cast<float *>(to.buffer.host));
         });
     } else {
-        call.run(call.only(Kind::Gather, format.type), threads, entries->to_read(call.queue), from, false, to);
+        call.run(call.gather_for(format), threads, entries->to_read(call.queue), from, true, false, to);
     }
     call.wrote(values);
 }
@@ -112,7 +130,8 @@ void PackedProduct::run_kernel(Call &call, const Choice &choice, const Storage &
     const int64_t task_bands = bands_per_task(int64_t{counts.bands}, strips, threads, pick);
     call.run(choice.build, threads, fields.to_read(call.queue), columns->to_read(call.queue),
              values.to_read(call.queue), x, bias.as({counts.rows}), relu, counts.rows, counts.band_height,
-             static_cast<int>(std::min<int64_t>(task_bands, most_bands_per_task)), y);
+             static_cast<int>(std::min<int64_t>(task_bands, most_task_bands(choice.format.shape, choice.census))),
+             counts.slab_columns, y);
 }
 
 void PackedProduct::run(Call &call, Spares &spares, const Choice &choice, const Storage &values, const Tensor &x,
@@ -142,14 +161,11 @@ void PackedProduct::run(Call &call, Spares &spares, const Choice &choice, const 
 }
 
 Matrix PackedProduct::unpack(int rows, int group_columns) const {
-    const KernelShape &shape = format.shape;
-    const uint8_t *words = columns->shape().buffer.host;
     const auto column_at = [&](int64_t index) {
-        return shape.columns_per_word == 1 ? reinterpret_cast<const int32_t *>(words)[index]
-                                           : column_in(reinterpret_cast<const uint64_t *>(words), index, shape);
+        return read_column(columns->shape().buffer.host, index, format.shape);
     };
     const std::vector<float> values =
-        Tensor::view(frozen_values->shape().buffer.host, format.type, 1, value_count, 0, 1).values();
+        Tensor::view(frozen_values->shape().buffer.host, format.value_type(), 1, value_count, 0, 1).values();
     Coo coo{rows, group_columns, {}, {}, {}};
     visit_stored(counts, reinterpret_cast<const int32_t *>(fields.shape().buffer.host), column_at, is_stored, format,
                  [&](size_t position, int32_t row, int32_t column) {

@@ -42,11 +42,11 @@ Spares::Loan::Loan(Spares &from, const Call &call, int64_t bytes) : spares(from)
         }
     }
     if (held.empty() || bytes_in(held.front()) < bytes) {
-        constexpr int line_floats = 32;
+        constexpr int step_floats = 32;
         held.clear();
         const auto lines =
-            static_cast<int>(packed_size(divide_up(std::max<int64_t>(bytes, 1), 4 * int64_t{line_floats})));
-        held.emplace_back(call.queue, std::make_unique<Storage>(dense(halide_type_of<float>(), {line_floats, lines})));
+            static_cast<int>(packed_size(divide_up(std::max<int64_t>(bytes, 1), 4 * int64_t{step_floats})));
+        held.emplace_back(call.queue, std::make_unique<Storage>(dense(halide_type_of<float>(), {step_floats, lines})));
     }
     memory = held.front().second->to_write(call.queue, Write::Replace);
 }

@@ -1,0 +1,21 @@
+#ifndef SPILLWAY_GENERATORS_CPU_TUNING_H
+#define SPILLWAY_GENERATORS_CPU_TUNING_H
+
+/** \file
+ * A last lowering pass for the CPU kernels that the library carries. It picks instructions that no schedule can.
+ */
+
+#include "operand.h"
+
+namespace spillway::sparse::stages {
+
+/** `pins` is as for `share_addresses`. */
+void tune(Halide::Pipeline &pipeline, const Halide::Target &target, bool pins);
+
+/** Takes each four lanes of the vectors as a 4x4 matrix, and gives a row of its transpose. It needs `tune`, and must
+ * be all that a stage computes, in whole vectors, with `row` unrolled. */
+Expr transpose_fours(const std::array<Expr, 4> &vectors, const Expr &row);
+
+}  // namespace spillway::sparse::stages
+
+#endif

@@ -1,0 +1,28 @@
+#ifndef SPILLWAY_SPARSE_PACK_COLUMNS_H
+#define SPILLWAY_SPARSE_PACK_COLUMNS_H
+
+/** \file
+ * Segments::columns as each kernel reads them: in 32 bits, in 16, several to a word, or as offsets into windows.
+ */
+
+#include <vector>
+
+#include "sparse/pack/shape.h"
+
+namespace spillway::sparse {
+
+/** Of an element of the kernel's input. */
+constexpr int column_word_bytes(const KernelShape &shape) {
+    return shape.has_short_columns() ? 2 : shape.columns_per_word == 1 ? 4 : 8;
+}
+
+int64_t column_words(int64_t steps, const KernelShape &shape);
+
+void write_columns(const std::vector<int32_t> &columns, const KernelShape &shape, void *words);
+
+/** One of them back. No layer is unpacked from windows. */
+int32_t read_column(const void *words, int64_t index, const KernelShape &shape);
+
+}  // namespace spillway::sparse
+
+#endif
