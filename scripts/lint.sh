@@ -29,7 +29,7 @@ group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
-group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{peak,targets}.cpp
+group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{dense_limits,peak,targets}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
     test/cuda/arithmetic_test.cpp
 group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
@@ -54,16 +54,16 @@ if [ -e /usr/local/cuda/include/cusparse.h ]; then
 else
     echo "clang-tidy skips the GPU peers, since there is no CUDA Toolkit."
 fi
-if [ -d build-peers/venv ]; then
-    programs+=(apps/bench/peers/{eigen,mkl,openblas}.cpp)
-    for headers in build-peers/venv/{include,lib/python3*/site-packages/{scipy_openblas32,torch}/include} /usr/include/eigen3; do
+if [ -d build-peers/onednn ]; then
+    programs+=(apps/bench/peers/{eigen,mkl,mkl_dense,onednn}.cpp)
+    for headers in build-peers/venv/{include,lib/python3*/site-packages/torch/include} build-peers/onednn/include /usr/include/eigen3; do
         system_headers+=(-isystem "$headers")
     done
     # PyTorch's headers need C++20, and declare a Tensor of their own.
     clang-tidy --quiet --checks=-bugprone-forward-declaration-namespace apps/bench/peers/torch.cpp -- -std=c++20 \
         -Iinclude -Iapps "${system_headers[@]}"
 else
-    echo "clang-tidy skips the four CPU peers until scripts/bench.sh has installed their headers."
+    echo "clang-tidy skips the CPU peers until scripts/bench.sh has installed their headers."
 fi
 
 printf '%s\0' build/lint/*.cpp "${programs[@]}" |

@@ -85,7 +85,9 @@ Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::
 
 void check(const Problem &problem, Pass pass, const Contender &contender) {
     const sparse::Type type = pass == Pass::GradW ? sparse::Type::Float32 : problem.options.type;
-    if (workloads::worst_error(problem.expected(pass), contender.result(), type) > 1) {
+    // Rounding both operands and the result to bfloat16 costs that many times what a float32 sum may.
+    const double allowed = contender.role == Role::DenseBFloat16 ? 3000 : 1;
+    if (workloads::worst_error(problem.expected(pass), contender.result(), type) > allowed) {
         throw std::runtime_error(contender.name + " (" + contender.way + ") has the wrong " + name_of(pass) + " on " +
                                  problem.named.name);
     }
@@ -128,7 +130,8 @@ std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Cont
             problems->emplace_back(error.what());
             continue;
         }
-        const Time time{contender.name, contender.way, seconds[i] / contender.repeats, contender.packing_seconds};
+        const Time time{contender.name, contender.way, seconds[i] / contender.repeats, contender.packing_seconds,
+                        contender.role};
         const auto rival =
             std::find_if(times.begin(), times.end(), [&](const Time &each) { return each.name == time.name; });
         if (rival == times.end()) {

@@ -11,6 +11,9 @@
 
 namespace spillway::bench {
 
+/** Only the last is not a float32 peer. */
+enum class Role { Sparse, Dense, DenseBFloat16 };
+
 struct Contender {
     /** Of those that share a name, only the fastest is reported. */
     std::string name;
@@ -23,6 +26,7 @@ struct Contender {
     int64_t packed_bytes = 0;
     /** Of the pass, in one `run`. */
     int repeats = 1;
+    Role role = Role::Sparse;
 };
 
 /** Another library. */
@@ -30,8 +34,8 @@ struct Peer {
     /** Its version, and the code path that it takes here. */
     std::function<std::string()> describe;
     std::function<void(int)> set_threads;
-    /** Each way that it has to run the pass. The problem outlives them. */
-    std::function<std::vector<Contender>(const Problem &, Pass)> enter;
+    /** Each way that it has to run the pass on operands of that layout. The problem outlives them. */
+    std::function<std::vector<Contender>(const Problem &, Pass, Layout)> enter;
 };
 
 /** Of a module that defines spillway_peer. */
@@ -45,6 +49,7 @@ struct Time {
     std::string way;
     double seconds;
     double packing_seconds;
+    Role role;
 };
 
 constexpr const char *our_name = "Spillway";

@@ -68,41 +68,58 @@ std::string json_of(const std::vector<Result> &results) {
     return text::written({{"results", cases}});
 }
 
-/** The geometric mean at each whole percent of sparsity. */
-text::Series series_of(const std::vector<const Result *> &results, const std::string &name) {
-    std::map<double, std::vector<double>> speeds;
-    for (const Result *result : results) {
-        if (const Time *time = time_of(*result, name)) {
-            speeds[std::round(100 * result->named.sparsity())].push_back(result->gflops(*time));
+/** A series for each name, of its geometric mean at each x. */
+text::Plot plot_against(const text::Axis &axis, const std::function<double(const Result &)> &x_of,
+                        const std::string &title, const std::vector<const Result *> &shown,
+                        const std::vector<std::string> &names) {
+    const Result &first = *shown.front();
+    text::Plot plot{title + ", " + threads_of(first) + (first.threads == 1 ? " thread" : " threads"),
+                    axis,
+                    {"GFLOP/s on the nonzeros"},
+                    {}};
+    for (const std::string &name : names) {
+        std::map<double, std::vector<double>> speeds;
+        for (const Result *result : shown) {
+            if (const Time *time = time_of(*result, name)) {
+                speeds[x_of(*result)].push_back(result->gflops(*time));
+            }
+        }
+        plot.series.push_back({name, {}});
+        for (const auto &[x, each] : speeds) {
+            plot.series.back().points.push_back({x, geometric_mean(each)});
         }
     }
-    text::Series series{name, {}};
-    for (const auto &[percent, each] : speeds) {
-        series.points.push_back({percent, geometric_mean(each)});
-    }
-    return series;
+    return plot;
 }
 
 std::string plot_of(const std::vector<Result> &results) {
-    int batch = 0;
+    const auto by_batch = [](const Result &a, const Result &b) { return a.batch < b.batch; };
+    const auto [least, most] = std::minmax_element(results.begin(), results.end(), by_batch);
+    std::map<std::pair<int, Pass>, std::vector<const Result *>> at_largest;
+    std::map<int, std::vector<const Result *>> forwards;
     for (const Result &result : results) {
-        batch = std::max(batch, result.batch);
-    }
-    std::map<std::pair<int, Pass>, std::vector<const Result *>> panels;
-    for (const Result &result : results) {
-        if (result.batch == batch && result.options.block.rows == results.front().options.block.rows) {
-            panels[{result.threads, result.pass}].push_back(&result);
+        if (result.options.block.rows != results.front().options.block.rows ||
+            result.layout != results.front().layout) {
+            continue;
+        }
+        if (result.batch == most->batch) {
+            at_largest[{result.threads, result.pass}].push_back(&result);
+        }
+        if (result.pass == Pass::Forward && least->batch < most->batch) {
+            forwards[result.threads].push_back(&result);
         }
     }
+    const std::vector<std::string> names = names_in(results);
     std::vector<text::Plot> plots;
-    for (const auto &panel : panels) {
-        const Result &first = *panel.second.front();
-        const std::string title = name_of(first.pass) + ", batch " + std::to_string(batch) + ", " + threads_of(first) +
-                                  (first.threads == 1 ? " thread" : " threads");
-        plots.push_back({title, {"sparsity (%)"}, {"GFLOP/s on the nonzeros"}, {}});
-        for (const std::string &name : names_in(results)) {
-            plots.back().series.push_back(series_of(panel.second, name));
-        }
+    plots.reserve(at_largest.size() + forwards.size());
+    const auto percent = [](const Result &result) { return std::round(100 * result.named.sparsity()); };
+    for (const auto &[key, shown] : at_largest) {
+        const std::string title = name_of(key.second) + ", batch " + std::to_string(most->batch);
+        plots.push_back(plot_against({"sparsity (%)"}, percent, title, shown, names));
+    }
+    for (const auto &[threads, shown] : forwards) {
+        plots.push_back(
+            plot_against({"batch", true}, std::mem_fn(&Result::batch), name_of(Pass::Forward), shown, names));
     }
     return text::svg_of(plots);
 }
@@ -111,13 +128,14 @@ std::string plot_of(const std::vector<Result> &results) {
 
 std::string table_of(const std::vector<Result> &results) {
     const std::vector<std::string> names = names_in(results);
-    text::Row heads = {"pattern", "pass", "plan", "sparsity", "batch", "threads", "packing (ms)", "time (ms)"};
+    text::Row heads = {"pattern", "pass",    "layout",       "plan",     "sparsity",
+                       "batch",   "threads", "packing (ms)", "time (ms)"};
     heads.insert(heads.end(), names.begin(), names.end());
     heads.emplace_back(results.front().best_peer() != nullptr ? "speed-up" : "");
     std::vector<text::Row> rows = {heads};
     for (const Result &result : results) {
         const Time &ours = result.times.front();
-        rows.push_back({result.named.name, name_of(result.pass), ours.way,
+        rows.push_back({result.named.name, name_of(result.pass), name_of(result.layout), ours.way,
                         with_decimals(100 * result.named.sparsity(), 1) + "%", std::to_string(result.batch),
                         threads_of(result), with_decimals(ours.packing_seconds * 1e3, 2),
                         with_decimals(ours.seconds * 1e3, 3)});
@@ -128,7 +146,7 @@ std::string table_of(const std::vector<Result> &results) {
         rows.back().push_back(result.best_peer() != nullptr ? with_decimals(result.speedup(), 2) : "");
     }
     return "Speeds are in GFLOP/s, counting only W's entries. Each result equals a float64 loop's.\n\n" +
-           text::aligned(rows, "lll" + std::string(heads.size() - 3, 'r'));
+           text::aligned(rows, "llll" + std::string(heads.size() - 4, 'r'));
 }
 
 void prepare_folder(const std::string &folder) {

@@ -16,14 +16,21 @@ double Result::gflops(const Time &time) const {
     return flops / time.seconds * 1e-9;
 }
 
-const Time *Result::best_peer() const {
+const Time *Result::best_of(Role role) const {
     const Time *best = nullptr;
     for (const Time &time : times) {
-        if (time.name.rfind(our_name, 0) != 0 && (best == nullptr || time.seconds < best->seconds)) {
+        if (time.role == role && time.name.rfind(our_name, 0) != 0 &&
+            (best == nullptr || time.seconds < best->seconds)) {
             best = &time;
         }
     }
     return best;
+}
+
+const Time *Result::best_peer() const {
+    const Time *sparse = best_of(Role::Sparse);
+    const Time *dense = best_of(Role::Dense);
+    return sparse == nullptr || (dense != nullptr && dense->seconds < sparse->seconds) ? dense : sparse;
 }
 
 double Result::speedup() const {
@@ -73,7 +80,7 @@ Result measure(const Problem &problem, Pass pass, Layout layout, int threads, co
     }
     for (const Peer &peer : peers) {
         peer.set_threads(threads);
-        const std::vector<Contender> ways = peer.enter(problem, pass);
+        const std::vector<Contender> ways = peer.enter(problem, pass, layout);
         contenders.insert(contenders.end(), ways.begin(), ways.end());
     }
     Result result{problem.named, pass,    problem.batch,   problem.options,

@@ -22,8 +22,11 @@ struct Result {
     std::vector<Time> times;
 
     double gflops(const Time &time) const;
-    /** Null if none ran. */
+    /** The best of the float32 peers, and of one role. Null if none ran. */
+    // @{
     const Time *best_peer() const;
+    const Time *best_of(Role role) const;
+    // @}
     /** Over the best peer. */
     double speedup() const;
 };
@@ -45,8 +48,8 @@ std::string table_of(const std::vector<Result> &results);
 /** Makes the folder, so that a bad one is refused before the work. */
 void prepare_folder(const std::string &folder);
 
-/** Writes sparse.txt, sparse.json and sparse.svg. The plot has the results at the largest batch, with the first one's
- * block. */
+/** Writes sparse.txt, sparse.json and sparse.svg. The plots have the results with the first one's block and layout:
+ * against sparsity at the largest batch, and against the batch if it varies. */
 void write_report(const std::string &folder, const std::vector<Result> &results);
 
 }  // namespace spillway::bench

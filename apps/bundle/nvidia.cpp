@@ -194,7 +194,8 @@ void enter_dense(const Problem &problem, Pass pass, std::vector<Contender> &ways
     });
 }
 
-std::vector<Contender> enter(const Problem &problem, Pass pass) {
+/** The faster layout counts, whichever ours is. */
+std::vector<Contender> enter(const Problem &problem, Pass pass, Layout /*ours*/) {
     std::vector<Contender> ways;
     for (const Layout layout : both_layouts) {
         if (pass == Pass::GradW) {

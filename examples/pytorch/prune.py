@@ -55,6 +55,11 @@ def print_row(title: str, figures: dict[str, float], names: list[str]) -> None:
     print(f"{title:32}" + "".join(f"{cell:>18}" for cell in cells), flush=True)
 
 
+def print_inference(models: dict[str, nn.Module], tokens: Tensor, turns: int) -> None:
+    runs: dict[str, Work] = {name: partial(model, tokens) for name, model in models.items()}
+    print_row(f"inference, {len(tokens)}x{tokens.shape[1]} tokens (ms)", milliseconds(runs, turns), list(models))
+
+
 def in_int8(model: nn.Module) -> nn.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -88,6 +93,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--turns", type=int, default=5, help="how often each is timed")
     parser.add_argument("--train", action="store_true", help="also time a step of AdamW")
+    parser.add_argument("--one-token", action="store_true", help="also time that, which adds a packed copy")
     parser.add_argument("--check-only", action="store_true")
     return parser.parse_args()
 
@@ -122,9 +128,9 @@ def main() -> None:
     print(f"{'':32}" + "".join(f"{name:>18}" for name in models), flush=True)
     with torch.inference_mode():
         for batch in 1, 8:
-            runs: dict[str, Work] = {name: partial(model, tokens[:batch]) for name, model in models.items()}
-            print_row(f"inference, {batch}x128 tokens (ms)", milliseconds(runs, arguments.turns), list(models))
-        del runs
+            print_inference(models, tokens[:batch], arguments.turns)
+        if arguments.one_token:
+            print_inference(models, tokens[:1, :1], 10 * arguments.turns)
     if arguments.train:
         steps = {"float32": step_of_adamw(copy.deepcopy(dense), tokens), "sparse": step_of_adamw(pruned, tokens)}
         print_row("a step of AdamW, 8x128 (ms)", milliseconds(steps, arguments.turns), list(models))

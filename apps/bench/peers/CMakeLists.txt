@@ -1,4 +1,5 @@
-# Built only by scripts/bench.sh, which installs the peers into the virtual environment SPILLWAY_PEERS.
+# Built only by scripts/bench.sh, which installs the peers into the virtual environment SPILLWAY_PEERS, and
+# oneDNN beside it.
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(OpenMP REQUIRED)
 file(GLOB wheels "${SPILLWAY_PEERS}/lib/python3*/site-packages")
@@ -6,13 +7,13 @@ file(GLOB wheels "${SPILLWAY_PEERS}/lib/python3*/site-packages")
 foreach (way IN ITEMS native avx2)
     set(flags_native -march=native)
     set(flags_avx2 -march=haswell -mtune=native)
-    add_executable(bench_peers_${way} EXCLUDE_FROM_ALL main.cpp peak.cpp targets.cpp)
+    add_executable(bench_peers_${way} EXCLUDE_FROM_ALL dense_limits.cpp main.cpp peak.cpp targets.cpp)
     target_link_libraries(bench_peers_${way} PRIVATE spillway_bench CLI11::CLI11 ${CMAKE_DL_LIBS})
     target_link_options(bench_peers_${way} PRIVATE "LINKER:--export-dynamic-symbol=mkl_serv_*")
     target_compile_definitions(bench_peers_${way} PRIVATE SPILLWAY_EIGEN="eigen_${way}")
     target_compile_options(bench_peers_${way} PRIVATE ${flags_${way}} -ffp-contract=fast)
     spillway_set_warnings(bench_peers_${way})
-    add_dependencies(bench_peers_${way} peer_eigen_${way} peer_mkl peer_openblas peer_torch)
+    add_dependencies(bench_peers_${way} peer_eigen_${way} peer_mkl peer_mkl_dense peer_onednn peer_torch)
 
     add_library(peer_eigen_${way} MODULE EXCLUDE_FROM_ALL eigen.cpp)
     target_link_libraries(peer_eigen_${way} PRIVATE spillway_bench Eigen3::Eigen OpenMP::OpenMP_CXX)
@@ -29,8 +30,11 @@ function(spillway_add_peer name headers)
 endfunction()
 
 set(mkl "${SPILLWAY_PEERS}/lib/libmkl")
-spillway_add_peer(mkl "${SPILLWAY_PEERS}/include" "${mkl}_intel_lp64.so.3" "${mkl}_gnu_thread.so.3" "${mkl}_core.so.3"
-                  OpenMP::OpenMP_CXX)
-spillway_add_peer(openblas "${wheels}/scipy_openblas32/include" "${wheels}/scipy_openblas32/lib/libscipy_openblas.so")
+foreach (name IN ITEMS mkl mkl_dense)
+    spillway_add_peer(${name} "${SPILLWAY_PEERS}/include" "${mkl}_intel_lp64.so.3" "${mkl}_gnu_thread.so.3"
+                      "${mkl}_core.so.3" OpenMP::OpenMP_CXX)
+endforeach ()
+cmake_path(REPLACE_FILENAME SPILLWAY_PEERS onednn OUTPUT_VARIABLE onednn)
+spillway_add_peer(onednn "${onednn}/include" "${onednn}/lib/libdnnl.so" "${onednn}/lib/libgomp.so.1")
 spillway_add_peer(torch "${wheels}/torch/include" "${wheels}/torch/lib/libtorch_cpu.so" "${wheels}/torch/lib/libc10.so")
 set_target_properties(peer_torch PROPERTIES CXX_STANDARD 20)

@@ -52,21 +52,19 @@ void enter_format(const Problem &problem, Pass pass, Layout layout, int block, s
     };
     if (run() == SPARSE_STATUS_SUCCESS) {
         ways.push_back(
-            {"MKL", (block == 1 ? "CSR, " : "BSR, ") + std::string(name_of(layout)), run, values_of(y), packing});
+            {mkl_name, (block == 1 ? "CSR, " : "BSR, ") + std::string(name_of(layout)), run, values_of(y), packing});
     }
 }
 
-std::vector<Contender> enter(const Problem &problem, Pass pass) {
+std::vector<Contender> enter(const Problem &problem, Pass pass, Layout layout) {
     std::vector<Contender> ways;
     if (pass == Pass::GradW) {
         return ways;
     }
     const int block = problem.options.block.rows;
-    for (const Layout layout : both_layouts) {
-        enter_format(problem, pass, layout, 1, ways);
-        if (block > 1) {
-            enter_format(problem, pass, layout, block, ways);
-        }
+    enter_format(problem, pass, layout, 1, ways);
+    if (block > 1) {
+        enter_format(problem, pass, layout, block, ways);
     }
     return ways;
 }

@@ -1,4 +1,4 @@
-#include "bench/peers/targets.h"
+#include "bench/peers/dense_limits.h"
 #include "support/timing.h"
 
 namespace spillway::bench {

@@ -12,7 +12,20 @@ extern "C" const spillway::bench::Peer *spillway_peer();
 
 namespace spillway::bench {
 
-constexpr const char *dense_name = "OpenBLAS dense";
+constexpr const char *mkl_name = "MKL";
+
+inline Contender as_dense(Contender contender) {
+    contender.role = Role::Dense;
+    return contender;
+}
+
+/** Of a product, with a sample for each row. */
+inline Array dense_weights(const Problem &problem, Pass pass) {
+    const sparse::Dense w = to_dense(from_csr(problem.csr(pass)));
+    Array array(w.rows, w.columns, Layout::BatchMajor);
+    array.view().assign(w.values);
+    return array;
+}
 
 inline std::function<std::vector<float>()> values_of(const Array &array) {
     return [array] { return array.view().values(); };

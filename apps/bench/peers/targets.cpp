@@ -6,6 +6,7 @@
 
 #include <spillway/runtime.h>
 
+#include "bench/peers/peer.h"
 #include "report/table.h"
 #include "workloads/patterns.h"
 
@@ -13,13 +14,19 @@ namespace spillway::bench {
 namespace {
 
 constexpr int usual_batch = 256;
-constexpr Layout usual_layout = Layout::FeatureMajor;
+constexpr Layout usual_layout = Layout::BatchMajor;
+/** A shorter pass is not expected to repay a second thread. */
+constexpr double long_pass_seconds = 200e-6;
+
+std::string at_batch(const std::string &name, int batch) {
+    return name + " at batch " + std::to_string(batch);
+}
 
 bool is_ninety(const NamedPattern &named) {
     return std::abs(named.sparsity() - 0.9) < 0.02;
 }
 
-/** The three passes and a weight update, after which the next passes refresh their packed copies. */
+/** Both passes and a weight update, after which the next passes refresh their packed copies. */
 class Step {
 public:
     explicit Step(const Problem &given)
@@ -29,10 +36,18 @@ public:
                                                                     sparse::Matrix(given.w.pattern())} {}
 
     void run() {
-        for (const Pass pass : all_passes) {
-            operands.run(layer, pass);
-        }
+        operands.run(layer, Pass::Forward);
+        run_backward();
         layer.combine(layer.weights(), 1, operands.dw, -1e-6F);
+    }
+
+    void run_backward() {
+        layer.backward(operands.x, operands.dy, operands.dx, operands.dw);
+    }
+
+    void run_gradients_apart() {
+        operands.run(layer, Pass::GradA);
+        operands.run(layer, Pass::GradW);
     }
 
     void check() {
@@ -70,24 +85,61 @@ public:
     }
 
     void against_peers(const Problem &problem) {
-        for (const Pass pass : all_passes) {
-            if (problem.batch == 1 && pass != Pass::Forward) {
-                continue;
-            }
-            const Result &result = results.emplace_back(measure(problem, pass, usual_layout, threads, peers));
-            add(name_of(pass) + " at batch " + std::to_string(problem.batch), result.speedup());
-            if (problem.batch > 1) {
+        for (const Layout layout : {usual_layout, Layout::FeatureMajor}) {
+            for (const Pass pass : all_passes) {
+                const Result &result = results.emplace_back(measure(problem, pass, layout, threads, peers));
+                add(name_of(pass) + ", " + name_of(layout), result.speedup());
                 add("worst", result.speedup());
-            }
-            if (problem.batch == usual_batch && pass == Pass::Forward && threads == 1 && is_ninety(problem.named)) {
-                const double dense_rate = result.gflops(dense_time(result)) / (1 - problem.named.sparsity());
-                add("of peak", 100 * result.gflops(result.times.front()) / std::max(fma_peak(), dense_rate));
+                if (layout == usual_layout && pass == Pass::Forward) {
+                    add_over_dense(result);
+                }
             }
         }
     }
 
+    void against_dense(const Problem &problem) {
+        add_over_dense(results.emplace_back(measure(problem, Pass::Forward, usual_layout, threads, peers)));
+    }
+
+    void against_mkl(const Problem &problem) {
+        for (const Pass pass : {Pass::Forward, Pass::GradA}) {
+            const Result &result = results.emplace_back(measure(problem, pass, Layout::FeatureMajor, threads, peers));
+            for (const Time &time : result.times) {
+                if (time.name == mkl_name) {
+                    add("over MKL", time.seconds / result.times.front().seconds);
+                }
+            }
+        }
+    }
+
+    void second_thread(const Problem &problem) {
+        for (const Pass pass : all_passes) {
+            const auto on = [&](int count) {
+                sparse::set_threads(count);
+                return [count, layer = enter_layer(problem, pass, usual_layout)] {
+                    sparse::set_threads(count);
+                    layer.run();
+                };
+            };
+            const std::vector<double> seconds = time_in_turns({on(1), on(2)});
+            if (seconds[0] >= long_pass_seconds) {
+                add("second thread", seconds[0] / seconds[1]);
+            }
+        }
+        sparse::set_threads(threads);
+    }
+
+    void backward(const Problem &problem) {
+        Step step(problem);
+        const std::vector<double> seconds =
+            time_in_turns({[&] { step.run_backward(); }, [&] { step.run_gradients_apart(); }});
+        step.check();
+        add("backward", seconds[1] / seconds[0]);
+    }
+
     void blocks(const Problem &problem) {
-        add("blocks", results.emplace_back(measure(problem, Pass::Forward, usual_layout, threads, peers)).speedup());
+        add("blocks",
+            results.emplace_back(measure(problem, Pass::Forward, Layout::FeatureMajor, threads, peers)).speedup());
     }
 
     void planner(const Problem &problem) {
@@ -102,21 +154,10 @@ public:
         }
     }
 
-    void layouts(const Problem &problem) {
-        for (const Pass pass : all_passes) {
-            std::vector<Contender> both = {enter_layer(problem, pass, Layout::BatchMajor),
-                                           enter_layer(problem, pass, usual_layout)};
-            both.back().name = "usual";
-            const double ratio = speed_ratio(problem, pass, both);
-            add("batch-major", ratio);
-            add("batch-major " + name_of(pass), ratio);
-        }
-    }
-
     /** The speed of each pass on `other`, over that on `usual`, for each unit of work. */
-    void compare(const std::string &name, const Problem &other, const Problem &usual, Layout layout) {
+    void compare(const std::string &name, const Problem &other, const Problem &usual) {
         for (const Pass pass : all_passes) {
-            const std::array both = {enter_layer(other, pass, layout), enter_layer(usual, pass, layout)};
+            const std::array both = {enter_layer(other, pass, usual_layout), enter_layer(usual, pass, usual_layout)};
             const std::vector<double> seconds = time_in_turns({both[0].run, both[1].run});
             check(other, pass, both[0]);
             add(name, seconds[1] / usual.flops() / (seconds[0] / other.flops()));
@@ -124,7 +165,7 @@ public:
     }
 
     void scaling(const Problem &large, const Problem &usual) {
-        compare("scaled speed", large, usual, usual_layout);
+        compare("scaled speed", large, usual);
         for (const Pass pass : all_passes) {
             const auto bytes = [pass](const Problem &problem) {
                 release_pools();
@@ -147,10 +188,13 @@ public:
         std::vector<std::function<void()>> runs = {[&] { steady.run(); }, change_and_step};
         std::vector<Pass> dense_passes;
         for (const Pass pass : all_passes) {
-            for (const Contender &way :
-                 is_ninety(problem.named) ? peers.front().enter(problem, pass) : std::vector<Contender>()) {
-                runs.push_back(way.run);
-                dense_passes.push_back(pass);
+            for (const Peer &peer : is_ninety(problem.named) ? peers : std::vector<Peer>()) {
+                for (const Contender &way : peer.enter(problem, pass, usual_layout)) {
+                    if (way.role == Role::Dense) {
+                        runs.push_back(way.run);
+                        dense_passes.push_back(pass);
+                    }
+                }
             }
         }
         const std::vector<double> seconds = time_in_turns(runs);
@@ -175,31 +219,55 @@ public:
             return *std::max_element(values.begin(), values.end());
         };
         const auto slowest = [&](const std::vector<double> &speeds) { return 1 / least(speeds); };
-        return {{"forward, over the best peer", summary("forward at batch 256"), 2},
-                {"gradA, over the best peer", summary("gradA at batch 256"), 2},
-                {"gradW, over the best peer", summary("gradW at batch 256"), 3},
-                {"forward with blocks, over the best peer", summary("blocks"), 2.5},
-                {"forward at batch 1, over the best peer", summary("forward at batch 1"), 1},
-                {"the worst case at batch 32 or 256", summary("worst", least), 0.9},
-                {"forward at 90% sparse, in % of the FMA peak", summary("of peak"), 45},
-                {"batch-major over feature-major", summary("batch-major"), 0.85},
-                {"a step at 90% sparse, over dense", summary("step"), 4},
-                {"the planner's choice over the best forced", summary("planner"), 0.9},
-                {"changing 10% of the pattern, in steps", summary("change"), 3, true},
-                {"ten times the work: time for each unit", summary("scaled speed", slowest), 1.5, true},
-                {"ten times the work: memory for each unit", summary("scaled memory", most), 1.5, true},
-                {"the planner's choice at batch 1 and 32", summary("planner at small batches")},
-                {"batch-major: forward", summary("batch-major forward")},
-                {"batch-major: gradA", summary("batch-major gradA")},
-                {"batch-major: gradW", summary("batch-major gradW")},
-                {"float16 over float32", summary("float16")},
-                {"bfloat16 over float32", summary("bfloat16")},
-                {"batch 10,240 over 256, batch-major", summary("long batch")}};
+        std::vector<Measure> found;
+        for (const Layout layout : {usual_layout, Layout::FeatureMajor}) {
+            for (const Pass pass : all_passes) {
+                const std::string name = name_of(pass) + ", " + name_of(layout);
+                found.push_back({name + ", over the best peer", summary(name),
+                                 pass == Pass::GradW      ? 1.4
+                                 : layout == usual_layout ? 1.5
+                                                          : 1.2});
+            }
+        }
+        const std::vector<Measure> others = {
+            {"the worst of those", summary("worst", least), 0.8},
+            {"forward at any batch, over dense float32, at worst", summary("over dense", least), 0.9},
+            {"batch 32, feature-major, over MKL, at worst", summary("over MKL", least), 1},
+            {"float16 over float32, at the worst batch", at_worst_batch(sparse::Type::Float16), 0.9},
+            {"bfloat16 over float32, at the worst batch", at_worst_batch(sparse::Type::BFloat16), 0.9},
+            {"two threads over one, on long passes", summary("second thread"), 1.7},
+            {"the planner's choice over the best forced", summary("planner"), 0.9},
+            {"changing 10% of the pattern, in steps", summary("change"), 3, true},
+            {"ten times the work: time for each unit", summary("scaled speed", slowest), 1.5, true},
+            {"ten times the work: memory for each unit", summary("scaled memory", most), 1.5, true},
+            {"two threads over one, at worst", summary("second thread", least)},
+            {"the planner's choice at batch 1 and 32", summary("planner at small batches")},
+            {"backward over gradA and gradW, at batch 32 and 256", summary("backward")},
+            {"a step at 90% sparse, over dense", summary("step")},
+            {"forward with blocks, over the best peer", summary("blocks")},
+            {"batch 10,240 over 256", summary("long batch")}};
+        found.insert(found.end(), others.begin(), others.end());
+        for (const int batch : model_batches) {
+            found.push_back({at_batch("forward over dense float32", batch), summary(at_batch("over dense", batch))});
+        }
+        return found;
     }
 
 private:
-    static const Time &dense_time(const Result &result) {
-        return result.times.at(1);
+    void add_over_dense(const Result &result) {
+        const double speedup = result.best_of(Role::Dense)->seconds / result.times.front().seconds;
+        add(at_batch("over dense", result.batch), speedup);
+        if (threads == 1) {
+            add("over dense", speedup);
+        }
+    }
+
+    std::array<double, 2> at_worst_batch(sparse::Type type) {
+        double worst = INFINITY;
+        for (const int batch : model_batches) {
+            worst = std::min(worst, summary(at_batch(name_of(type), batch))[0]);
+        }
+        return {worst, NAN};
     }
 
     static double speed_ratio(const Problem &problem, Pass pass, const std::vector<Contender> &contenders) {
@@ -235,25 +303,30 @@ void on_one_and_two_threads(Targets &targets, const std::string &progress, Actio
 }
 
 void measure_pattern(Targets &targets, const NamedPattern &named) {
-    for (const int batch : {usual_batch, 32, 1}) {
+    const Problem usual(named, usual_batch);
+    on_one_and_two_threads(targets, "Against the peers, and in whole steps", [&] {
+        targets.against_peers(usual);
+        targets.steps(usual);
+    });
+    for (const int batch : model_batches) {
         const Problem problem(named, batch);
-        on_one_and_two_threads(targets, "Against the peers, and under each plan", [&] {
-            targets.against_peers(problem);
-            targets.planner(problem);
-        });
+        targets.use_threads(1);
         if (batch != usual_batch) {
-            continue;
+            targets.against_dense(problem);
         }
-        on_one_and_two_threads(targets, "Whole steps, and batch-major", [&] {
-            targets.steps(problem);
-            if (named.sparsity() < 0.92) {
-                targets.layouts(problem);
-            }
-        });
         for (const sparse::Type type : {sparse::Type::Float16, sparse::Type::BFloat16}) {
-            const Problem narrow(named, batch, {sparse::Device::Cpu, type, {}});
-            on_one_and_two_threads(targets, name_of(type),
-                                   [&] { targets.compare(name_of(type), narrow, problem, usual_layout); });
+            targets.compare(at_batch(name_of(type), batch), Problem(named, batch, {sparse::Device::Cpu, type, {}}),
+                            problem);
+        }
+        if (batch == 32) {
+            targets.against_mkl(problem);
+        }
+        if (batch == 32 || batch == usual_batch) {
+            targets.backward(problem);
+            targets.second_thread(problem);
+        }
+        if (batch == 1 || batch == 32 || batch == usual_batch) {
+            on_one_and_two_threads(targets, "Under each plan", [&] { targets.planner(problem); });
         }
     }
 }
@@ -278,8 +351,9 @@ void measure_generated(Targets &targets) {
         on_one_and_two_threads(targets, "Ten times the work", [&] { targets.scaling(large, usual); });
     }
     const Problem long_batch(usual.named, 40 * usual_batch);
-    on_one_and_two_threads(targets, "A long batch",
-                           [&] { targets.compare("long batch", long_batch, usual, Layout::BatchMajor); });
+    on_one_and_two_threads(targets, "A long batch", [&] { targets.compare("long batch", long_batch, usual); });
+    targets.use_threads(1);
+    targets.second_thread(long_batch);
 }
 
 }  // namespace

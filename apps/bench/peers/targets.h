@@ -9,9 +9,12 @@
 
 namespace spillway::bench {
 
+/** From one token to a prompt, with some that fill no strip. */
+inline constexpr std::array model_batches = {1, 2, 4, 8, 16, 20, 32, 50, 256};
+
 struct Measure {
     std::string name;
-    /** On one thread, and on two. NaN where it is not taken. */
+    /** On one thread, and on two. The second is NaN where it is not taken. */
     std::array<double, 2> values;
     /** 0 for a figure that is only reported. */
     double target = 0;
@@ -20,14 +23,11 @@ struct Measure {
     bool is_missed() const;
 };
 
-/** The first peer must be the dense one. Appends the races against the peers to `results`. */
+/** Appends the races against the peers to `results`. */
 std::vector<Measure> measure_targets(const std::vector<NamedPattern> &patterns, const std::vector<Peer> &peers,
                                      std::vector<Result> &results);
 
 std::string table_of(const std::vector<Measure> &measures);
-
-/** In GFLOP/s on one thread, with the widest vectors that the program was compiled for. */
-double fma_peak();
 
 }  // namespace spillway::bench
 

@@ -55,8 +55,8 @@ Contender enter_layout(const Problem &problem, Pass pass, Layout layout) {
     return {"PyTorch", "CSR addmm" + order, run, values_of(result), packing};
 }
 
-std::vector<Contender> enter(const Problem &problem, Pass pass) {
-    return {enter_layout(problem, pass, Layout::FeatureMajor), enter_layout(problem, pass, Layout::BatchMajor)};
+std::vector<Contender> enter(const Problem &problem, Pass pass, Layout layout) {
+    return {enter_layout(problem, pass, layout)};
 }
 
 std::string describe() {
