@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prunes a pretrained model, checks it, and times it beside dense float32, bfloat16 and int8.
-# usage: prune.sh [MODEL] [--sparsity S] [--threads N] [--train]
+# usage: prune.sh [MODEL] [--sparsity S] [--threads N] [--train] [--one-token]
 set -euo pipefail
 caller=$PWD
 cd "$(dirname "$0")/.."
