@@ -33,7 +33,9 @@ double fma_peak() {
             unknown = std::min(total[lane], 0.5F);
         }
     };
-    return 2e-9 * lanes * chains * steps / best_times({run}, 50).front();
+    // A few seconds in all, to outlast a spell in which another machine slows the core.
+    constexpr int runs = 4000;
+    return 2e-9 * lanes * chains * steps / best_times({run}, runs).front();
 }
 
 }  // namespace spillway::bench
