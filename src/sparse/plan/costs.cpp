@@ -36,6 +36,15 @@ const Caches &caches() {
 
 const int caches_are_found = make_before_forks<caches>();
 
+/** Zen 3 takes two turns over a permutation across a whole vector. Cores with AVX-512 are taken not to. */
+bool permutes_in_halves() {
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd") && !__builtin_cpu_supports("avx512f");
+#else
+    return false;
+#endif
+}
+
 double real(int64_t count) {
     return static_cast<double>(count);
 }
@@ -118,12 +127,14 @@ double cpu_windows_cost(const Work &work) {
     }
     const PackedSize packed = work.count_packed();
     constexpr int64_t most_bytes_per_entry = 32;
-    if (packed.steps * shape.ways * 5 + packed.segments * segment::fields(shape) * 4 >
+    const int bytes_per_step = shape.ways * (32 + windows::offset_bits(shape.ways)) / 8;
+    if (packed.steps * bytes_per_step + packed.segments * segment::fields(shape) * 4 >
         most_bytes_per_entry * census.tiles + 4096) {
         return INFINITY;
     }
     const double passes = real(divide_up(work.batch, windows::samples));
-    const double per_step = 2.2 * passes + work.batch * (0.5 + 0.5 * shape.window / shape.ways);
+    const double per_step = permutes_in_halves() ? 0.8 * passes + 1.8 * work.batch
+                                                 : 2.2 * passes + work.batch * (0.5 + 0.5 * shape.window / shape.ways);
     // X is copied again for each band, unless all of it fits at once.
     const bool fits = census.columns <= windows::most_slab_columns && passes == 1;
     const double copied = real(census.columns * (fits ? 1 : divide_up(census.rows, shape.band_rows)) + census.rows);
