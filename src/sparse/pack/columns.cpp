@@ -8,25 +8,28 @@
 namespace spillway::sparse {
 namespace {
 
-int64_t offset_byte(int64_t step, int64_t way, const KernelShape &shape) {
-    return (step / windows::unit_steps * shape.ways + way) * windows::unit_steps + step % windows::unit_steps;
+int64_t offset_words(int64_t steps, const KernelShape &shape) {
+    return divide_up(steps * windows::offset_bits(shape.ways), 32) * shape.ways;
 }
 
 int64_t start_byte(int64_t step, int64_t steps, const KernelShape &shape) {
-    return steps * shape.ways + step * int64_t{sizeof(uint16_t)};
+    return offset_words(steps, shape) * int64_t{sizeof(uint32_t)} + step * int64_t{sizeof(uint16_t)};
 }
 
-void write_windows(const std::vector<int32_t> &columns, const KernelShape &shape, uint8_t *words) {
+void write_windows(const std::vector<int32_t> &columns, const KernelShape &shape, uint32_t *words) {
     const int64_t steps = static_cast<int64_t>(columns.size()) / shape.ways;
     const auto as_unsigned = [](int32_t a, int32_t b) { return static_cast<uint32_t>(a) < static_cast<uint32_t>(b); };
+    const int bits = windows::offset_bits(shape.ways);
+    std::fill_n(words, offset_words(steps, shape), 0);
     for (int64_t step = 0; step < steps; step++) {
         const int32_t *ways = columns.data() + step * shape.ways;
         const int32_t least = std::max(*std::min_element(ways, ways + shape.ways, as_unsigned), 0);
         const auto start = static_cast<uint16_t>(window_start(least, shape));
-        std::memcpy(words + start_byte(step, steps, shape), &start, sizeof(start));
+        std::memcpy(reinterpret_cast<uint8_t *>(words) + start_byte(step, steps, shape), &start, sizeof(start));
+        uint32_t *offsets = words + step * bits / 32 * shape.ways;
         for (int way = 0; way < shape.ways; way++) {
-            words[offset_byte(step, way, shape)] =
-                static_cast<uint8_t>(ways[way] < 0 ? windows::idle : ways[way] - start);
+            const int offset = ways[way] < 0 ? 1 << (bits - 1) : ways[way] - start;
+            offsets[way] |= static_cast<uint32_t>(offset) << (step * bits % 32);
         }
     }
 }
@@ -40,7 +43,7 @@ int64_t column_words(int64_t steps, const KernelShape &shape) {
 
 void write_columns(const std::vector<int32_t> &columns, const KernelShape &shape, void *words) {
     if (shape.window > 0) {
-        write_windows(columns, shape, static_cast<uint8_t *>(words));
+        write_windows(columns, shape, static_cast<uint32_t *>(words));
     } else if (shape.has_short_columns()) {
         std::transform(columns.begin(), columns.end(), static_cast<uint16_t *>(words),
                        [](int32_t column) { return static_cast<uint16_t>(column); });

@@ -17,6 +17,9 @@ namespace spillway::sparse::windows::SPILLWAY_WINDOWS_TARGET {
 namespace {
 
 constexpr int32_t float_infinity = 0x7F800000;
+constexpr int bits_per_offset = offset_bits(lanes);
+constexpr int idle = 1 << (bits_per_offset - 1);
+constexpr size_t steps_per_word = 32 / bits_per_offset;
 constexpr int first_way_field = segment::destination(0);
 constexpr int segment_fields = segment::destination(lanes);
 static_assert(segment::source(0) == first_way_field + 1 && segment_fields == first_way_field + 2 * lanes);
@@ -95,6 +98,11 @@ struct Arguments {
     const halide_buffer_t &y;
 };
 
+/** A load from here has that step's offsets lowest in each word, which spares a shift. */
+constexpr size_t offsets_byte(size_t step) {
+    return step / steps_per_word * sizeof(Words) + step % steps_per_word * bits_per_offset / 8;
+}
+
 /** A sample's part of a slab, and of a band. The lengths keep samples off one another's cache sets. */
 using SlabOfX = float[most_slab_columns + 4 * lanes];
 using BandOfY = float[band_rows + lanes];
@@ -102,17 +110,21 @@ using BandOfY = float[band_rows + lanes];
 /** Each sample's sum has the same order for any `count`. Only a careful one keeps an idle way's zero from Inf. */
 template<size_t count, bool is_careful>
 void sum_segment(const Arguments &given, const int32_t *fields, const SlabOfX *x, BandOfY *y, int position) {
-    const int64_t first_step = int64_t{fields[segment::first_step]} * unit_steps;
-    const uint8_t *offsets = given.columns.host + first_step * lanes;
-    const auto *starts =
-        reinterpret_cast<const uint16_t *>(given.columns.host + given.values.dim[0].extent) + first_step;
+    const size_t first_step = static_cast<size_t>(fields[segment::first_step]) * unit_steps;
+    const auto all_steps = static_cast<size_t>(given.values.dim[0].extent / lanes);
+    const size_t all_offsets = (all_steps + steps_per_word - 1) / steps_per_word * sizeof(Words);
+    const auto *starts = reinterpret_cast<const uint16_t *>(given.columns.host + all_offsets) + first_step;
+    const uint8_t *offsets = given.columns.host + offsets_byte(first_step);
+    size_t to_next_unit = offsets_byte(first_step + unit_steps) - offsets_byte(first_step);
     const float *weights = reinterpret_cast<const float *>(given.values.host) + first_step * lanes;
     Floats sums[count][2] = {};
-    for (int unit = fields[segment::steps]; unit > 0; unit--, offsets += sizeof(Words)) {
+    for (int unit = fields[segment::steps]; unit > 0; unit--) {
         const auto unit_offsets = load<Words>(offsets);
+        offsets += to_next_unit;
+        to_next_unit = offsets_byte(size_t{2} * unit_steps) - to_next_unit;
 #pragma GCC unroll 4
         for (int step = 0; step < unit_steps; step++, weights += lanes, starts++) {
-            const Words step_offsets = unit_offsets >> (8 * step);
+            const Words step_offsets = unit_offsets >> (bits_per_offset * step);
             const auto weight = load<Floats>(weights);
             const float *window = x[0] + *starts;
             asm("" : "+r"(window));  // or each load would have an index register, which Intel splits

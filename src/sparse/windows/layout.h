@@ -2,16 +2,19 @@
 #define SPILLWAY_SPARSE_WINDOWS_LAYOUT_H
 
 /** \file
- * What the window kernel and its packing agree on. Its columns are a byte for each (step of a unit, way, unit), which
- * is an offset into the step's window, and after all of those, each window's start in 16 bits. A slab has
- * one segment for each vector of rows, whose `source` fields say where among the slab's sums those rows' are.
+ * What the window kernel and its packing agree on. Its columns are vectors of a 32-bit word for each way, which has
+ * that way's offsets into the windows of a few steps, the first lowest. After all of those is each window's start in 16
+ * bits. A slab has one segment for each vector of rows, whose `source` fields say where among the slab's sums those
+ * rows' are.
  */
 
 namespace spillway::sparse::windows {
 
 constexpr int unit_steps = 4;
-/** The offset of a way that has no entry in the window. */
-constexpr int idle = 0x80;
+/** The highest is set for a way that has no entry in the window. */
+constexpr int offset_bits(int ways) {
+    return ways > 8 ? 8 : 4;
+}
 
 /** With `samples` at a time, a slab of X and a band's sums are on the stack, and fit the nearest cache. */
 constexpr int samples = 4;
