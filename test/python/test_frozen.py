@@ -75,7 +75,7 @@ def test_it_serves_many_threads_and_repacks_nothing_for_mixed_batches():
             assert layer._packed.layer.packed_bytes() == packed
 
 
-@pytest.mark.parametrize(("is_frozen", "most"), [(True, 0.47), (False, 1.2)])
+@pytest.mark.parametrize(("is_frozen", "most"), [(True, 0.45), (False, 1.2)])
 def test_its_memory_at_90_percent_beside_dense(is_frozen, most):
     """A dense layer in training has W and its gradient, which is 2 here."""
 

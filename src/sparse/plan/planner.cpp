@@ -18,6 +18,14 @@ int64_t stored_values(const Choice &choice) {
     return choice.census.tiles * choice.format.tiling.tile.rows * choice.format.tiling.tile.columns;
 }
 
+/** Slabs take a quarter less memory, and serve every width of strip. That is worth a tenth of a frozen layer's time. */
+std::vector<Choice> favouring_short_columns(std::vector<Choice> choices) {
+    for (Choice &choice : choices) {
+        choice.cost *= choice.format.shape.has_short_columns() ? 0.9 : 1;
+    }
+    return choices;
+}
+
 }  // namespace
 
 Request request_for(Pass pass, Type type, int batch, Layout layout) {
@@ -142,7 +150,8 @@ std::vector<Choice> Planner::on_frozen_formats(const Request &request, const std
     std::vector<Choice> found;
     for (const int batch : {large_batch, may_be_small ? 1 : large_batch}) {
         const Request usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
-        const Format frozen = cheapest(usual, candidates(usual)).format;
+        const std::vector<Choice> all = candidates(usual);
+        const Format frozen = cheapest(usual, batch == large_batch ? favouring_short_columns(all) : all).format;
         for (const Choice &choice : unrestricted) {
             Format format = choice.format;
             if (choice.build.kernel->partition != nullptr) {
