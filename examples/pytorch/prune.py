@@ -60,6 +60,15 @@ def print_inference(models: dict[str, nn.Module], tokens: Tensor, turns: int) ->
     print_row(f"inference, {len(tokens)}x{tokens.shape[1]} tokens (ms)", milliseconds(runs, turns), list(models))
 
 
+def in_linear_layers(pruned: nn.Module) -> nn.Module:
+    """GPT-2's own Conv1D can't be quantized, and in bfloat16 it takes minutes on a processor without that type."""
+    model = copy.deepcopy(pruned)
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, st.SparseLinear):
+            model.set_submodule(name, layer.to_dense())
+    return model
+
+
 def in_int8(model: nn.Module) -> nn.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -122,7 +131,12 @@ def main() -> None:
     if arguments.check_only:
         return
 
-    models = {"float32": dense, "bfloat16": copy.deepcopy(dense).bfloat16(), "int8": in_int8(dense), "sparse": frozen}
+    models = {
+        "float32": dense,
+        "bfloat16": in_linear_layers(pruned).bfloat16(),
+        "int8": in_int8(in_linear_layers(pruned)),
+        "sparse": frozen,
+    }
     processor = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "")
     print(f"Threads: {arguments.threads}. Processor:{processor.partition(':')[2]}\n")
     print(f"{'':32}" + "".join(f"{name:>18}" for name in models), flush=True)
