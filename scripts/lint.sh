@@ -61,7 +61,7 @@ if [ -d build-peers/onednn ]; then
     done
     # PyTorch's headers need C++20, and declare a Tensor of their own.
     clang-tidy --quiet --checks=-bugprone-forward-declaration-namespace apps/bench/peers/torch.cpp -- -std=c++20 \
-        -Iinclude -Iapps "${system_headers[@]}"
+        -Iinclude -Isrc -Iapps "${system_headers[@]}"
 else
     echo "clang-tidy skips the CPU peers until scripts/bench.sh has installed their headers."
 fi

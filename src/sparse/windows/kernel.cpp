@@ -207,6 +207,7 @@ void store_band(const Arguments &given, int sample, int first_row, int rows, con
 }
 
 template<typename Type>
+// NOLINTNEXTLINE(readability-non-const-parameter): it is a halide_task_t
 int run_task(void * /*user_context*/, int task, uint8_t *closure) {
     const Arguments &given = *reinterpret_cast<const Arguments *>(closure);
     const int batch = given.x.dim[0].extent;
