@@ -131,12 +131,9 @@ def main() -> None:
     if arguments.check_only:
         return
 
-    models = {
-        "float32": dense,
-        "bfloat16": in_linear_layers(pruned).bfloat16(),
-        "int8": in_int8(in_linear_layers(pruned)),
-        "sparse": frozen,
-    }
+    linear = in_linear_layers(pruned)
+    int8 = in_int8(linear)  # a copy, made before bfloat16() converts in place
+    models = {"float32": dense, "bfloat16": linear.bfloat16(), "int8": int8, "sparse": frozen}
     processor = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "")
     print(f"Threads: {arguments.threads}. Processor:{processor.partition(':')[2]}\n")
     print(f"{'':32}" + "".join(f"{name:>18}" for name in models), flush=True)

@@ -28,7 +28,7 @@ void write_windows(const std::vector<int32_t> &columns, const KernelShape &shape
         std::memcpy(reinterpret_cast<uint8_t *>(words) + start_byte(step, steps, shape), &start, sizeof(start));
         uint32_t *offsets = words + step * bits / 32 * shape.ways;
         for (int way = 0; way < shape.ways; way++) {
-            const int offset = ways[way] < 0 ? 1 << (bits - 1) : ways[way] - start;
+            const int offset = ways[way] < 0 ? windows::idle_offset(shape.ways) : ways[way] - start;
             offsets[way] |= static_cast<uint32_t>(offset) << (step * bits % 32);
         }
     }

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int32_t float_infinity = 0x7F800000;
 constexpr int bits_per_offset = offset_bits(lanes);
-constexpr int idle = 1 << (bits_per_offset - 1);
+constexpr int idle = idle_offset(lanes);
 constexpr size_t steps_per_word = 32 / bits_per_offset;
 constexpr int first_way_field = segment::destination(0);
 constexpr int segment_fields = segment::destination(lanes);

@@ -11,9 +11,14 @@
 namespace spillway::sparse::windows {
 
 constexpr int unit_steps = 4;
-/** The highest is set for a way that has no entry in the window. */
+
 constexpr int offset_bits(int ways) {
     return ways > 8 ? 8 : 4;
+}
+
+/** The offset of a way that has no entry in the window. */
+constexpr int idle_offset(int ways) {
+    return 1 << (offset_bits(ways) - 1);
 }
 
 /** With `samples` at a time, a slab of X and a band's sums are on the stack, and fit the nearest cache. */
