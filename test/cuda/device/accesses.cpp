@@ -8,6 +8,8 @@ namespace {
 using Kind = Instruction::Kind;
 
 constexpr uint64_t sector_bytes = 32;
+constexpr uint64_t banks = 32;
+constexpr uint64_t bank_bytes = 4;
 
 uint32_t next_epoch() {
     static uint32_t epoch = 0;
@@ -70,6 +72,28 @@ Accesses::Place Accesses::locate(const Instruction &instruction, uint64_t addres
     return place;
 }
 
+/** Lanes go in groups whose accesses could fill the banks. A group takes a turn for each word of its busiest bank. */
+void Accesses::count_turns(uint64_t bytes) {
+    const uint64_t width = std::max(bytes, bank_bytes);
+    const uint64_t group_lanes = banks * bank_bytes / width;
+    for (auto next = shared_offsets.begin(); next != shared_offsets.end();) {
+        std::array<uint64_t, warp_size> seen{};
+        std::array<int64_t, banks> turns{};
+        auto *seen_end = seen.begin();
+        for (const size_t group = next->first / group_lanes;
+             next != shared_offsets.end() && next->first / group_lanes == group; ++next) {
+            const uint64_t element = next->second / width;
+            if (std::find(seen.begin(), seen_end, element) == seen_end) {
+                *seen_end++ = element;
+                turns.at(element % group_lanes)++;
+            }
+        }
+        const int64_t most = *std::max_element(turns.begin(), turns.end());
+        counts.shared_turns += most;
+        counts.bank_conflicts += most - 1;
+    }
+}
+
 void Accesses::update_atomically(const Instruction &instruction, Registers &registers, size_t lane, Place place) {
     const auto bytes = static_cast<uint64_t>(instruction.type.bits / 8);
     const Value old = place.region->peek(place.offset, bytes);
@@ -96,6 +120,7 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
                                                               : 1;
     latest = nullptr;
     sectors.clear();
+    shared_offsets.clear();
     for_each_lane(lanes, [&](size_t lane) {
         now.thread = static_cast<uint16_t>(first_thread + lane);
         const Value address = registers.get(instruction.sources[0], lane);
@@ -103,6 +128,11 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
             throw Fault("the address depends on unwritten memory");
         }
         const Place place = locate(instruction, address.bits + instruction.offset, elements * bytes);
+        if (place.region == &shared) {
+            shared_offsets.emplace_back(lane, place.offset);
+        } else if (latest != nullptr && place.region == &latest->region && instruction.kind != Kind::Load) {
+            counts.bytes_stored += static_cast<int64_t>(elements * bytes);
+        }
         for (size_t i = 0; i < elements; i++) {
             const uint64_t offset = place.offset + i * bytes;
             if (instruction.kind == Kind::Load) {
@@ -117,6 +147,7 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
             }
         }
     });
+    count_turns(elements * bytes);
     std::sort(sectors.begin(), sectors.end());
     (instruction.kind == Kind::Load ? counts.sectors_loaded : counts.sectors_stored) +=
         std::unique(sectors.begin(), sectors.end()) - sectors.begin();

@@ -23,6 +23,7 @@ private:
     };
 
     Place locate(const Instruction &instruction, uint64_t address, uint64_t bytes);
+    void count_turns(uint64_t bytes);
     void update_atomically(const Instruction &instruction, Registers &registers, size_t lane, Place place);
 
     const Launch &launch;
@@ -34,6 +35,8 @@ private:
     Moment now;
     Allocation *latest = nullptr;   // that this instruction used
     std::vector<uint64_t> sectors;  // likewise
+    /** Likewise, each lane's offset in shared memory. */
+    std::vector<std::pair<size_t, uint64_t>> shared_offsets;
 };
 
 }  // namespace spillway::test::ptx

@@ -21,6 +21,13 @@ struct LaunchCounts {
     /** The 32-byte sectors of global memory that each warp's access touches, summed. */
     int64_t sectors_loaded = 0;
     int64_t sectors_stored = 0;
+    int64_t bytes_stored = 0;
+    /** The turns that the banks of shared memory take, and how many of them conflicts add. */
+    int64_t shared_turns = 0;
+    int64_t bank_conflicts = 0;
+    int64_t busiest_warp_instructions = 0;
+    /** That a multiprocessor has room for. */
+    int64_t resident_blocks = 0;
 };
 
 struct Interpreter {
@@ -33,6 +40,8 @@ struct Interpreter {
 
     /** What every kernel is taken to need, up to the cap that its module was loaded with. */
     int registers_per_thread = 32;
+    /** The major number that the device reports. */
+    int compute_capability = 9;
     /** The driver does not promise that cuMemFree waits for work on the memory, but Halide relies on it. */
     bool frees_wait = true;
 };

@@ -21,6 +21,7 @@ struct Warp {
     Registers registers;
     uint32_t first_thread = 0;
     Mask lanes = 0;
+    int64_t instructions = 0;  // in this block
     Paths running, at_shuffle, at_barrier;
 };
 
@@ -114,6 +115,7 @@ private:
     void run_block(const Extents &position) {
         accesses.start_block();
         for (Warp *warp : warps) {
+            warp->instructions = 0;
             for (size_t d = 0; d < 3; d++) {
                 warp->registers.fill(BlockIndex + d, position.at(d));
             }
@@ -123,6 +125,10 @@ private:
             for (Warp *warp : warps) {
                 run_warp(*warp, *start);
             }
+        }
+        for (const Warp *warp : warps) {
+            counts.instructions += warp->instructions;
+            counts.busiest_warp_instructions = std::max(counts.busiest_warp_instructions, warp->instructions);
         }
     }
 
@@ -165,7 +171,7 @@ private:
     void run_path(Warp &warp, size_t next, Mask lanes) {
         while (lanes != 0 && (warp.running.empty() || next < warp.running.begin()->first)) {
             current = &kernel.instructions[next];
-            counts.instructions += current->is_move ? 0 : 1;
+            warp.instructions += current->is_move ? 0 : 1;
             const Mask chosen = pass_guard(warp.registers, lanes);
             if (current->kind == Kind::Branch && chosen == lanes) {
                 next = current->target;

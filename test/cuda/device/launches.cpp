@@ -24,7 +24,8 @@ constexpr int threads_per_unit = 2048;
 constexpr int blocks_per_unit = 32;
 
 /** By their numbers in CUdevice_attribute. */
-const std::array<std::pair<int, int>, 21> attributes = {{{1, max_threads},
+constexpr int compute_capability_major = 75;
+const std::array<std::pair<int, int>, 20> attributes = {{{1, max_threads},
                                                          {2, max_block[0]},
                                                          {3, max_block[1]},
                                                          {4, max_block[2]},
@@ -38,8 +39,7 @@ const std::array<std::pair<int, int>, 21> attributes = {{{1, max_threads},
                                                          {16, 132},       // multiprocessors
                                                          {38, 50 << 20},  // L2
                                                          {39, threads_per_unit},
-                                                         {75, 9},  // compute capability
-                                                         {76, 0},
+                                                         {76, 0},  // the compute capability's minor number
                                                          {81, shared_per_unit},
                                                          {82, registers_per_unit},
                                                          {97, opt_in_shared},
@@ -87,14 +87,16 @@ Function &function_of(void *handle) {
                : throw Fault("kernel " + function.kernel->name + " belongs to another context");
 }
 
-void run(const Launch &launch, Touched &touched) {
-    const LaunchCounts &counts = driver().control.launches.emplace_back(execute(launch, driver().memory, touched));
+void run(const Launch &launch, int64_t resident, Touched &touched) {
+    LaunchCounts &counts = driver().control.launches.emplace_back(execute(launch, driver().memory, touched));
+    counts.resident_blocks = resident;
     if (std::getenv("SPILLWAY_CUDA_COUNTS") != nullptr) {
         std::fprintf(stderr,
                      "cuda: %s blocks=%" PRId64 " threads=%" PRId64 " shared_bytes=%" PRId64 " instructions=%" PRId64
-                     " sectors_loaded=%" PRId64 " sectors_stored=%" PRId64 "\n",
+                     " sectors_loaded=%" PRId64 " sectors_stored=%" PRId64 " shared_turns=%" PRId64
+                     " bank_conflicts=%" PRId64 "\n",
                      counts.kernel.c_str(), counts.blocks, counts.threads, counts.shared_bytes, counts.instructions,
-                     counts.sectors_loaded, counts.sectors_stored);
+                     counts.sectors_loaded, counts.sectors_stored, counts.shared_turns, counts.bank_conflicts);
     }
 }
 
@@ -138,6 +140,10 @@ int cuDeviceTotalMem_v2(size_t *bytes, int /*device*/) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
     return enter(__func__, [&] {
+        if (attribute == compute_capability_major) {
+            *value = driver().control.compute_capability;
+            return 0;
+        }
         const auto *found = std::find_if(attributes.begin(), attributes.end(),
                                          [&](const auto &known) { return known.first == attribute; });
         *value =
@@ -220,7 +226,8 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
             std::memcpy(&launch.arguments.emplace_back(), argument, parameter.bytes);
         }
         driver().control.launch_streams.push_back(stream);
-        enqueue(stream, {"kernel " + found.kernel->name, [launch](Touched &touched) { run(launch, touched); }});
+        const int64_t resident = resident_blocks(found, static_cast<int64_t>(count_of(launch.block)), shared_bytes);
+        enqueue(stream, {"kernel " + found.kernel->name, [=](Touched &touched) { run(launch, resident, touched); }});
         return 0;
     });
 }
