@@ -132,6 +132,23 @@ TEST_F(Sizes, AtAClampedEdgeNeedNoSizingKernel) {
     EXPECT_EQ(sizing_kernels(), 0U);
 }
 
+TEST_F(Sizes, ThatTheScheduleGivesNeedNoSizingKernel) {
+    // Only the data says how far these stores reach.
+    Halide::Buffer<int> order(200);
+    order.for_each_element([&](int i) { order(i) = i * 7 % 200; });
+    const Halide::RDom each(0, 200);
+    Func scattered("scattered");
+    scattered(z, x) = Halide::undef<int>();
+    scattered(unsafe_promise_clamped(order(each), 0, 199), x) = each + x;
+    out(x) = scattered(0, x) + scattered(199, x);
+    expected = reference(out, {20});
+    out.split(x, xo, xi, 4).gpu_blocks(xo);
+    scattered.compute_at(out, xi).store_in(global).bound(z, 0, 200).bound_extent(x, 1);
+    scattered.update().allow_race_conditions().gpu_threads(each);
+    EXPECT_THAT(slot_bytes(), HoldsJust(200));
+    EXPECT_EQ(sizing_kernels(), 0U);
+}
+
 TEST_F(Sizes, ThatOverflow32BitsAreAnError) {
     Param<int> side("side", 100000);
     Func plane("plane");

@@ -32,6 +32,8 @@ struct Mark {
     std::string reason_to_leave;
     /** Its allocations say nothing of their size, which has to be found from their indices. */
     bool is_size_forgotten = false;
+    /** The schedule gives every extent, so no loop changes its size. */
+    bool is_size_scheduled = false;
     Raggedness ragged = {};
 };
 

@@ -175,6 +175,10 @@ private:
         Mark &mark = marks[func.name()];
         mark = {schedule.memory_type(), schedule.store_level() != schedule.compute_level(),
                 scheduled_in_global.count(func.name()) != 0, reason_to_leave(func)};
+        mark.is_size_scheduled = std::all_of(func.args().begin(), func.args().end(), [&](const std::string &var) {
+            return std::any_of(schedule.bounds().begin(), schedule.bounds().end(),
+                               [&](const Bound &bound) { return bound.var == var && bound.extent.defined(); });
+        });
         if (!mark.reason_to_leave.empty()) {
             return;
         }

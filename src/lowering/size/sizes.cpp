@@ -165,7 +165,8 @@ bool needs_measuring(const Demand &demand, Type type) {
 Size size_of(const Allocation &allocation, const Scratch &scratch, const Context &host, Estimator &estimator) {
     std::optional<Demand> demand = declared_demand(allocation, scratch);
     // A ragged Func's indices would only have its lengths measured again.
-    if (!demand || (was_hoisted(allocation) && !allocation.mark.ragged.is_shortened)) {
+    if (!demand ||
+        (was_hoisted(allocation) && !allocation.mark.is_size_scheduled && !allocation.mark.ragged.is_shortened)) {
         if (auto touched = touched_demand(allocation, demand ? demand->bound : Expr(), scratch, estimator)) {
             demand = std::move(touched);
         }
