@@ -19,9 +19,10 @@ struct Tuned {
     Block block;
 };
 
-constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda"};
-constexpr std::array kind_generators = {"sparse_product", "sparse_dots",    "sparse_backward",  "sparse_gather",
-                                        "sparse_gather",  "sparse_combine", "sparse_grad_relu", "sparse_grad_bias"};
+constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda50", "Cuda80"};
+constexpr std::array kind_generators = {"sparse_product", "sparse_dots",      "sparse_backward",
+                                        "sparse_gather",  "sparse_gather",    "sparse_gather_sums",
+                                        "sparse_combine", "sparse_grad_relu", "sparse_grad_bias"};
 
 std::string type_name(Type type) {
     return Halide::Internal::enum_to_string(type_names(), type);
@@ -77,9 +78,12 @@ std::vector<Build> builds_on(const Target &machine, const std::vector<Tuned> &tu
 }
 
 Target target_for(const Target &machine, BackEnd back_end) {
-    constexpr std::array features = {"large_buffers", "large_buffers-sse41-avx-f16c-fma-avx2",
-                                     "large_buffers-sse41-avx-f16c-fma-avx2-avx512-avx512_skylake", "opencl",
-                                     "cuda-cuda_capability_50"};
+    constexpr std::array features = {"large_buffers",
+                                     "large_buffers-sse41-avx-f16c-fma-avx2",
+                                     "large_buffers-sse41-avx-f16c-fma-avx2-avx512-avx512_skylake",
+                                     "opencl",
+                                     "cuda-cuda_capability_50",
+                                     "cuda-cuda_capability_80"};
     return Target(machine.to_string() + "-no_runtime-no_bounds_query-user_context-" +
                   features.at(static_cast<size_t>(back_end)));
 }

@@ -11,27 +11,30 @@
 namespace spillway::sparse::stages {
 
 struct PackedChunks {
-    Func chunks;  // (field, chunk)
+    Halide::ImageParam chunks;  // (field, chunk), or of patches, (thread, field and patch)
     Expr count;
     /** Added to every row and column, so that one packing serves each tile of a dense gradient. */
     Expr first_row;
     Expr first_column;
 };
 
-/** How a CPU divides the chunks into equal tasks. A chunk's row and columns count from its task's origin. */
+/** How the chunks are divided into equal tasks, or a GPU's patches. A chunk's row and columns count from its task's
+ * origin. */
 struct SharedChunks {
     Func origins;  // (least row | least column, task)
     Expr chunks;   // of each task
     Expr rows;     // the most that a task spans
     Expr columns;
+    Expr count;
+    /** Of the batch, which a GPU's patches sum apart. */
+    Expr parts;
 };
 
 /** All that the stages of dots are given. Their result is of (entry, unit of the task, task), where a unit is `depth`
- * chunks, each of (way, row of the tile).
+ * chunks, each of (way, row of the tile). On a GPU it is of (entry, chunk, part).
  */
 struct DotsJob {
     PackedChunks w;
-    /** A GPU has one task, and ignores these. */
     SharedChunks tasks;
     Operand x;
     Operand dy;

@@ -5,6 +5,7 @@
 
 #include "packed_params.h"
 #include "sparse/data/checks.h"
+#include "sparse/plan/gpu_costs.h"
 #include "sparse/plan/planner.h"
 #include "sparse/plan/scratch.h"
 
@@ -36,6 +37,14 @@ std::vector<Build> builds_in_pipelines(const Processor &processor, const Pattern
 int jit_threads() {
     const int started = Halide::Internal::JITSharedRuntime::get_num_threads();
     return started > 0 ? started : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+}
+
+Processor processor_for(const Halide::Target &target, const FuncsOptions &options) {
+    Processor processor = stages::processor_of(target);
+    if (options.scratch != Halide::MemoryType::Auto && options.scratch != Halide::MemoryType::GPUShared) {
+        processor.shared_bytes = 0;
+    }
+    return processor;
 }
 
 LayerOptions layer_options(const FuncsOptions &options) {
@@ -79,7 +88,7 @@ struct LayerFuncs::Contents {
                 return each;
             }
         }
-        Packed<Params> added{choice, request, Params(choice.format.shape)};
+        Packed<Params> added{choice, request, Params(choice.format)};
         pack(added, weights, choice.format);
         return known.emplace_back(std::move(added));
     }
@@ -89,8 +98,11 @@ struct LayerFuncs::Contents {
         packed.params.set_values(matrix.values());
     }
 
-    static void pack(Packed<DotsParams> &packed, const Matrix &matrix, const Format &format) {
-        packed.params.set_pattern(matrix.pattern(), format, jit_threads());
+    void pack(Packed<DotsParams> &packed, const Matrix &matrix, const Format &format) const {
+        const int64_t chunks =
+            format.has_patches() ? count_packed(matrix.pattern(), format).dots / format.shape.ways : 0;
+        packed.params.set_pattern(matrix.pattern(), format, jit_threads(),
+                                  gpu_dots_parts(processor, format.shape, chunks, packed.request.batch));
     }
 
     /** A new pattern may have its rows cut elsewhere, but keeps the kernel. */
@@ -123,13 +135,17 @@ struct LayerFuncs::Contents {
         const auto pick = [](const Expr &is_first, const Expr &a, const Expr &b) { return select(is_first, a, b); };
         const Expr task_bands = max(bands_per_task(w.bands, (x.batch - 1) / shape.strip + 1, jit_threads(), pick), 1);
         const auto finished = [&](const Expr &sum, const Expr &sample, const Expr &row) {
-            // The kernels of a pipeline finish their sums at their own Vars.
-            const auto as_var = [](const Expr &index) { return Var(index.as<Halide::Internal::Variable>()->name); };
-            return finish ? finish(sum, as_var(sample), as_var(row)) : sum;
+            const Var its_sample;
+            const Var its_row;
+            return finish ? Halide::Internal::substitute({{its_sample.name(), sample}, {its_row.name(), row}},
+                                                         finish(sum, its_sample, its_row))
+                          : sum;
         };
         Func result(pass == Pass::GradA ? "grad_a" : "forward");
         packed.choice.build.kernel->product_stages(
-            {w, x, x.strides, rows, shape.band_rows, task_bands, finished, processor, shape, options.scratch}, result);
+            {w, x, x.strides, rows, processor.is_gpu ? Expr(packed.params.band_height) : shape.band_rows, task_bands,
+             finished, processor, shape, options.scratch, packed.params.slab_columns},
+            result);
         const std::vector<Var> args = result.args();
         result.bound(args[0], 0, x.batch).bound(args[1], 0, rows);
         if (options.layout == Layout::BatchMajor) {
@@ -156,7 +172,7 @@ struct LayerFuncs::Contents {
 
 LayerFuncs::LayerFuncs(const Matrix &weights, const Halide::Target &target, const FuncsOptions &options)
     : contents(std::make_unique<Contents>(
-          Contents{Matrix(weights.pattern(), weights.values()), stages::processor_of(target), options})) {
+          Contents{Matrix(weights.pattern(), weights.values()), processor_for(target, options), options})) {
     check_options(weights.pattern(), layer_options(options));
     if (contents->inputs() == 0 || contents->outputs() == 0) {
         throw Error("a layer in a pipeline needs at least one input and one output");

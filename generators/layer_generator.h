@@ -2,6 +2,7 @@
 #define SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 
 #include "cpu/tuning.h"
+#include "gpu/wide_accesses.h"
 #include "numbers.h"
 
 namespace spillway::sparse::stages {
@@ -44,7 +45,15 @@ protected:
             const KernelShape shape = kernel_shape();
             tune(built, this->get_target(), shape.strip > 1 && shape.tile.rows * shape.tile.columns == 1);
         }
+        if (this->get_target().has_feature(Halide::Target::CUDA)) {
+            widen_accesses(built);
+        }
         return built;
+    }
+
+    /** On a GPU, Spillway keeps it in shared memory while it fits. */
+    Halide::MemoryType scratch() const {
+        return processor().is_gpu ? Halide::MemoryType::Auto : spillway::MemoryType::Global;
     }
 
     /** Of W's packed values. */
@@ -80,7 +89,13 @@ protected:
         const Var feature("feature");
         Func values(buffer.name() + "_values");
         values(sample, feature) = widened(buffer(sample, feature));
-        return {values, buffer.dim(0).extent(), buffer.dim(1).extent(), allow_strides(buffer), buffer.parameter()};
+        return {values,
+                buffer.dim(0).extent(),
+                buffer.dim(1).extent(),
+                allow_strides(buffer),
+                buffer.parameter(),
+                buffer,
+                [this](const Expr &stored) { return widened(stored); }};
     }
 };
 

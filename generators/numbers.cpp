@@ -12,7 +12,7 @@ constexpr int negative_infinity = -0x800000;
 constexpr int exponent_gap = (127 - 15) << 23;
 
 bool converts_float16(const Halide::Target &target) {
-    return target.has_feature(Halide::Target::F16C) && !target.has_gpu_feature();
+    return target.has_feature(target.has_gpu_feature() ? Halide::Target::CUDA : Halide::Target::F16C);
 }
 
 Expr widen_float16(const Expr &stored) {

@@ -13,8 +13,20 @@ Strides strides_of(Layout layout) {
     return {constant(layout == Layout::FeatureMajor), constant(layout == Layout::BatchMajor)};
 }
 
-void require_quads(Halide::OutputImageParam buffer) {
-    buffer.dim(0).set_stride(1).dim(1).set_stride(buffer.dim(1).stride() / 4 * 4);
+void require_vectors(Halide::OutputImageParam buffer, const KernelShape &shape) {
+    if (shape.loads != Loads::Singles) {
+        const int along = shape.loads == Loads::Samples ? 0 : 1;
+        buffer.dim(along).set_stride(1);
+        buffer.dim(1 - along).set_stride(buffer.dim(1 - along).stride() / shape.lanes * shape.lanes);
+    }
+}
+
+Expr pure_load(const Halide::ImageParam &buffer, const std::vector<Expr> &indices) {
+    return Halide::Internal::Call::make(buffer.parameter(), indices);
+}
+
+Expr Operand::stored_at(const Expr &sample, const Expr &feature) const {
+    return stored(unsafe_promise_clamped(sample, 0, batch - 1), unsafe_promise_clamped(feature, 0, features - 1));
 }
 
 Expr Operand::at(const Expr &sample, const Expr &feature) const {

@@ -27,9 +27,13 @@ struct Strides {
 Strides strides_of(const Halide::OutputImageParam &buffer);
 Strides strides_of(Layout layout);
 
-/** Has a (sample, feature) buffer hold its samples in aligned fours. It is a constraint, since Halide forgets the
- * alignment that a specialization proves. */
-void require_quads(Halide::OutputImageParam buffer);
+/** Has a (sample, feature) buffer hold aligned vectors, if the shape loads those. It is a constraint, since Halide
+ * forgets the alignment that a specialization proves. */
+void require_vectors(Halide::OutputImageParam buffer, const KernelShape &shape);
+
+/** A load that Halide takes to be pure, unlike a call of the ImageParam. So it can hoist a predicate that has one out
+ * of the loops and Funcs within. */
+Expr pure_load(const Halide::ImageParam &buffer, const std::vector<Expr> &indices);
 
 struct Operand {
     Func values;  // (sample, feature), float32
@@ -38,9 +42,15 @@ struct Operand {
     Strides strides;
     /** What `values` reads, if that is known. */
     Halide::Parameter buffer = {};
+    /** The values as they are stored, and what makes float32 of one. */
+    Func stored = values;
+    std::function<Expr(const Expr &)> widen = [](const Expr &value) { return value; };
 
     /** For coordinates that are in range, but that Halide can't bound. */
+    // @{
     Expr at(const Expr &sample, const Expr &feature) const;
+    Expr stored_at(const Expr &sample, const Expr &feature) const;
+    // @}
 
     /** An int32 zero that asks for the nth cache line from an element. It needs `buffer`. Halide's own directive can't
      * follow an index that is data, a line at a time. */

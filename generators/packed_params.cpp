@@ -33,10 +33,10 @@ ImageParam image_from_zero(Halide::Type type, int dimensions) {
 
 }  // namespace
 
-ProductParams::ProductParams(const KernelShape &shape)
-    : segments(image_from_zero(Halide::Int(32), 3)), columns(image_from_zero(column_type(shape), 1)),
+ProductParams::ProductParams(const Format &format)
+    : segments(image_from_zero(Halide::Int(32), 3)), columns(image_from_zero(column_type(format.shape), 1)),
       values(image_from_zero(Halide::Float(32), 1)) {
-    segments.dim(1).set_stride(segment::fields(shape));
+    segments.dim(1).set_stride(segment::fields(format.shape));
 }
 
 void ProductParams::set_pattern(const Pattern &pattern, const Format &format) {
@@ -46,6 +46,8 @@ void ProductParams::set_pattern(const Pattern &pattern, const Format &format) {
     write_columns(packed.columns, format.shape, words.data());
     words.set_host_dirty();
     columns.set(words);
+    band_height.set(packed.band_height);
+    slab_columns.set(packed.slab_columns);
     entries = std::move(packed.entries);
 }
 
@@ -60,24 +62,25 @@ PackedMatrix ProductParams::matrix(const KernelShape &shape) const {
     return packed_matrix(segments, columns, values, shape);
 }
 
-DotsParams::DotsParams(const KernelShape &shape)
+DotsParams::DotsParams(const Format &format)
     : fields(image_from_zero(Halide::Int(32), 2)), places(image_from_zero(Halide::Int(32), 1)),
       origins(image_from_zero(Halide::Int(32), 2)) {
-    fields.dim(1).set_stride(chunk::fields(shape));
+    fields.dim(1).set_stride(chunk_fields_width(format));
 }
 
-void DotsParams::set_pattern(const Pattern &pattern, const Format &format, int threads) {
+void DotsParams::set_pattern(const Pattern &pattern, const Format &format, int threads, int batch_parts) {
     Chunks packed = pack_chunks(pattern, format);
     packed.count = std::max(packed.count, 1);
     packed.fields.resize(static_cast<size_t>(packed.count) * static_cast<size_t>(packed.fields_per_chunk));
     share_chunks(packed, std::min(threads, packed.count), format);
-    const int width = packed.fields_per_chunk;
+    const int width = chunk_fields_width(format);
     fields.set(copy_of(packed.fields, {width, static_cast<int>(packed.fields.size()) / width}));
     places.set(copy_of(packed.places));
     origins.set(copy_of(packed.tasks.origins, {2, packed.tasks.count()}));
     task_chunks.set(packed.tasks.chunks);
     task_rows.set(packed.tasks.rows);
     task_columns.set(packed.tasks.columns);
+    parts.set(batch_parts);
 }
 
 PackedChunks DotsParams::chunks() const {
@@ -85,7 +88,7 @@ PackedChunks DotsParams::chunks() const {
 }
 
 SharedChunks DotsParams::tasks() const {
-    return {origins, task_chunks, task_rows, task_columns};
+    return {origins, task_chunks, task_rows, task_columns, origins.dim(1).extent(), parts};
 }
 
 Expr DotsParams::dot_of(const Expr &entry, const Func &dots, const Format &format) const {
@@ -93,7 +96,11 @@ Expr DotsParams::dot_of(const Expr &entry, const Func &dots, const Format &forma
     const Expr place = places(entry);
     const Expr unit = place / per_unit;
     const Expr task_units = task_chunks / format.shape.depth;
-    const Expr last_task = format.for_gpu ? 0 : origins.dim(1).extent() - 1;
+    const Expr last_task = origins.dim(1).extent() - 1;
+    if (format.for_gpu) {
+        const RDom part(0, format.has_patches() ? Expr(parts) : 1, "part");
+        return sum(dots(place % per_unit, unsafe_promise_clamped(unit, 0, task_units * (last_task + 1) - 1), part));
+    }
     return dots(place % per_unit, unsafe_promise_clamped(unit % task_units, 0, task_units - 1),
                 clamp(unit / task_units, 0, last_task));
 }

@@ -15,12 +15,15 @@ namespace spillway::sparse::stages {
 
 class ProductParams {
 public:
-    explicit ProductParams(const KernelShape &shape);
+    explicit ProductParams(const Format &format);
 
     void set_pattern(const Pattern &pattern, const Format &format);
     void set_values(const std::vector<float> &weights);
 
     PackedMatrix matrix(const KernelShape &shape) const;
+
+    /** A GPU's follow the pattern. */
+    Halide::Param<int> band_height, slab_columns;
 
 private:
     Halide::ImageParam segments, columns, values;
@@ -29,9 +32,9 @@ private:
 
 class DotsParams {
 public:
-    explicit DotsParams(const KernelShape &shape);
+    explicit DotsParams(const Format &format);
 
-    void set_pattern(const Pattern &pattern, const Format &format, int threads);
+    void set_pattern(const Pattern &pattern, const Format &format, int threads, int batch_parts);
 
     PackedChunks chunks() const;
     SharedChunks tasks() const;
@@ -40,7 +43,7 @@ public:
 
 private:
     Halide::ImageParam fields, places, origins;
-    Halide::Param<int> task_chunks, task_rows, task_columns;
+    Halide::Param<int> task_chunks, task_rows, task_columns, parts;
 };
 
 }  // namespace spillway::sparse::stages

@@ -2,6 +2,8 @@
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"
+#include "runtime/register_cap.h"
+#include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/scratch.h"
 
 namespace spillway::sparse::stages {
@@ -20,7 +22,7 @@ public:
     Input<int> band_height{"band_height", 1, 1, 1 << 16};
     Input<int> bands_per_task{"bands_per_task", 1, 1, most_bands_per_task};
     Input<int> slab_columns{"slab_columns", 1, 1, INT32_MAX};
-    Output<Buffer<void, 2>> y{"y"};  // (sample, output)
+    Output<Buffer<void, 2>> y{runtime::without_register_cap("y")};  // (sample, output)
 
     void configure() {
         columns.set_type(column_type(kernel_shape()));
@@ -38,16 +40,15 @@ public:
             return narrowed(rectify(sum + bias(row), relu));
         };
         record().product_stages({packed_matrix(segments, columns, weights, shape), operand(x), allow_strides(y),
-                                 outputs, band_height, bands_per_task, finish, processor(), shape,
-                                 spillway::MemoryType::Global, slab_columns},
+                                 outputs, band_height, bands_per_task, finish, processor(), shape, scratch(),
+                                 slab_columns},
                                 y);
 
         start_at_zero({segments, columns, values, bias});
         segments.dim(1).set_stride(segment::fields(shape));
         y.dim(0).set_extent(x.dim(0).extent());
-        if (shape.loads_quads) {
-            require_quads(x);
-        }
+        require_vectors(x, shape);
+        require_vectors(y, shape);
         if (shape.is_direct && !shape.has_panel) {
             x.dim(0).set_stride(1);
         }
@@ -65,6 +66,7 @@ public:
     Input<Buffer<int32_t, 2>> task_origins{"task_origins"};
     Input<int> task_rows{"task_rows", 1, 1, INT32_MAX};
     Input<int> task_columns{"task_columns", 1, 1, INT32_MAX};
+    Input<int> parts{"parts", 1, 1, INT32_MAX};
 
     Output<Buffer<float, 3>> dots{"dots"};
 
@@ -76,21 +78,25 @@ public:
     void generate() {
         const KernelShape shape = kernel_shape();
         const PackedChunks w{chunks, chunks.dim(1).extent(), first_row, first_column};
-        const SharedChunks tasks{task_origins, (chunks.dim(1).extent() - chunks_ahead) / task_origins.dim(1).extent(),
-                                 task_rows, task_columns};
-        Func sums("dots");
-        record().dots_stages({w, tasks, operand(x), operand(dy), processor(), shape, spillway::MemoryType::Global},
-                             sums);
+        const SharedChunks tasks{task_origins,
+                                 (chunks.dim(1).extent() - chunks_ahead) / task_origins.dim(1).extent(),
+                                 task_rows,
+                                 task_columns,
+                                 task_origins.dim(1).extent(),
+                                 parts};
+        Func sums(runtime::without_register_cap("dots"));
+        record().dots_stages({w, tasks, operand(x), operand(dy), processor(), shape, scratch()}, sums);
         dots = sums;
 
         start_at_zero({chunks, task_origins, dots});
-        chunks.dim(1).set_stride(chunk::fields(shape));
+        chunks.dim(1).set_stride(processor().is_gpu && shape.has_panel ? gpu::block_threads : chunk::fields(shape));
         dots.dim(1).set_stride(shape.depth * values_per_step(shape));
-        dy.dim(0).set_extent(x.dim(0).extent());
-        if (shape.loads_quads) {
-            require_quads(x);
-            require_quads(dy);
+        if (processor().is_gpu && shape.has_panel) {
+            dots.dim(2).set_stride(dots.dim(2).stride() / 4 * 4);
         }
+        dy.dim(0).set_extent(x.dim(0).extent());
+        require_vectors(x, shape);
+        require_vectors(dy, shape);
         if (shape.is_direct) {
             dy.dim(0).set_stride(1);
         }
@@ -128,8 +134,7 @@ public:
         };
         const auto finish = [this](const Expr &sum) { return narrowed(sum); };
         record().backward_stages({chunks, values, starts, chunks.dim(1).extent(), chunks.dim(2).extent(), task_inputs,
-                                  batch_major(x), batch_major(dy), finish, processor(), shape,
-                                  spillway::MemoryType::Global},
+                                  batch_major(x), batch_major(dy), finish, processor(), shape, scratch()},
                                  dx, dots);
 
         start_at_zero({chunks, values, starts, dots});

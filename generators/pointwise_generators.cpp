@@ -39,7 +39,7 @@ void spread(const Stage &stage, const Var &sample, const Var &feature, const std
     spread(stage, sample, feature, processor);
 }
 
-/** Reorders values: into a packed copy of W, or from gradW's dots into dW. With padding, a source of -1 gives zero. */
+/** Reorders values: into a packed copy of W, or from a CPU's dots into dW. With padding, a source of -1 gives zero. */
 class GatherGenerator : public LayerGenerator<GatherGenerator> {
 public:
     Input<Buffer<int32_t, 1>> sources{"sources"};
@@ -81,6 +81,26 @@ public:
             stage.specialize(!has_padding && !add);
             stage.specialize(!has_padding && add);
         }
+    }
+};
+
+/** Adds up the parts of a GPU's dots, into dW. */
+class GatherSumsGenerator : public LayerGenerator<GatherSumsGenerator> {
+public:
+    Input<Buffer<int32_t, 1>> places{"places"};
+    Input<Buffer<float, 2>> dots{"dots"};  // (place, part)
+    Input<bool> add{"add"};
+    Output<Buffer<float, 1>> gathered{"gathered"};
+
+    void generate() {
+        const Var entry("entry");
+        const RDom part(0, dots.dim(1).extent(), "part");
+        const Expr total = sum(dots(unsafe_promise_clamped(places(entry), 0, dots.dim(0).max()), part));
+        gathered(entry) = Halide::undef<float>();
+        gathered(entry) = select(add, gathered(entry) + total, total);
+
+        start_at_zero({places, dots, gathered});
+        gathered.update().gpu_tile(entry, Var("block"), Var("thread"), 128, TailStrategy::GuardWithIf);
     }
 };
 
@@ -184,6 +204,7 @@ public:
 }  // namespace spillway::sparse::stages
 
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GatherGenerator, sparse_gather)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GatherSumsGenerator, sparse_gather_sums)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::CombineGenerator, sparse_combine)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradReluGenerator, sparse_grad_relu)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradBiasGenerator, sparse_grad_bias)

@@ -11,12 +11,16 @@
 namespace spillway::sparse::stages {
 
 struct PackedMatrix {
-    Func segments;  // (field, segment, band)
-    Func columns;   // (way, step), flattened
-    Func values;    // (way, row of the tile, column of the tile, step), flattened; float32
+    Halide::ImageParam segments;  // (field, segment, band)
+    Func columns;
+    Func values;  // float32
     Expr segments_per_band;
     Expr bands;
     Expr steps;
+
+    Expr field(const Expr &index, const Expr &segment, const Expr &band) const {
+        return pure_load(segments, {index, segment, band});
+    }
 };
 
 /** Of what holds one column, or several that share a word. */
@@ -31,7 +35,7 @@ struct ProductJob {
     Operand x;
     Strides output;
     Expr rows;
-    /** A direct kernel's bands may be shorter than its shape's. */
+    /** A direct kernel's or a GPU's bands may be shorter than its shape's. */
     Expr band_height;
     /** On a CPU, a task packs one strip of the batch, and takes it through so many bands. */
     Expr bands_per_task;
@@ -41,11 +45,11 @@ struct ProductJob {
     KernelShape shape;
     /** Of panels and partial sums. */
     Halide::MemoryType scratch;
-    /** If the shape has slabs. */
+    /** If the shape has slabs, or on a GPU, a panel. */
     Expr slab_columns = {};
 };
 
-/** The steps of a segment, with the columns of a tile inside each. */
+/** The steps of a CPU's segment, with the columns of a tile inside each. */
 struct SegmentWalk {
     RDom domain;
     /** Of a way. */
@@ -53,9 +57,8 @@ struct SegmentWalk {
     Expr value;
 };
 
-/** The domain covers each step of a unit, unless `in_unit` picks one. */
 SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const Expr &segment, const Expr &band,
-                         const Expr &way, const Expr &row_of_tile, const Expr &in_unit = {});
+                         const Expr &way, const Expr &row_of_tile);
 
 }  // namespace spillway::sparse::stages
 

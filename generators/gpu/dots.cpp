@@ -2,6 +2,8 @@
 
 #include "dots.h"
 
+#include "gpu/scratch.h"
+
 namespace spillway::sparse::stages {
 namespace {
 
@@ -9,13 +11,13 @@ using Halide::Stage;
 
 class GpuDots {
 public:
-    GpuDots(const DotsJob &job, Halide::MemoryType meeting_place, Func output)
+    GpuDots(const DotsJob &job, Func output)
         : shape(job.shape), lanes(std::min(shape.strip, gpu_processor.lanes)), parts(shape.strip / lanes),
-          memory(meeting_place), dots(std::move(output)) {
+          memory(for_small_funcs(job.scratch)), dots(std::move(output)) {
         const PackedChunks &w = job.w;
         const Operand &x = job.x;
         const Operand &dy = job.dy;
-        const bool wide = shape.loads_quads;
+        const bool wide = shape.loads == Loads::Samples;
         const Expr index = min(chunk, w.count - 1);
         const Expr its_row = min(w.first_row + w.chunks(0, index) + row, dy.features - 1);
         const Expr its_column =
@@ -82,11 +84,7 @@ private:
 }  // namespace
 
 void gpu_dots(const DotsJob &job, const Func &result) {
-    GpuDots(job, job.scratch, result).schedule();
-}
-
-void warp_gpu_dots(const DotsJob &job, const Func &result) {
-    GpuDots(job, Halide::MemoryType::GPUShared, result).schedule();
+    GpuDots(job, result).schedule();
 }
 
 }  // namespace spillway::sparse::stages

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "runtime/cuda.h"
+#include "runtime/register_cap.h"
 
 namespace spillway::runtime {
 namespace {
@@ -49,8 +50,8 @@ Function load_function(uint64_t context, const Limits &limits, const CudaKernel 
     void *&module = loaded().modules[{context, std::hash<std::string_view>()(ptx)}];
     // With Halide's options, the driver gives the same code, and finds it in its cache.
     void *cap = as_pointer(static_cast<uint64_t>(cuda_register_cap()));
-    if (module == nullptr &&
-        call_cuda(Cu::ModuleLoadDataEx, &module, ptx.data(), 1U, &cu_jit_max_registers, &cap) != 0) {
+    if (module == nullptr && call_cuda(Cu::ModuleLoadDataEx, &module, ptx.data(), load_options_for(ptx, 1),
+                                       &cu_jit_max_registers, &cap) != 0) {
         module = nullptr;
         return {};
     }

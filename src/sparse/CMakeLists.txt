@@ -2,13 +2,17 @@
 add_library(spillway_planning OBJECT
             data/checks.cpp
             pack/bands.cpp
+            pack/banks.cpp
             pack/chunks.cpp
             pack/columns.cpp
             pack/compaction.cpp
             pack/format.cpp
+            pack/patches.cpp
             pack/segments.cpp
+            pack/shares.cpp
             pack/tiles.cpp
             plan/costs.cpp
+            plan/gpu_costs.cpp
             plan/planner.cpp
             plan/scratch.cpp)
 # The public names that those need.

@@ -3,7 +3,7 @@ target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test")
 target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock)
 
 spillway_add_test_program(layer_tests arguments_test.cpp backward_test.cpp callers_gpu.cpp context_test.cpp
-                          device_views_test.cpp direct_test.cpp footprint_test.cpp frozen_test.cpp
+                          device_views_test.cpp direct_test.cpp footprint_test.cpp frozen_test.cpp gpu_kernels_test.cpp
                           mostly_empty_test.cpp numbers_test.cpp passes_test.cpp planner_test.cpp slabs_test.cpp
                           tails_test.cpp training_test.cpp)
 spillway_add_test_program(large_layer_tests large_test.cpp)
@@ -24,12 +24,26 @@ endforeach ()
 set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200)
 
 spillway_add_oclgrind_test(layer 49152 layer_tests "Passes.*Random*/OpenCL:Passes.*EveryKernel/OpenCL:Training.*/OpenCL-*Largest*")
+spillway_add_oclgrind_test(kernel_table 49152 kernel_table_tests "*/OpenCL")
+spillway_add_oclgrind_test(layer_spills 32768 layer_tests "GpuKernels.*/OpenCL")
+set_tests_properties(oclgrind.layer_spills PROPERTIES ENVIRONMENT SPILLWAY_SMALL_SHARED=1)
 set_tests_properties(oclgrind.layer PROPERTIES ENVIRONMENT "SPILLWAY_SEEDS=40;SPILLWAY_LARGEST=80")
 # These are slow, so they start first.
 set_tests_properties(cuda.layer oclgrind.layer sparse.layer PROPERTIES COST 100)
 
 spillway_add_python_test(sparse.ptx test_ptx.py SPILLWAY_SPARSE=$<TARGET_FILE:spillway_sparse>
                          "SPILLWAY_KERNEL_TABLE=${PROJECT_BINARY_DIR}/generators/kernel_table.inc")
+
+if (SPILLWAY_BUILD_APPS)
+    find_package(CLI11 2 REQUIRED)
+    add_executable(gpu_counts gpu_counts.cpp ../../src/report/escape.cpp ../../src/report/table.cpp)
+    target_include_directories(gpu_counts PRIVATE ..)
+    target_link_libraries(gpu_counts PRIVATE spillway_patterns CLI11::CLI11 ${CMAKE_DL_LIBS})
+    target_compile_options(gpu_counts PRIVATE -O0)
+    set_target_properties(gpu_counts PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test")
+    spillway_add_cuda_test(counts $<TARGET_FILE:gpu_counts>)
+    set_tests_properties(cuda.counts PROPERTIES ENVIRONMENT SPILLWAY_CUDA=interpreter)
+endif ()
 
 set(sources "${PROJECT_SOURCE_DIR}/src/sparse/run/builds.cpp")
 foreach (part IN ITEMS runtime_objects sizing planning pattern layer patterns)

@@ -53,6 +53,21 @@ protected:
 
 INSTANTIATE_TEST_SUITE_P(, CallersMemory, testing::Values(Device::OpenCL, Device::Cuda), CallersMemory::name_of);
 
+TEST_P(CallersMemory, ABiasMayStartWithinAVector) {
+    Layer layer(w, on(GetParam()));
+    layer.force(Pass::Forward, Schedule::Panels);
+    Operands operands = views(16);
+    const Tensor bias = view(1, 40, Type::Float32, Layout::BatchMajor, 7, 1);
+    layer.forward(operands.x, operands.y, {bias, false}, context);
+    layer.wait(context);
+    Sums expected = reference_forward(w, operands.x.values(), 16);
+    const std::vector<float> biases = bias.values();
+    for (size_t i = 0; i < expected.size(); i++) {
+        expected[i].add(biases[i % 40]);
+    }
+    EXPECT_LT(worst_error(expected, operands.y.values()), 1);
+}
+
 TEST_P(CallersMemory, AStepCopiesNothingAndRunsOnTheGivenStream) {
     Layer layer(view(w), on(GetParam()));
     Operands operands = views(16);

@@ -117,16 +117,19 @@ TEST_P(Plans, PackOnlyForThePassesThatRun) {
 TEST_P(Plans, BoundTheirScratch) {
     LayerOptions options = on(GetParam());
     options.block = {4, 4};
-    Layer layer(Matrix(uneven_pattern(600, 900, 0.05, 1, options.block)), options);
     int64_t total = 0;
-    for (const Pass pass : all_passes) {
-        for (const Schedule schedule : layer.schedules(pass)) {
-            layer.force(pass, schedule);
-            release_pools();
-            run(layer, pass, 100);
-            const int64_t pool = release_pools();
-            EXPECT_LE(pool, layer.plan(pass, 100).scratch_bytes) << pass << ", " << schedule;
-            total += pool;
+    // A GPU takes a pool only for a panel that is too large for its shared memory.
+    for (const auto [rows, columns, batch] : {std::array{600, 900, 100}, {4, 32000, 4}}) {
+        Layer layer(Matrix(uneven_pattern(rows, columns, 0.05, 1, options.block)), options);
+        for (const Pass pass : all_passes) {
+            for (const Schedule schedule : layer.schedules(pass)) {
+                layer.force(pass, schedule);
+                release_pools();
+                run(layer, pass, batch);
+                const int64_t pool = release_pools();
+                EXPECT_LE(pool, layer.plan(pass, batch).scratch_bytes) << pass << ", " << schedule;
+                total += pool;
+            }
         }
     }
     EXPECT_GT(total, 0);

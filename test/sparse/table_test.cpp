@@ -2,6 +2,7 @@
 // own objects, with a list of kernels that notes each call.
 
 #include <set>
+#include <utility>
 
 #include <spillway/sparse/frozen.h>
 
@@ -90,20 +91,31 @@ void try_to_reach(const Listed &listed, Device device) {
 
 SPILLWAY_ON_EACH_DEVICE(Table);
 
-TEST_P(Table, HasNoKernelThatNeverRuns) {
-    const BackEnd best = open_back_end(GetParam());
+void expect_every_kernel_to_run(Device device) {
+    const BackEnd best = open_back_end(device);
     int tried = 0;
     for (const Listed &listed : watched_builds()) {
         const BackEnd back_end = listed.build.back_end;
-        if (GetParam() == Device::Cpu ? back_end <= best : back_end == best) {
+        if (device == Device::Cpu ? back_end <= best : back_end == best) {
             const CpuLimit limit(static_cast<unsigned>(back_end));
-            try_to_reach(listed, GetParam());
+            try_to_reach(listed, device);
             EXPECT_EQ(kernels_that_ran.count(listed.name), 1) << listed.name;
             tried++;
         }
     }
     std::cout << tried << " kernels can run here\n";
     EXPECT_GT(tried, 20);
+}
+
+TEST_P(Table, HasNoKernelThatNeverRuns) {
+    expect_every_kernel_to_run(GetParam());
+    if (GetParam() == Device::Cuda && spillway::test::interpreter() != nullptr) {
+        EXPECT_EQ(open_back_end(Device::Cuda), BackEnd::Cuda80);
+        const int usual = std::exchange(spillway::test::interpreter()->compute_capability, 7);
+        EXPECT_EQ(open_back_end(Device::Cuda), BackEnd::Cuda50);
+        expect_every_kernel_to_run(Device::Cuda);
+        spillway::test::interpreter()->compute_capability = usual;
+    }
 }
 
 TEST(KernelTable, HasEveryRecordBuiltAndWhole) {

@@ -10,10 +10,14 @@ import pytest
 
 PTXAS = shutil.which("ptxas", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
 TABLE = Path(os.environ["SPILLWAY_KERNEL_TABLE"])
-KERNELS = re.findall(r"\((\w+_cuda)_argv", TABLE.read_text())
-# The strided kernels stand in for these on operands whose samples are not adjacent, in aligned fours.
+KERNELS = re.findall(r"\((\w+_cuda\d+)_argv", TABLE.read_text())
+# The strided kernels stand in for these on operands that are not in aligned vectors.
 CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!strided)", name)]
-REGISTER_CAP = 64  # Halide's runtime gives the driver this
+PANELS = [name for name in KERNELS if re.match("sparse_(product_panel|dots_patch)_", name)]
+# ptxas no longer assembles for the oldest that the first can run on.
+ARCHITECTURES = {"cuda50": ["sm_75"], "cuda80": ["sm_80", "sm_90"]}
+HALIDES_REGISTER_CAP = 64
+MOST_REGISTERS = 80  # with which three blocks are resident
 
 
 def ptx_of(kernel):
@@ -32,20 +36,30 @@ def test_each_candidate_has_wide_loads(kernel):
     assert re.search(rb"ld(\.global)?(\.nc)?\.(v4\.[bfsu]32|v2\.[bu]64)", ptx_of(kernel))
 
 
-@pytest.mark.skipif(PTXAS is None, reason="ptxas is not installed")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("kernel", KERNELS)
+def test_each_is_for_its_architecture_and_converts_float16_natively(kernel):
+    assert f".target sm_{kernel[-2:]}".encode() in ptx_of(kernel)
+    if re.match("sparse_(product|dots)_.*_float16_", kernel):
+        assert re.search(rb"cvt(\.ftz)?\.f32\.f16", ptx_of(kernel))
+
+
+@pytest.mark.parametrize("kernel", PANELS)
+def test_sums_from_a_panel_have_no_select_and_read_it_in_vectors(kernel):
+    [unspilled] = [entry for entry in ptx_of(kernel).split(b".entry") if b"_out_" in entry.split(b"(")[0]]
+    sums = unspilled[unspilled.index(b"fma.rn") : unspilled.rindex(b"fma.rn")]
+    assert b"selp" not in sums
+    assert set(re.findall(rb"ld\.shared\S*", sums)) == {b"ld.shared.v4.b32"}
+
+
+@pytest.mark.skipif(PTXAS is None, reason="ptxas is not installed")
+@pytest.mark.parametrize(
+    ("kernel", "architecture"), [(name, arch) for name in KERNELS for arch in ARCHITECTURES[name[-6:]]]
+)
 def test_each_assembles_with_no_spill(kernel, architecture, tmp_path):
     (tmp_path / "kernel.ptx").write_bytes(ptx_of(kernel))
-    command = [
-        PTXAS,
-        "-v",
-        f"-arch={architecture}",
-        f"-maxrregcount={REGISTER_CAP}",
-        "kernel.ptx",
-        "-o",
-        "kernel.cubin",
-    ]
+    cap = [] if b"spillway_uncapped_" in ptx_of(kernel) else [f"-maxrregcount={HALIDES_REGISTER_CAP}"]
+    command = [PTXAS, "-v", f"-arch={architecture}", *cap, "kernel.ptx", "-o", "kernel.cubin"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", result.stderr)) == {"0"}, result.stderr
+    assert max(map(int, re.findall(r"Used (\d+) registers", result.stderr))) <= MOST_REGISTERS, result.stderr

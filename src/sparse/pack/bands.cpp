@@ -98,8 +98,8 @@ std::vector<Piece> Bands::cut(int band) const {
     std::vector<Piece> cuts;
     const int32_t *offsets = &tiles.offsets[static_cast<size_t>(band) * static_cast<size_t>(band_tiles)];
     const int rows = std::min(band_tiles, tiles.tile_rows() - band * band_tiles);
-    for (int row = 0; row < (format.for_gpu ? band_tiles : rows); row++) {
-        if (row >= rows || offsets[row] == offsets[row + 1]) {
+    for (int row = 0; row < rows; row++) {
+        if (offsets[row] == offsets[row + 1]) {
             cuts.push_back({0, 0, 0, row});
             continue;
         }

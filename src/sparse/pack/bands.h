@@ -2,7 +2,7 @@
 #define SPILLWAY_SPARSE_PACK_BANDS_H
 
 /** \file
- * Cuts a matrix into the pieces of segments.h, and groups them. That is enough to count a packing's bytes.
+ * Cuts a matrix into a CPU's pieces, and groups them. That is enough to count a packing's bytes.
  */
 
 #include "sparse/pack/segments.h"

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "sparse/pack/gpu_shape.h"
+#include "sparse/pack/patches.h"
+
 namespace spillway::sparse {
 namespace {
 
@@ -36,7 +39,14 @@ std::vector<Chunk> chunks_in_order(const Tiles &tiles, const std::vector<int32_t
     return band;
 }
 
+int chunk_fields_width(const Format &format) {
+    return format.has_patches() ? gpu::block_threads : chunk::fields(format.shape);
+}
+
 int64_t count_chunks(const Tiles &tiles, const Format &format) {
+    if (format.has_patches()) {
+        return count_patches(tiles, format);
+    }
     int64_t count = 0;
     for (size_t row = 0; row + 1 < tiles.offsets.size(); row++) {
         count += divide_up(tiles.offsets[row + 1] - tiles.offsets[row], format.shape.ways);
@@ -46,6 +56,9 @@ int64_t count_chunks(const Tiles &tiles, const Format &format) {
 
 Chunks pack_chunks(const Pattern &pattern, const Format &format) {
     const Tiles tiles = cut_into_tiles(pattern, format.tiling);
+    if (format.has_patches()) {
+        return pack_patches(tiles, pattern.nonzeros(), format);
+    }
     const int ways = format.shape.ways;
     const int height = tiles.tile.rows;
     const int64_t count = count_chunks(tiles, format);
@@ -84,7 +97,7 @@ Chunks pack_chunks(const Pattern &pattern, const Format &format) {
 void share_chunks(Chunks &chunks, int tasks, const Format &format) {
     ChunkTasks &shares = chunks.tasks;
     if (format.for_gpu) {
-        shares = {chunks.count, 1, 1, {0, 0}};
+        shares = format.has_patches() ? shares : ChunkTasks{chunks.count, 1, 1, {0, 0}};
         return;
     }
     const int64_t width = chunks.fields_per_chunk;

@@ -47,9 +47,12 @@ std::vector<Chunk> chunks_in_order(const Tiles &tiles, const std::vector<int32_t
 
 Chunks pack_chunks(const Pattern &pattern, const Format &format);
 
+/** Of the first dimension, when a kernel is given the fields as two. */
+int chunk_fields_width(const Format &format);
+
 int64_t count_chunks(const Tiles &tiles, const Format &format);
 
-/** Divides the chunks into equal tasks. The last chunk repeats to fill them. A GPU has one. */
+/** Divides the chunks into equal tasks. The last chunk repeats to fill them. A GPU has its patches, or else one. */
 void share_chunks(Chunks &chunks, int tasks, const Format &format);
 
 }  // namespace spillway::sparse

@@ -44,7 +44,7 @@ int64_t column_words(int64_t steps, const KernelShape &shape) {
 void write_columns(const std::vector<int32_t> &columns, const KernelShape &shape, void *words) {
     if (shape.window > 0) {
         write_windows(columns, shape, static_cast<uint32_t *>(words));
-    } else if (shape.has_short_columns()) {
+    } else if (shape.has_short_columns() || shape.has_column_pairs) {
         std::transform(columns.begin(), columns.end(), static_cast<uint16_t *>(words),
                        [](int32_t column) { return static_cast<uint16_t>(column); });
     } else if (shape.columns_per_word == 1) {
@@ -61,8 +61,8 @@ void write_columns(const std::vector<int32_t> &columns, const KernelShape &shape
 }
 
 int32_t read_column(const void *words, int64_t index, const KernelShape &shape) {
-    if (shape.columns_per_word == 1) {
-        return shape.has_short_columns() ? static_cast<const uint16_t *>(words)[index]
+    if (shape.columns_per_word == 1 || shape.has_column_pairs) {
+        return shape.column_bits() == 16 ? static_cast<const uint16_t *>(words)[index]
                                          : static_cast<const int32_t *>(words)[index];
     }
     const uint64_t word = static_cast<const uint64_t *>(words)[index / shape.columns_per_word];

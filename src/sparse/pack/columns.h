@@ -13,7 +13,7 @@ namespace spillway::sparse {
 
 /** Of an element of the kernel's input. */
 constexpr int column_word_bytes(const KernelShape &shape) {
-    return shape.has_short_columns() ? 2 : shape.columns_per_word == 1 ? 4 : 8;
+    return shape.has_short_columns() ? 2 : shape.has_column_pairs || shape.columns_per_word == 1 ? 4 : 8;
 }
 
 int64_t column_words(int64_t steps, const KernelShape &shape);

@@ -20,7 +20,7 @@ struct Format {
     Tiling tiling;
     KernelShape shape;
     int partition_columns = INT32_MAX;
-    /** A GPU has one piece for each row, and looks the sums up. A CPU scatters them. */
+    /** A GPU's segments are shares.h's, and if it has panels, its chunks are patches.h's. */
     bool for_gpu = false;
     Type type = Type::Float32;
     /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */
@@ -28,6 +28,12 @@ struct Format {
     bool may_use_spans = true;
     /** That the backward pass's chunks are to be shared among. */
     int tasks = 1;
+    /** On a GPU: the rows of each band, or the most that a patch spans. */
+    int band_height = 0;
+
+    bool has_patches() const {
+        return for_gpu && pass == Pass::GradW && shape.has_panel;
+    }
 
     /** Whether new values can be copied in a piece at a time, which takes no index for each. */
     bool has_spans() const {
@@ -45,7 +51,7 @@ struct Format {
         const bool is_dots = pass == Pass::GradW && !tiling.transposed;
         return std::tuple(pass, tiling.key(), shape.ways, shape.band_rows, shape.depth, partition_columns,
                           is_dots ? chunk::fields(shape) : shape.columns_per_word, !is_dots && shape.is_direct,
-                          is_dots ? Type::Float32 : type, shape.has_slabs, shape.window, tasks);
+                          is_dots ? Type::Float32 : type, shape.has_slabs, shape.window, tasks, band_height);
     }
 };
 

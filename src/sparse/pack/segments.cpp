@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sparse/pack/bands.h"
+#include "sparse/pack/shares.h"
 
 namespace spillway::sparse {
 namespace {
@@ -71,11 +72,14 @@ void place_sums(const Run &run, const KernelShape &shape, int in_slab, int per_s
 }  // namespace
 
 Segments count_segments(const Tiles &tiles, const Format &format) {
-    return Bands(tiles, format).counts;
+    return format.for_gpu ? count_shares(tiles, format) : Bands(tiles, format).counts;
 }
 
 Segments pack_segments(const Pattern &pattern, const Format &format) {
     const Tiles tiles = cut_into_tiles(pattern, format.tiling);
+    if (format.for_gpu) {
+        return pack_shares(tiles, format);
+    }
     const KernelShape &shape = format.shape;
     const Bands bands(tiles, format);
     Segments packed = bands.counts;
@@ -110,11 +114,8 @@ Segments pack_segments(const Pattern &pattern, const Format &format) {
             if (shape.window > 0) {
                 const int in_slab = index % (packed.per_band / packed.slabs);
                 place_sums(run, shape, in_slab, packed.per_band / packed.slabs, fields - in_slab * field_count);
-            } else if (!format.for_gpu) {
+            } else {
                 route_sums(run, shape, is_started, fields);
-            } else if (run.count > 0) {
-                band_fields[run.pieces->row * field_count + segment::place] = index;
-                fields[segment::tile_row] = run.pieces->row;
             }
         }
         band_fields += packed.per_band * field_count;

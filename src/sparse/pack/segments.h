@@ -5,7 +5,7 @@
  * The order in which a product visits a matrix. Rows are cut into bands, and columns into partitions.
  * A piece is a row's tiles in one partition. A segment is `ways` pieces of like length, which take
  * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable. A slab is the
- * columns that a kernel copies at once: one partition, or all of them.
+ * columns that a kernel copies at once: one partition, or all of them. shares.h says how a GPU's differ.
  */
 
 #include "sparse/pack/format.h"

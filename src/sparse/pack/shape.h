@@ -19,9 +19,17 @@ struct Processor {
     int registers = 16;  // of that size
     /** Whether generators/cpu/tuning.h will see the code, which it can't in a user's pipeline. */
     bool is_tuned = false;
+    /** Of a GPU: its multiprocessors, and the shared memory that each of two blocks on one can have. */
+    int units = 0;
+    int shared_bytes = 0;
 };
 
-constexpr Processor gpu_processor{true, 4, 16};
+/** For a GPU that we know nothing of. OpenCL's drivers keep a few bytes of the 48 KB. */
+constexpr Processor gpu_processor{true, 4, 16, false, 132, (48 << 10) - 64};
+
+/** How a GPU's kernel reads and writes activations: a value at a time, with any strides, or in whole and aligned
+ * vectors of adjacent samples or features. */
+enum class Loads { Singles, Samples, Features };
 
 constexpr int line_floats = 16;
 
@@ -39,9 +47,8 @@ struct KernelShape {
     /** Steps of a row that a GPU's thread takes at once, so that their loads are in flight together. For a
      * CPU's dots, the chunks that are folded together, so that their sums fill a vector. */
     int depth = 1;
-    /** Whether a GPU loads four samples at once, so that they must be adjacent, in whole and aligned fours. */
-    bool loads_quads = false;
-    /** Whether X is copied to the pool, a strip at a time. */
+    Loads loads = Loads::Singles;
+    /** Whether X is copied to scratch, a strip at a time. */
     bool has_panel = false;
     /** Whether a CPU uses a feature-major Y or dY where it lies. A product's rows then end in segment::finals. */
     bool is_direct = false;
@@ -51,9 +58,13 @@ struct KernelShape {
     int window = 0;
     /** Whether W's values are rounded to a 16-bit type but stored as float32, which spares widening each. */
     bool has_wide_values = false;
+    /** Of a GPU thread's vector. */
+    int lanes = 4;
+    /** Whether a GPU's columns are 16 bits, two to a word of 32. */
+    bool has_column_pairs = false;
 
     constexpr int column_bits() const {
-        return has_short_columns() ? 16 : columns_per_word == 1 ? 32 : 64 / columns_per_word;
+        return has_short_columns() || has_column_pairs ? 16 : columns_per_word == 1 ? 32 : 64 / columns_per_word;
     }
 
     constexpr bool has_short_columns() const {
@@ -98,17 +109,14 @@ constexpr int chunks_ahead = 8;
 namespace segment {
 constexpr int first_step = 0;
 constexpr int steps = 1;
-/** On a CPU, for each way: the row of the band that takes the sum, and the one whose value it adds. */
+/** For each way, on a CPU: the row of the band that takes the sum, and the one whose value it adds. shares.h has their
+ * meaning on a GPU. */
 constexpr int destination(int way) {
     return 2 + 2 * way;
 }
 constexpr int source(int way) {
     return 3 + 2 * way;
 }
-/** On a GPU: in the nth segment of a band, the segment that sums the nth row of tiles. */
-constexpr int place = 2;
-/** On a GPU: the row of tiles that the segment sums. */
-constexpr int tile_row = 3;
 
 constexpr int fields(const KernelShape &shape) {
     return destination(shape.ways);

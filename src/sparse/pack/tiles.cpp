@@ -135,7 +135,8 @@ Census dense_census(int rows, int columns, const Tiling &tiling) {
     }
     census.used_tile_rows = divide_up(census.rows, tiling.tile.rows);
     census.used_columns = census.columns;
-    census.tiles = census.used_tile_rows * divide_up(census.columns / tiling.groups, tiling.tile.columns);
+    census.longest_row = divide_up(census.columns / tiling.groups, tiling.tile.columns);
+    census.tiles = census.used_tile_rows * census.longest_row;
     return census;
 }
 
@@ -152,8 +153,14 @@ Census take_census(const Pattern &pattern, const Tiling &tiling) {
     int64_t down = 0;
     for (size_t row = 0; row + 1 < tiles.offsets.size(); row++) {
         down += tiles.offsets[row] < tiles.offsets[row + 1] ? 1 : 0;
+        census.longest_row = std::max<int64_t>(census.longest_row, tiles.offsets[row + 1] - tiles.offsets[row]);
     }
     if (tiling.transposed) {
+        std::vector<int32_t> lengths(static_cast<size_t>(tiles.columns));
+        census.longest_row = 0;
+        for (const int32_t column : tiles.first_columns) {
+            census.longest_row = std::max<int64_t>(census.longest_row, ++lengths[static_cast<size_t>(column)]);
+        }
         std::swap(across, down);
         std::swap(census.rows, census.columns);
     }

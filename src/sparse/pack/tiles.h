@@ -60,6 +60,7 @@ struct Census {
     int64_t used_tile_rows = 0;
     int64_t used_columns = 0;
     int groups = 1;
+    int64_t longest_row = 0;  // in tiles
 };
 
 /** Of a tiling that is not dense, and of one that is, for which W's shape is enough. */

@@ -63,16 +63,6 @@ double row_length(const Census &census) {
     return real(census.tiles) / real(std::max<int64_t>(census.used_tile_rows, 1));
 }
 
-/** Of the sectors that a warp's load of `samples` floats touches. */
-double sectors(int samples, Layout layout) {
-    return layout == Layout::FeatureMajor ? std::ceil(samples / 8.0) : samples;
-}
-
-/** Loading a strip's samples one by one moves the same bytes as loading fours, in more instructions. */
-double issue_factor(const KernelShape &shape) {
-    return shape.strip > 1 && !shape.loads_quads && !shape.has_panel ? 1.25 : 1;
-}
-
 /** Half of each row's last one is padding. */
 double likely_chunks(const Work &work) {
     return real(work.census.tiles) / work.shape.ways + real(work.census.used_tile_rows) / 2;
@@ -215,28 +205,6 @@ double dense_library_cost(const Processor &processor, int rows, int columns, int
     const double vectors = real(rows) * columns / processor.lanes;
     const double to_stream = real(rows) * columns * 4 > caches().second ? 0.4 : 0.07;
     return batch == 0 ? 0 : std::max(vectors * batch / (0.9 * fmas_per_cycle), real(rows) * columns * to_stream);
-}
-
-double gpu_product_cost(const Work &work) {
-    const KernelShape &shape = work.shape;
-    const Census &census = work.census;
-    const double inputs = sectors(shape.strip, shape.has_panel ? Layout::FeatureMajor : work.layout);
-    const double per_tile = 1 + shape.tile.columns * (inputs + std::ceil(shape.tile.rows / 4.0));
-    const double panels =
-        shape.has_panel ? real(divide_up(census.rows, shape.band_rows) * census.columns) * 2 * inputs : 0;
-    return real(work.strips()) * (real(census.tiles) * per_tile + panels) * issue_factor(shape);
-}
-
-double gpu_dots_cost(const Work &work) {
-    const KernelShape &shape = work.shape;
-    // Threads that take a chunk each read one sample together, so a batch-major row stays in the cache.
-    const double per_load =
-        shape.strip == 1 && work.layout == Layout::BatchMajor ? 0.5 : sectors(shape.strip, work.layout);
-    const double loads = real(work.strips()) * (shape.ways + shape.tile.rows);
-    const double of_folding = shape.ways * shape.tile.rows * (shape.strip / 32.0);
-    // Few chunks leave most threads idle unless their sums are split.
-    const double busy_chunks = std::max(likely_chunks(work), 16384.0 / std::max(shape.strip, 4));
-    return busy_chunks * (loads * per_load + of_folding) * issue_factor(shape);
 }
 
 int threads_worth_using(double cycles, int threads) {

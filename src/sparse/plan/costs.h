@@ -2,8 +2,7 @@
 #define SPILLWAY_SPARSE_PLAN_COSTS_H
 
 /** \file
- * What a kernel would take on a matrix, from counts alone. docs/kernels.md says how the CPU's constants were
- * fitted. The GPU's only order the schedules by the memory that each moves.
+ * What a CPU's kernel would take on a matrix, from counts alone. docs/kernels.md says how the constants were fitted.
  */
 
 #include "sparse/plan/kernel.h"
@@ -26,12 +25,6 @@ double cpu_lanes_cost(const Work &work);
 double cpu_dots_cost(const Work &work);
 double cpu_backward_cost(const Work &work);
 double dense_library_cost(const Processor &processor, int rows, int columns, int batch);
-// @}
-
-/** In sectors moved. */
-// @{
-double gpu_product_cost(const Work &work);
-double gpu_dots_cost(const Work &work);
 // @}
 
 /** The most bands that a product's task should take. With slabs it holds all of their sums. */

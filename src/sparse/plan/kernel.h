@@ -18,10 +18,14 @@ namespace spillway::sparse {
 
 /** Each takes the inputs and then the output of the generator of that name. GatherRounded is a Gather that rounds to
  * its type, but stores float32. */
-enum class Kind { Product, Dots, Backward, Gather, GatherRounded, Combine, GradRelu, GradBias };
+enum class Kind { Product, Dots, Backward, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
 
-/** A CPU can also run those before its own. */
-enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda };
+/** A CPU can also run those before its own. CUDA's are for compute capabilities from 5.0 and from 8.0. */
+enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda50, Cuda80 };
+
+constexpr bool is_cuda(BackEnd back_end) {
+    return back_end >= BackEnd::Cuda50;
+}
 
 constexpr Processor processor_of(BackEnd back_end) {
     constexpr Processor baseline{false, 4, 16};
@@ -42,16 +46,16 @@ struct Request {
     /** Of the inputs. */
     Layout layout = Layout::BatchMajor;
     /** A kernel may use the tensor whose features are the matrix's rows, a product's result or gradW's dY, where it
-     * lies: it has every row, and its samples are adjacent. On a GPU, its fours are aligned too. */
+     * lies: it has every row, and its samples are adjacent. */
     bool rows_in_place = false;
-    /** The inputs' samples are adjacent, in whole and aligned fours. */
-    bool has_quads = false;
+    /** The widest that every operand allows a GPU. */
+    Loads loads = Loads::Singles;
     Schedule forced = Schedule::Automatic;
     /** Of gradW: gradA is wanted too, and every operand's features are adjacent. */
     bool is_backward = false;
 
     auto key() const {
-        return std::tuple(pass, type, batch, layout, rows_in_place, has_quads, forced, is_backward);
+        return std::tuple(pass, type, batch, layout, rows_in_place, loads, forced, is_backward);
     }
 };
 
@@ -64,6 +68,8 @@ struct Work {
     int batch;
     Layout layout;
     Type type;
+    /** On a GPU. */
+    int band_height;
     /** For a cost that can't be foreseen from the census. It takes a walk of the pattern. */
     std::function<PackedSize()> count_packed = {};
 
@@ -132,6 +138,11 @@ const std::vector<Kernel> &kernel_table();
 const Kernel &kernel_named(const std::string &name);
 
 const char *name_of(Schedule schedule);
+
+/** Warps has no kernels of its own. */
+constexpr Schedule kernels_for(Schedule forced) {
+    return forced == Schedule::Warps ? Schedule::Rows : forced;
+}
 
 /** A kernel in one of its forms. */
 struct Build {

@@ -4,7 +4,9 @@
 #include <set>
 #include <sstream>
 
+#include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/costs.h"
+#include "sparse/plan/gpu_costs.h"
 #include "sparse/plan/scratch.h"
 
 namespace spillway::sparse {
@@ -28,19 +30,6 @@ std::vector<Choice> favouring_short_columns(std::vector<Choice> choices) {
 
 }  // namespace
 
-Request request_for(Pass pass, Type type, int batch, Layout layout) {
-    if (batch < 0) {
-        throw Error("the batch can't be " + std::to_string(batch));
-    }
-    const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
-    return {pass,
-            type,
-            batch,
-            samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
-            samples_adjacent,
-            samples_adjacent && batch % 4 == 0};
-}
-
 Planner::Planner(const Pattern &weights, const LayerOptions &chosen, const Processor &runs_on,
                  std::vector<Build> available, bool may_compact)
     : pattern([weights] { return weights; }), rows(weights.rows()), columns(weights.columns()), options(chosen),
@@ -48,6 +37,22 @@ Planner::Planner(const Pattern &weights, const LayerOptions &chosen, const Proce
     if (auto found = may_compact ? find_compaction(weights, options.groups, options.block) : std::nullopt) {
         compaction = std::make_unique<Compaction>(std::move(*found));
     }
+}
+
+Request Planner::request_for(Pass pass, Type type, int batch, Layout layout) const {
+    if (batch < 0) {
+        throw Error("the batch can't be " + std::to_string(batch));
+    }
+    const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
+    Request request{pass, type, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor, samples_adjacent};
+    const int64_t lanes = gpu::vector_bytes / bytes_of(type);
+    if (processor.is_gpu && samples_adjacent && batch % lanes == 0) {
+        request.loads = Loads::Samples;
+    } else if (processor.is_gpu && !samples_adjacent && rows % lanes == 0 &&
+               int64_t{columns} * options.groups % lanes == 0) {
+        request.loads = Loads::Features;
+    }
+    return request;
 }
 
 void Planner::freeze() {
@@ -77,9 +82,17 @@ const PackedSize &Planner::size_of(const Format &format) {
     return sizes[format.key()] = size;
 }
 
-Work Planner::work_of(const Choice &choice, int batch, Layout layout) const {
-    return {processor, choice.format.shape, choice.census, choice.format.partition_columns, batch,
-            layout,    choice.format.type};
+Work Planner::work_of(const Choice &choice, int batch, Layout layout) {
+    const Format &format = choice.format;
+    return {processor,
+            format.shape,
+            choice.census,
+            format.partition_columns,
+            batch,
+            layout,
+            format.type,
+            format.band_height,
+            [this, &format] { return size_of(format); }};
 }
 
 Choice Planner::priced(const Request &request, const Build &build, const Format &format) {
@@ -88,9 +101,10 @@ Choice Planner::priced(const Request &request, const Build &build, const Format 
                               : format.tiling.is_elementwise() ? of_entries
                                                                : Schedule::Blocks;
     Choice choice{schedule, build, format, census_of(format.tiling)};
-    Work work = work_of(choice, request.batch, request.layout);
-    work.count_packed = [&] { return size_of(format); };
-    choice.cost = build.kernel->cost(work);
+    if (processor.is_gpu && format.band_height == 0) {
+        choice.format.band_height = gpu_band_height(build.kernel->kind, work_of(choice, request.batch));
+    }
+    choice.cost = build.kernel->cost(work_of(choice, request.batch, request.layout));
     return choice;
 }
 
@@ -99,8 +113,9 @@ void Planner::add_candidates(const Request &request, const Build &build, const F
                              std::vector<Choice> &found) {
     Request seen = request;
     seen.rows_in_place = request.rows_in_place && format.tiling.compaction == nullptr;
+    // A GPU's slabs are always narrow enough.
     if (!build.kernel->takes(format.shape, seen) ||
-        census_of(format.tiling).columns >> format.shape.column_bits() != 0) {
+        (!processor.is_gpu && census_of(format.tiling).columns >> format.shape.column_bits() != 0)) {
         return;
     }
     const Choice whole = priced(request, build, format);
@@ -157,6 +172,7 @@ std::vector<Choice> Planner::on_frozen_formats(const Request &request, const std
             if (choice.build.kernel->partition != nullptr) {
                 format.partition_columns = frozen.partition_columns;
             }
+            format.band_height = frozen.band_height;
             if (format.key() == frozen.key()) {
                 found.push_back(priced(request, choice.build, format));
             }
@@ -173,12 +189,19 @@ std::vector<Schedule> Planner::schedules(Pass pass, Type type) {
     return {found.begin(), found.end()};
 }
 
+int Planner::dots_parts(const Choice &choice, int batch) {
+    const Format &format = choice.format;
+    return format.has_patches()
+               ? gpu_dots_parts(processor, format.shape, size_of(format).dots / format.shape.ways, batch)
+               : 1;
+}
+
 Scratch Planner::scratch_of(const Choice &choice, int batch, int threads) {
     const Format &format = choice.format;
     const Compaction *kept = format.tiling.compaction;
     const Work work = work_of(choice, kept != nullptr ? std::min(batch, compact_samples) : batch);
     Scratch scratch = choice.build.kernel->scratch(work, threads_worth_using(choice.cost, threads));
-    scratch.other_bytes = size_of(format).dots * int64_t{sizeof(float)};
+    scratch.other_bytes = size_of(format).dots * int64_t{sizeof(float)} * dots_parts(choice, batch);
     if (kept != nullptr) {
         // The gathered operands, and the bias.
         const auto features = static_cast<int64_t>(kept->rows.size() + kept->columns.size());
@@ -195,7 +218,7 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
     int64_t least_bytes = INT64_MAX;
     bool has_schedule = false;
     for (const Choice &choice : choices) {
-        if (request.forced != Schedule::Automatic && request.forced != choice.schedule) {
+        if (request.forced != Schedule::Automatic && kernels_for(request.forced) != choice.schedule) {
             continue;
         }
         has_schedule = true;
@@ -259,7 +282,8 @@ std::shared_ptr<const Choice> Planner::choose(const Request &request) {
         const std::shared_ptr<const Choice> fused = unless_slower_than_apart(request, found);
         return chosen_before[request.key()] = fused;
     }
-    const Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
+    Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
+    best.schedule = request.forced == Schedule::Automatic ? best.schedule : request.forced;
     return chosen_before[request.key()] = std::make_shared<const Choice>(best);
 }
 

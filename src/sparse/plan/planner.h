@@ -36,6 +36,12 @@ public:
     int64_t pool_bytes(const Choice &choice, int batch, int threads);
     // @}
 
+    /** For tensors of that layout that the library made. */
+    Request request_for(Pass pass, Type type, int batch, Layout layout) const;
+
+    /** Of gradW on a GPU. */
+    int dots_parts(const Choice &choice, int batch);
+
     bool dense_is_faster(const Choice &choice, int batch) const;
 
     std::vector<Schedule> schedules(Pass pass, Type type);
@@ -57,7 +63,7 @@ private:
     std::vector<Choice> on_frozen_formats(const Request &request, const std::vector<Choice> &unrestricted);
     Choice cheapest(const Request &request, std::vector<Choice> choices);
     std::shared_ptr<const Choice> unless_slower_than_apart(const Request &request, const std::vector<Choice> &fused);
-    Work work_of(const Choice &choice, int batch, Layout layout = Layout::BatchMajor) const;
+    Work work_of(const Choice &choice, int batch, Layout layout = Layout::BatchMajor);
     Scratch scratch_of(const Choice &choice, int batch, int threads);
     const Census &census_of(const Tiling &tiling);
     const PackedSize &size_of(const Format &format);
@@ -73,9 +79,6 @@ private:
     std::map<decltype(Tiling().key()), Census> censuses;
     std::map<FormatKey, PackedSize> sizes;
 };
-
-/** For tensors of that layout that the library made. */
-Request request_for(Pass pass, Type type, int batch, Layout layout);
 
 }  // namespace spillway::sparse
 

@@ -2,17 +2,18 @@
 #define SPILLWAY_SPARSE_PLAN_SCRATCH_H
 
 /** \file
- * Bounds on the pools that the kernels' stages ask for, and how a CPU's work is shared out.
+ * Bounds on the pools that a CPU's kernels ask for, and how their work is shared out.
  */
 
 #include "sparse/plan/kernel.h"
 
 namespace spillway::sparse {
 
+/** For aligning a slot and its slices. */
+constexpr int64_t slot_slack = 1024;
+
 Scratch cpu_product_scratch(const Work &work, int threads);
 Scratch cpu_dots_scratch(const Work &work, int threads);
-Scratch gpu_product_scratch(const Work &work, int threads);
-Scratch gpu_dots_scratch(const Work &work, int threads);
 Scratch no_pool(const Work &work, int threads);
 
 /** So that a task's rows can be counted in 32 bits. */

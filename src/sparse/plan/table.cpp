@@ -3,7 +3,9 @@
 
 #include <array>
 
+#include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/costs.h"
+#include "sparse/plan/gpu_costs.h"
 #include "sparse/plan/kernel.h"
 #include "sparse/plan/scratch.h"
 #include "sparse/windows/layout.h"
@@ -11,8 +13,8 @@
 namespace spillway::sparse {
 
 namespace stages {
-ProductStages cpu_product, direct_cpu_product, gpu_product, warp_gpu_product;
-DotsStages cpu_dots, gpu_dots, warp_gpu_dots;
+ProductStages cpu_product, direct_cpu_product, gpu_product;
+DotsStages cpu_dots, gpu_dots, gpu_patches;
 BackwardStages cpu_backward;
 }  // namespace stages
 
@@ -129,21 +131,30 @@ KernelShape cpu_backward_shape(const Processor &processor, Block /*block*/) {
     return shape;
 }
 
-enum class Loads { Singles, Quads, Panel };
-
-/** A block has 128 threads. Its bands are small, so that 512 rows at batch 256 still make 256 blocks, but a panel
- * must serve more rows to repay its copy. */
-template<int strip, int band_tiles, Loads loads>
+/** A thread sums `lanes` samples of a piece. A block has twice as many pieces as rows, so that long rows can be cut. */
+template<int strip, Loads loads>
 KernelShape gpu_product_shape(const Processor & /*processor*/, Block block) {
-    const Block tile = tile_of(block);
-    return {tile,
-            strip,
-            1,
-            band_tiles * tile.rows,
-            1,
-            tile.columns == 1 ? 4 : 1,
-            loads == Loads::Quads,
-            loads == Loads::Panel};
+    KernelShape shape{tile_of(block), strip};
+    shape.lanes = std::min(strip, gpu_processor.lanes);
+    shape.ways = gpu::warp_threads / gpu::vectors(shape);
+    shape.band_rows = gpu::pieces(shape) / 2 * shape.tile.rows;
+    shape.depth = shape.tile.columns == 1 ? 4 : 1;
+    shape.loads = loads;
+    shape.has_wide_values = true;
+    return shape;
+}
+
+/** A strip is one sector of each feature: the least that is read and written whole, and so the longest panel. */
+template<int lanes, Loads loads>
+KernelShape gpu_panel_shape(const Processor &processor, Block block) {
+    KernelShape shape = gpu_product_shape<1, loads>(processor, block);
+    shape.lanes = lanes;
+    shape.strip = 2 * lanes;
+    shape.depth = 8;
+    shape.columns_per_word = 2;
+    shape.has_column_pairs = true;
+    shape.has_panel = true;
+    return shape;
 }
 
 /** More than four sums of four lanes would spill from 64 registers. */
@@ -151,7 +162,17 @@ template<int strip, Loads loads>
 KernelShape gpu_dots_shape(const Processor & /*processor*/, Block block) {
     const int rows = tile_of(block).rows;
     KernelShape shape{{rows, 1}, strip, 4 / rows};
-    shape.loads_quads = loads == Loads::Quads;
+    shape.loads = loads;
+    return shape;
+}
+
+/** A strip has a vector in each bank. */
+template<int lanes, Loads loads>
+KernelShape gpu_patches_shape(const Processor & /*processor*/, Block /*block*/) {
+    KernelShape shape{{}, gpu::vector_banks * lanes, 8};
+    shape.lanes = lanes;
+    shape.loads = loads;
+    shape.has_panel = true;
     return shape;
 }
 
@@ -181,23 +202,20 @@ bool both_in_whole_strips(const KernelShape &shape, const Request &request) {
     return whole_strips_in_place(shape, request) && request.layout == Layout::FeatureMajor;
 }
 
-bool quads(const KernelShape & /*shape*/, const Request &request) {
-    return request.has_quads;
-}
-
-bool quads_in_place(const KernelShape & /*shape*/, const Request &request) {
-    return request.has_quads && request.rows_in_place;
+bool its_loads(const KernelShape &shape, const Request &request) {
+    return shape.loads == Loads::Singles || shape.loads == request.loads;
 }
 
 std::vector<Kernel> list_kernels() {
     const std::vector cpus = {BackEnd::Baseline, BackEnd::Avx2, BackEnd::Avx512};
     const std::vector vector_cpus = {BackEnd::Avx2, BackEnd::Avx512};
-    const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda};
+    const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda50, BackEnd::Cuda80};
     const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};
     const std::vector float32 = {Type::Float32};
     const std::vector halves = {Type::Float16, Type::BFloat16};
     const std::vector<Block> tuned;
     using S = Schedule;
+    using L = Loads;
     using In = InPipelines;
 
     // clang-format off
@@ -276,50 +294,71 @@ std::vector<Kernel> list_kernels() {
          S::Rows, cpu_backward_shape<2>, any_operands, backward_partition, cpu_backward_cost, nullptr,
          In::Never, nullptr, nullptr, SPILLWAY_STAGES(cpu_backward)},
 
-        // A thread sums four samples of a row.
+        // A block copies its strip of X to a panel, and each thread takes it through one piece.
+        {"product_panel_strided", Kind::Product, {{gpus, float32}},
+         S::Panels, gpu_panel_shape<4, L::Singles>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::SingleEntries, SPILLWAY_STAGES(gpu_product)},
+        {"product_panel_samples", Kind::Product, {{gpus, float32}},
+         S::Panels, gpu_panel_shape<4, L::Samples>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        {"product_panel_features", Kind::Product, {{gpus, float32}},
+         S::Panels, gpu_panel_shape<4, L::Features>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        {"product_panel_strided_halves", Kind::Product, {{gpus, halves}},
+         S::Panels, gpu_panel_shape<8, L::Singles>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        {"product_panel_samples_halves", Kind::Product, {{gpus, halves}},
+         S::Panels, gpu_panel_shape<8, L::Samples>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        {"product_panel_features_halves", Kind::Product, {{gpus, halves}},
+         S::Panels, gpu_panel_shape<8, L::Features>, its_loads, gpu_product_partition, gpu_product_cost, gpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(gpu_product)},
+        // X is read where it lies, by eight threads for each piece.
         {"product_strided", Kind::Product, {{gpus, every_type}, {gpus, float32, {{4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_product_shape<32, 16, Loads::Singles>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
+         S::Rows, gpu_product_shape<32, L::Singles>, its_loads, nullptr, gpu_product_cost, gpu_product_scratch,
          In::AnyBlock, SPILLWAY_STAGES(gpu_product)},
         {"product_quads", Kind::Product, {{gpus, float32, {{1, 1}, {4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_product_shape<32, 16, Loads::Quads>, quads, nullptr, gpu_product_cost, gpu_product_scratch,
+         S::Rows, gpu_product_shape<32, L::Samples>, its_loads, nullptr, gpu_product_cost, gpu_product_scratch,
          In::Never, SPILLWAY_STAGES(gpu_product)},
-        // A block first copies its samples to a panel, so that batch-major loads coalesce.
-        {"product_staged", Kind::Product, {{gpus, float32}},
-         S::Panels, gpu_product_shape<32, 64, Loads::Panel>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
-         In::AnyBlock, SPILLWAY_STAGES(gpu_product)},
-        // A thread sums one sample of a row.
-        {"product_single", Kind::Product, {{gpus, float32}},
-         S::Lanes, gpu_product_shape<1, 128, Loads::Singles>, any_operands, nullptr, gpu_product_cost, gpu_product_scratch,
+        // A thread sums one sample of a piece.
+        {"product_single", Kind::Product, {{gpus, every_type}},
+         S::Lanes, gpu_product_shape<1, L::Singles>, its_loads, nullptr, gpu_product_cost, gpu_product_scratch,
          In::SingleEntries, SPILLWAY_STAGES(gpu_product)},
-        // A whole warp shares a row, and needs no pool.
-        {"product_warps", Kind::Product, {{gpus, float32}},
-         S::Warps, gpu_product_shape<128, 128, Loads::Quads>, quads_in_place, nullptr, gpu_product_cost, no_pool,
-         In::Never, SPILLWAY_STAGES(warp_gpu_product)},
-        {"product_strided_warps", Kind::Product, {{gpus, float32}},
-         S::Warps, gpu_product_shape<128, 128, Loads::Singles>, any_operands, nullptr, gpu_product_cost, no_pool,
-         In::Never, SPILLWAY_STAGES(warp_gpu_product)},
 
-        // Eight threads share a chunk.
+        // A block copies a patch's strips of X and dY to panels, and each thread has one chunk.
+        {"dots_patch_strided", Kind::Dots, {{gpus, float32}},
+         S::Panels, gpu_patches_shape<4, L::Singles>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::SingleEntries, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        {"dots_patch_samples", Kind::Dots, {{gpus, float32}},
+         S::Panels, gpu_patches_shape<4, L::Samples>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        {"dots_patch_features", Kind::Dots, {{gpus, float32}},
+         S::Panels, gpu_patches_shape<4, L::Features>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        {"dots_patch_strided_halves", Kind::Dots, {{gpus, halves}},
+         S::Panels, gpu_patches_shape<8, L::Singles>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        {"dots_patch_samples_halves", Kind::Dots, {{gpus, halves}},
+         S::Panels, gpu_patches_shape<8, L::Samples>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        {"dots_patch_features_halves", Kind::Dots, {{gpus, halves}},
+         S::Panels, gpu_patches_shape<8, L::Features>, its_loads, gpu_dots_partition, gpu_patches_cost, gpu_patches_scratch,
+         In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
+        // They are read where they lie, by eight threads for each chunk.
         {"dots_strided", Kind::Dots, {{gpus, every_type}, {gpus, float32, {{4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_dots_shape<32, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         S::Rows, gpu_dots_shape<32, L::Singles>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
          In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
         {"dots_quads", Kind::Dots, {{gpus, float32, {{1, 1}, {4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_dots_shape<32, Loads::Quads>, quads, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         S::Rows, gpu_dots_shape<32, L::Samples>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
          In::Never, nullptr, SPILLWAY_STAGES(gpu_dots)},
         // A thread has a chunk to itself.
-        {"dots_single", Kind::Dots, {{gpus, float32}},
-         S::Lanes, gpu_dots_shape<1, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, gpu_dots_scratch,
+        {"dots_single", Kind::Dots, {{gpus, every_type}},
+         S::Lanes, gpu_dots_shape<1, L::Singles>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
          In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
-        // A whole warp shares a chunk, and meets in shared memory.
-        {"dots_warps", Kind::Dots, {{gpus, float32}},
-         S::Warps, gpu_dots_shape<128, Loads::Quads>, quads_in_place, nullptr, gpu_dots_cost, no_pool,
-         In::Never, nullptr, SPILLWAY_STAGES(warp_gpu_dots)},
-        {"dots_strided_warps", Kind::Dots, {{gpus, float32}},
-         S::Warps, gpu_dots_shape<128, Loads::Singles>, any_operands, nullptr, gpu_dots_cost, no_pool,
-         In::Never, nullptr, SPILLWAY_STAGES(warp_gpu_dots)},
 
-        {"gather", Kind::Gather, {{cpus, every_type}, {gpus, every_type}}},
-        {"gather_rounded", Kind::GatherRounded, {{cpus, halves}}},
+        {"gather", Kind::Gather, {{cpus, every_type}, {gpus, float32}}},
+        {"gather_rounded", Kind::GatherRounded, {{cpus, halves}, {gpus, halves}}},
+        {"gather_sums", Kind::GatherSums, {{gpus, float32}}},
         {"combine", Kind::Combine, {{cpus, float32}, {gpus, float32}}},
         {"grad_relu", Kind::GradRelu, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},
         {"grad_bias", Kind::GradBias, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},

@@ -10,10 +10,10 @@ namespace spillway::sparse {
 namespace {
 
 Queue queue_for(BackEnd back_end, const Context &context) {
-    if (context.cuda_device != -1 && back_end != BackEnd::Cuda) {
+    if (context.cuda_device != -1 && !is_cuda(back_end)) {
         throw Error("the context names a CUDA device, but the layer is not on CUDA");
     }
-    if (back_end == BackEnd::Cuda) {
+    if (is_cuda(back_end)) {
         return cuda_queue(context.cuda_device, context.stream);
     }
     if (back_end == BackEnd::OpenCL) {

@@ -3,10 +3,13 @@
 #include <atomic>
 #include <map>
 
+#include <dlfcn.h>
+
 #include <HalideRuntimeCuda.h>
 
 #include <spillway/sparse/pattern.h>
 
+#include "runtime/register_cap.h"
 #include "sparse/run/gpus.h"
 #include "sparse/run/halide_call.h"
 #include "support/fork_safe_mutex.h"
@@ -17,6 +20,8 @@ namespace {
 constexpr uintptr_t cu_stream_legacy = 1;
 constexpr uintptr_t cu_stream_per_thread = 2;
 constexpr int cu_device_attribute_multiprocessor_count = 16;
+constexpr int cu_device_attribute_compute_capability_major = 75;
+constexpr int cu_device_attribute_shared_memory_per_multiprocessor = 81;
 constexpr int cu_pointer_attribute_device_ordinal = 9;
 
 void check_cuda(int result, const char *failure) {
@@ -81,6 +86,21 @@ int cuda_device_at(int ordinal) {
     return device;
 }
 
+int attribute_of(int ordinal, int attribute) {
+    int value = 0;
+    check_cuda(SPILLWAY_DRIVER(cuDeviceGetAttribute, int, &value, attribute, cuda_device_at(ordinal)),
+               "the CUDA device would not describe itself");
+    return value;
+}
+
+int least_attribute(int attribute) {
+    int least = INT32_MAX;
+    for (int ordinal = 0; ordinal < count_cuda_devices(); ordinal++) {
+        least = std::min(least, attribute_of(ordinal, attribute));
+    }
+    return least;
+}
+
 /** As Halide chooses. */
 int usual_cuda_device() {
     int chosen = halide_get_gpu_device(nullptr);
@@ -88,15 +108,18 @@ int usual_cuda_device() {
         return chosen;
     }
     for (int ordinal = 0, most = 0; ordinal < count_cuda_devices(); ordinal++) {
-        int units = 0;
-        SPILLWAY_DRIVER(cuDeviceGetAttribute, int, &units, cu_device_attribute_multiprocessor_count,
-                        cuda_device_at(ordinal));
+        const int units = attribute_of(ordinal, cu_device_attribute_multiprocessor_count);
         if (units >= most) {
             most = units;
             chosen = ordinal;
         }
     }
     return chosen;
+}
+
+int load_module(void **module, const char *ptx, unsigned count, int *options, void **values) noexcept {
+    static const auto load = reinterpret_cast<decltype(&load_module)>(dlsym(RTLD_DEFAULT, "cuModuleLoadDataEx"));
+    return load(module, ptx, runtime::load_options_for(ptx, count), options, values);
 }
 
 /** Freeing needs a current context, but any will do. */
@@ -124,6 +147,12 @@ const Gpu &cuda_gpu(int ordinal) {
 
 void start_cuda() {
     count_cuda_devices();
+}
+
+CudaDevice least_cuda_device() {
+    return {least_attribute(cu_device_attribute_compute_capability_major),
+            least_attribute(cu_device_attribute_multiprocessor_count),
+            least_attribute(cu_device_attribute_shared_memory_per_multiprocessor)};
 }
 
 void release_idle_cuda_memory() noexcept {
@@ -166,6 +195,12 @@ const Gpu &cuda_home_of(uint64_t pointer, int64_t bytes) {
 }
 
 }  // namespace spillway::sparse
+
+// The driver has been loaded, so this stands in for Halide's search.
+extern "C" void *halide_cuda_get_symbol(void * /*user_context*/, const char *name) {
+    return std::string_view(name) == "cuModuleLoadDataEx" ? reinterpret_cast<void *>(&spillway::sparse::load_module)
+                                                          : dlsym(RTLD_DEFAULT, name);
+}
 
 // Halide's runtime would release its modules at exit, when the driver's own state may already be gone.
 extern "C" void halide_cuda_cleanup() {}

@@ -28,39 +28,46 @@ PackedDots::PackedDots(const PackedDots &other, int threads)
 int PackedDots::tasks_for(int threads) const {
     // A dot product is the same sum in whichever task it falls.
     const int depth = format.shape.depth;
-    return format.for_gpu ? 1 : std::min({threads, (chunks.count - 1) / depth + 1, most_dots_tasks / depth});
+    return std::min({threads, (chunks.count - 1) / depth + 1, most_dots_tasks / depth});
 }
 
 void PackedDots::share_among(int threads) {
     share_chunks(chunks, tasks_for(threads), format);
-    fields = storage_over(chunks.fields, chunks.fields_per_chunk);
+    fields = storage_over(chunks.fields, chunk_fields_width(format));
     origins = storage_over(chunks.tasks.origins, 2);
 }
 
 bool PackedDots::suits(int threads) const {
-    return chunks.tasks.count() == tasks_for(threads);
+    return format.for_gpu || chunks.tasks.count() == tasks_for(threads);
 }
 
 int64_t PackedDots::bytes() const {
     return packed_bytes_of(chunks.count, places->shape().dim[0].extent, format);
 }
 
-void PackedDots::run(Call &call, Spares &spares, const Choice &choice, const Tensor &x, const Tensor &dy, Origin origin,
-                     Matrix &dw, Write write) const {
+void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts, const Tensor &x, const Tensor &dy,
+                     Origin origin, Matrix &dw, Write write) const {
     const Queue &queue = call.queue;
     const ChunkTasks &tasks = chunks.tasks;
     const int depth = format.shape.depth;
     const auto dot_count = static_cast<int>(packed_size(dots_of(chunks.count, format)));
-    const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)});
+    const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)} * parts);
     const Argument input = storage_of(x).to_read(queue);
     const Argument gradient = storage_of(dy).to_read(queue);
     const Argument output = storage_of(dw).to_write(queue, write).as({dw.pattern().nonzeros()});
     const auto add_samples = [&](const Argument &some_x, const Argument &some_dy, bool is_added) {
+        const int per_unit = depth * values_per_step(format.shape);
         call.run(choice.build, tasks.count(), fields->to_read(queue), some_x, some_dy, origin.row, origin.column,
-                 origins->to_read(queue), tasks.rows, tasks.columns,
-                 dots.memory.as({depth * values_per_step(format.shape), tasks.chunks / depth, tasks.count()}));
-        call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), places->to_read(queue),
-                 dots.memory.as({dot_count}), false, is_added, output);
+                 origins->to_read(queue), tasks.rows, tasks.columns, parts,
+                 format.for_gpu ? dots.memory.as({per_unit, chunks.count, parts})
+                                : dots.memory.as({per_unit, tasks.chunks / depth, tasks.count()}));
+        if (format.for_gpu) {
+            call.run(call.only(Kind::GatherSums, Type::Float32), 1, places->to_read(queue),
+                     dots.memory.as({dot_count, parts}), is_added, output);
+        } else {
+            call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), places->to_read(queue),
+                     dots.memory.as({dot_count}), false, is_added, output);
+        }
     };
     if (const Compaction *kept = format.tiling.compaction) {
         const CompactOperand inputs(spares, call, input, kept->columns);

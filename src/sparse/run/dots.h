@@ -29,9 +29,9 @@ public:
 
     bool suits(int threads) const;
 
-    /** The operands have been checked, and neither they nor dW are empty. */
-    void run(Call &call, Spares &spares, const Choice &choice, const Tensor &x, const Tensor &dy, Origin origin,
-             Matrix &dw, Write write) const;
+    /** The operands have been checked, and neither they nor dW are empty. A GPU sums the batch in `parts`. */
+    void run(Call &call, Spares &spares, const Choice &choice, int parts, const Tensor &x, const Tensor &dy,
+             Origin origin, Matrix &dw, Write write) const;
 
 private:
     void share_among(int threads);

@@ -43,7 +43,7 @@ void FrozenLayer::wait(const Context &context) const {
 }
 
 Plan FrozenLayer::plan(int batch, Layout layout) const {
-    return contents->passes.plan(request_for(Pass::Forward, contents->type, batch, layout));
+    return contents->passes.plan(Pass::Forward, Schedule::Automatic, contents->type, batch, layout);
 }
 
 int64_t FrozenLayer::packed_bytes() const {

@@ -18,6 +18,15 @@ void start_cuda();
 void start_opencl();
 // @}
 
+struct CudaDevice {
+    int capability;  // its major number
+    int multiprocessors;
+    int shared_bytes;  // of each
+};
+
+/** The least of each over the devices, since a call may name any. */
+CudaDevice least_cuda_device();
+
 /** Gives the driver the memory that Halide's runtime has kept for reuse. */
 void release_idle_cuda_memory() noexcept;
 

@@ -121,13 +121,11 @@ void Layer::wait(const Context &context) const {
 }
 
 Plan Layer::plan(Pass pass, int batch, Layout layout) const {
-    Request request = request_for(pass, self().options.type, batch, layout);
-    request.forced = self().forced(pass);
-    return self().passes()->plan(request);
+    return self().passes()->plan(pass, self().forced(pass), self().options.type, batch, layout);
 }
 
 bool Layer::dense_is_faster(Pass pass, int batch, Layout layout) const {
-    return self().passes()->dense_is_faster(request_for(pass, self().options.type, batch, layout));
+    return self().passes()->dense_is_faster(pass, self().options.type, batch, layout);
 }
 
 std::vector<Schedule> Layer::schedules(Pass pass) const {
@@ -136,7 +134,8 @@ std::vector<Schedule> Layer::schedules(Pass pass) const {
 
 void Layer::force(Pass pass, Schedule schedule) {
     const std::vector<Schedule> available = schedules(pass);
-    if (schedule != Schedule::Automatic && std::find(available.begin(), available.end(), schedule) == available.end()) {
+    const Schedule needed = self().options.device == Device::Cpu ? schedule : kernels_for(schedule);
+    if (needed != Schedule::Automatic && std::find(available.begin(), available.end(), needed) == available.end()) {
         std::ostringstream message;
         message << "this layer's " << pass << " has no schedule '" << schedule << "', only:";
         for (const Schedule other : available) {

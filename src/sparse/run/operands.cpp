@@ -2,6 +2,7 @@
 
 #include "sparse/data/checks.h"
 #include "sparse/data/type_names.h"
+#include "sparse/pack/gpu_shape.h"
 
 namespace spillway::sparse {
 namespace {
@@ -59,7 +60,21 @@ bool repeats_elements(const Storage &array) {
     return !steps_over(dim[0], dim[1]) && !steps_over(dim[1], dim[0]);
 }
 
+/** Whether a GPU can take a dimension in whole and aligned vectors. */
+bool is_in_vectors(const Storage &array, size_t along) {
+    const auto &dim = array.shape().dim;
+    const int lanes = gpu::vector_bytes / array.shape().buffer.type.bytes();
+    return dim.at(along).stride == 1 && dim.at(along).extent % lanes == 0 && dim.at(1 - along).stride % lanes == 0 &&
+           starts_a_vector(array);
+}
+
 }  // namespace
+
+bool starts_a_vector(const Storage &array) {
+    // Only a view of CUDA's memory can start within one.
+    return array.home() == nullptr || array.home()->device() != Device::Cuda ||
+           array.address() % gpu::vector_bytes == 0;
+}
 
 Type type_of_pass(const Tensor &a, const Tensor &b, Type usual) {
     return b.type() == usual ? usual : a.type();
@@ -147,22 +162,19 @@ void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &
 
 Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs,
                     const Tensor &rows_side) {
-    // Only a view of a GPU's memory can start between two of its fours.
-    const auto is_in_fours = [](const Storage &array) {
-        const bool is_pointer = array.home() != nullptr && array.home()->device() == Device::Cuda;
-        const auto four = 4 * static_cast<uint64_t>(array.shape().buffer.type.bytes());
-        return array.shape().dim[1].stride % 4 == 0 && (!is_pointer || array.address() % four == 0);
-    };
     const Storage &rows = storage_of(rows_side);
-    Request request{pass, rows_side.type(), rows_side.batch(), Layout::FeatureMajor};
-    request.rows_in_place = rows.shape().dim[0].stride == 1 && (call.queue.gpu == nullptr || is_in_fours(rows));
-    request.has_quads = request.batch % 4 == 0;
+    Request request{pass, rows_side.type(), rows_side.batch(), Layout::FeatureMajor, rows.shape().dim[0].stride == 1};
+    bool has_samples = is_in_vectors(rows, 0);
+    bool has_features = is_in_vectors(rows, 1);
     for (const Tensor *input : inputs) {
         if (storage_of(*input).shape().dim[0].stride != 1) {
             request.layout = Layout::BatchMajor;
         }
-        request.has_quads =
-            request.has_quads && request.layout == Layout::FeatureMajor && is_in_fours(storage_of(*input));
+        has_samples = has_samples && is_in_vectors(storage_of(*input), 0);
+        has_features = has_features && is_in_vectors(storage_of(*input), 1);
+    }
+    if (call.queue.gpu != nullptr) {
+        request.loads = has_samples ? Loads::Samples : has_features ? Loads::Features : Loads::Singles;
     }
     return request;
 }

@@ -37,6 +37,9 @@ bool is_in_place(const char *input_name, const Storage &input, const char *outpu
 void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
                    const Epilogue &epilogue, Type usual);
 
+/** On a GPU. */
+bool starts_a_vector(const Storage &array);
+
 /** `rows_side` is a product's result, or gradW's dY. */
 Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs, const Tensor &rows_side);
 

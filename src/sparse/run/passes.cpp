@@ -1,5 +1,6 @@
 #include "sparse/run/passes.h"
 
+#include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/costs.h"
 #include "sparse/run/operands.h"
 #include "sparse/run/prebuilt.h"
@@ -9,13 +10,14 @@ namespace spillway::sparse {
 
 Passes::Passes(const Pattern &weights, const LayerOptions &options, BackEnd back_end)
     : rows(weights.rows()), columns(weights.columns()), has_budget(options.memory_budget > 0),
-      planner(weights, options, processor_of(back_end), builds_for(back_end), !processor_of(back_end).is_gpu) {}
+      planner(weights, options, processor_here(back_end), builds_for(back_end), !processor_of(back_end).is_gpu) {}
 
 Passes::Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end)
     : Passes(frozen.pattern(), options, back_end) {
     planner.freeze();
     const Format format =
-        planner.choose(request_for(Pass::Forward, options.type, Planner::large_batch, Layout::BatchMajor))->format;
+        planner.choose(planner.request_for(Pass::Forward, options.type, Planner::large_batch, Layout::BatchMajor))
+            ->format;
     const auto product = std::make_shared<Product>(frozen, format);
     products.keep(format, product);
     first_frozen = product;
@@ -73,6 +75,9 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
     Request request = request_for(call, pass, {&input}, y);
     request.forced = forced;
+    if (request.loads == Loads::Features && epilogue.bias && !starts_a_vector(storage_of(*epilogue.bias))) {
+        request.loads = Loads::Singles;
+    }
 
     std::unique_lock lock(mutex);
     const std::shared_ptr<const Choice> choice = planner.choose(request);
@@ -105,6 +110,10 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     request.forced = forced;
     request.rows_in_place =
         request.rows_in_place && origin.row + rows <= dy.features() && origin.column + columns <= x.features();
+    if (request.loads == Loads::Features &&
+        (origin.row % gpu::most_lanes != 0 || origin.column % gpu::most_lanes != 0)) {
+        request.loads = Loads::Singles;
+    }
     const Pattern pattern = dw.pattern();
 
     std::unique_lock lock(mutex);
@@ -119,6 +128,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     }
     const int64_t pool_bytes = pool_budget(call, *choice, request.batch);
     const int threads = threads_worth_using(choice->cost, call.threads);
+    const int parts = planner.dots_parts(*choice, request.batch);
     const auto taken = dots.take(choice->format, [&] {
         return std::make_shared<Dots>(Dots{std::make_shared<PackedDots>(pattern, choice->format, threads)});
     });
@@ -128,7 +138,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const std::shared_ptr<const PackedDots> packed = taken.copy->packed;
     lock.unlock();
 
-    const auto run = [&] { packed->run(call, *spares, *choice, x, dy, origin, dw, write); };
+    const auto run = [&] { packed->run(call, *spares, *choice, parts, x, dy, origin, dw, write); };
     spares->with_pool(call, pool_bytes, std::cref(run));
     if (!taken.is_kept && !call.is_query) {
         keep(dots, choice->format, taken.copy);
@@ -170,14 +180,17 @@ void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Ma
     }
 }
 
-Plan Passes::plan(const Request &request) const {
+Plan Passes::plan(Pass pass, Schedule forced, Type type, int batch, Layout layout) const {
+    Request request = planner.request_for(pass, type, batch, layout);
+    request.forced = forced;
     const std::lock_guard lock(mutex);
     const std::shared_ptr<const Choice> choice = planner.choose(request);
     Plan plan = planner.describe(*choice, request.batch, default_threads());
-    if (!choice->format.for_gpu && !has_budget) {
+    if (!has_budget) {
         // The result may have the other layout, and then another kernel.
         Request mixed = request;
         mixed.rows_in_place = !request.rows_in_place;
+        mixed.loads = Loads::Singles;
         plan.scratch_bytes =
             std::max(plan.scratch_bytes,
                      planner.describe(*planner.choose(mixed), request.batch, default_threads()).scratch_bytes);
@@ -185,9 +198,9 @@ Plan Passes::plan(const Request &request) const {
     return plan;
 }
 
-bool Passes::dense_is_faster(const Request &request) const {
+bool Passes::dense_is_faster(Pass pass, Type type, int batch, Layout layout) const {
     const std::lock_guard lock(mutex);
-    return planner.dense_is_faster(*planner.choose(request), request.batch);
+    return planner.dense_is_faster(*planner.choose(planner.request_for(pass, type, batch, layout)), batch);
 }
 
 std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {

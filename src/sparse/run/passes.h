@@ -29,8 +29,8 @@ public:
     void backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                   const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const;
 
-    Plan plan(const Request &request) const;
-    bool dense_is_faster(const Request &request) const;
+    Plan plan(Pass pass, Schedule forced, Type type, int batch, Layout layout) const;
+    bool dense_is_faster(Pass pass, Type type, int batch, Layout layout) const;
     std::vector<Schedule> schedules(Pass pass, Type type) const;
     int64_t packed_bytes() const;
     void drop_copies(Pass pass) const;

@@ -47,7 +47,21 @@ BackEnd open_back_end(Device device) {
         return std::min(best_cpu(), allowed_cpu());
     }
     device == Device::Cuda ? start_cuda() : start_opencl();
-    return device == Device::Cuda ? BackEnd::Cuda : BackEnd::OpenCL;
+    return device == Device::OpenCL              ? BackEnd::OpenCL
+           : least_cuda_device().capability >= 8 ? BackEnd::Cuda80
+                                                 : BackEnd::Cuda50;
+}
+
+Processor processor_here(BackEnd back_end) {
+    Processor processor = processor_of(back_end);
+    if (is_cuda(back_end)) {
+        const CudaDevice device = least_cuda_device();
+        processor.units = device.multiprocessors;
+        // As the runtime shares it out. The driver keeps 1 KB for each block.
+        processor.shared_bytes =
+            std::max(processor.shared_bytes, device.capability >= 7 ? device.shared_bytes / 2 - 1024 : 0);
+    }
+    return processor;
 }
 
 std::vector<Build> builds_for(BackEnd back_end) {

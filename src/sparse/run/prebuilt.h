@@ -17,6 +17,9 @@ std::vector<Build> list_builds();
 /** For the CPU, the best that it has and that SPILLWAY_CPU allows. Throws if a GPU's driver is missing. */
 BackEnd open_back_end(Device device);
 
+/** With what this machine's devices say of themselves. */
+Processor processor_here(BackEnd back_end);
+
 std::vector<Build> builds_for(BackEnd back_end);
 
 /** Of a kind that has one kernel: its best form that the back end runs. */

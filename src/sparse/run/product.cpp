@@ -18,7 +18,8 @@ std::unique_ptr<Storage> storage_from(std::vector<Value> values) {
 
 std::unique_ptr<Storage> columns_for_kernel(const Segments &segments, const KernelShape &shape) {
     const int bytes = column_word_bytes(shape);
-    const halide_type_t type(bytes == 4 ? halide_type_int : halide_type_uint, static_cast<uint8_t>(8 * bytes));
+    const halide_type_t type(bytes == 4 && !shape.has_column_pairs ? halide_type_int : halide_type_uint,
+                             static_cast<uint8_t>(8 * bytes));
     auto words = std::make_unique<Storage>(dense(type, {static_cast<int>(column_words(segments.steps, shape))}));
     write_columns(segments.columns, shape, words->to_write({}, Write::Replace).buffer.host);
     return words;

@@ -1,0 +1,188 @@
+#include "gpu/wide_accesses.h"
+
+namespace spillway::sparse::stages {
+namespace {
+
+namespace ir = Halide::Internal;
+using Halide::Expr;
+using Halide::Type;
+using ir::Shuffle;
+using ir::Stmt;
+
+/** In the order that they must be bound. */
+using Lets = std::vector<std::pair<std::string, Expr>>;
+
+Expr named(Lets &lets, const Expr &value) {
+    lets.emplace_back(ir::unique_name('t'), value);
+    return ir::Variable::make(value.type(), lets.back().first);
+}
+
+Stmt inside(const Lets &lets, Stmt body) {
+    for (const auto &[name, value] : ir::reverse_view(lets)) {
+        body = ir::LetStmt::make(name, value, body);
+    }
+    return body;
+}
+
+/** Whether a Load or a Store is of aligned runs of so many bytes. */
+template<typename Access>
+bool is_in_runs(const Access *op, Type type, int bytes = 16) {
+    const auto *ramp = op->index.template as<ir::Ramp>();
+    const int per_access = bytes / type.bytes();
+    return (type.bits() == 16 || type.bits() == 32) && type.lanes() % per_access == 0 && ramp != nullptr &&
+           ir::is_const_one(ramp->stride) && op->alignment.modulus % per_access == 0 &&
+           op->alignment.remainder % per_access == 0;
+}
+
+/** Of an access's four words from `first`. */
+Expr index_of_words(const Expr &index, Type type, int first) {
+    return ir::Ramp::make(ir::simplify(index.as<ir::Ramp>()->base / (32 / type.bits()) + first), 1, 4);
+}
+
+Type word_type(Type type) {
+    return type.bits() == 32 ? type.element_of() : Halide::UInt(32);
+}
+
+/** Turns a vector into its lanes, and binds the wide loads that they come from. */
+class Lanes : public ir::IRMutator {
+public:
+    Lanes(const ir::Scope<> &own, Lets &bound) : registers(own), lets(bound) {}
+
+    std::vector<Expr> of(const Expr &vector) {
+        const Expr loaded = mutate(ir::substitute_in_all_lets(ir::lower_intrinsics(vector)));
+        std::vector<Expr> lanes(static_cast<size_t>(vector.type().lanes()));
+        std::generate(lanes.begin(), lanes.end(), [&, lane = 0]() mutable {
+            return named(lets, ir::common_subexpression_elimination(ir::extract_lane(loaded, lane++)));
+        });
+        return lanes;
+    }
+
+private:
+    using IRMutator::visit;
+
+    bool is_wide(const ir::Load *op, int bytes = 16) const {
+        return op != nullptr && !registers.contains(op->name) && ir::is_const_one(op->predicate) &&
+               is_in_runs(op, op->type, bytes);
+    }
+
+    /** `half_of` takes one half of a word, if the load's lanes are halves. */
+    Expr from_words(const ir::Load *op, const std::function<Expr(const Expr &, int)> &half_of) {
+        const int per_word = 32 / op->type.bits();
+        std::vector<Expr> lanes;
+        Expr words;
+        for (int lane = 0; lane < op->type.lanes(); lane++) {
+            if (lane % (4 * per_word) == 0) {
+                words = named(lets, ir::Load::make(word_type(op->type).with_lanes(4), op->name,
+                                                   index_of_words(op->index, op->type, lane / per_word), op->image,
+                                                   op->param, ir::const_true(4), {4, 0}));
+            }
+            const Expr word = Shuffle::make_extract_element(words, lane / per_word % 4);
+            lanes.push_back(named(lets, per_word == 1 ? word : half_of(word, lane % 2)));
+        }
+        return Shuffle::make_concat(lanes);
+    }
+
+    Expr visit(const ir::Load *op) override {
+        if (!is_wide(op) && op->type.bits() == 16 && op->type.lanes() == 4 && is_wide(op, 8)) {
+            const Expr index = ir::simplify(op->index.as<ir::Ramp>()->base / 4);
+            const Expr word =
+                ir::Load::make(Halide::UInt(64), op->name, index, op->image, op->param, ir::const_true(), {});
+            return named(lets, ir::Reinterpret::make(op->type, word));
+        }
+        const auto half_of = [op](const Expr &word, int half) {
+            return Shuffle::make_extract_element(ir::Reinterpret::make(op->type.with_lanes(2), word), half);
+        };
+        return is_wide(op) ? from_words(op, half_of) : op;
+    }
+
+    /** This is how a bfloat16 is widened, which then takes one instruction. */
+    Expr visit(const ir::Cast *op) override {
+        const auto *load = op->value.as<ir::Load>();
+        if (!is_wide(load) || op->type.element_of() != Halide::UInt(32) ||
+            load->type.element_of() != Halide::UInt(16)) {
+            return IRMutator::visit(op);
+        }
+        return from_words(load, [](const Expr &word, int half) { return half == 0 ? word & 0xFFFF : word >> 16; });
+    }
+
+    Expr visit(const ir::Call *op) override {
+        return op->is_intrinsic(ir::Call::if_then_else) ? op : IRMutator::visit(op);
+    }
+
+    const ir::Scope<> &registers;
+    Lets &lets;
+};
+
+class WidenAccesses : public ir::IRMutator {
+    using IRMutator::visit;
+
+    Stmt visit(const ir::Allocate *op) override {
+        const ir::ScopedBinding<> own(op->memory_type == Halide::MemoryType::Register, registers, op->name);
+        return IRMutator::visit(op);
+    }
+
+    /** Halide orders a kernel's parameters by the type of each buffer's last access, and Spillway has already passed
+     * them in that order. So the kernel ends with loads of those types, which LLVM removes. */
+    Stmt visit(const ir::For *op) override {
+        if (op->for_type != ir::ForType::GPUThread || op->body.as<ir::For>() != nullptr) {
+            return IRMutator::visit(op);
+        }
+        ir::Closure closure;
+        closure.include(op->body, op->name);
+        Stmt body = mutate(op->body);
+        for (const auto &[name, buffer] : closure.buffers) {
+            const Expr load = ir::Load::make(buffer.type, name, 0, {}, {}, ir::const_true(), {});
+            body = ir::Block::make(body, ir::Evaluate::make(load));
+        }
+        return ir::For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy, op->device_api, body);
+    }
+
+    Stmt visit(const ir::LetStmt *op) override {
+        if (op->value.type().is_scalar()) {
+            return IRMutator::visit(op);
+        }
+        Lets lets;
+        const Expr lanes = Shuffle::make_concat(Lanes(registers, lets).of(op->value));
+        return inside(lets, mutate(ir::substitute(op->name, lanes, op->body)));
+    }
+
+    Stmt visit(const ir::Store *op) override {
+        const Type type = op->value.type();
+        if (type.is_scalar() || !ir::is_const_one(op->predicate)) {
+            return op;
+        }
+        Lets lets;
+        const std::vector<Expr> lanes = Lanes(registers, lets).of(op->value);
+        const bool is_wide = !registers.contains(op->name) && is_in_runs(op, type);
+        const int per_word = 32 / type.bits();
+        std::vector<Stmt> stores;
+        for (auto next = lanes.begin(); next != lanes.end();) {
+            const auto lane = static_cast<int>(next - lanes.begin());
+            if (!is_wide) {
+                stores.push_back(ir::Store::make(op->name, *next++, ir::extract_lane(op->index, lane), op->param,
+                                                 ir::const_true(), {}));
+                continue;
+            }
+            std::vector<Expr> words;
+            for (; words.size() < 4; next += per_word) {
+                words.push_back(per_word == 1
+                                    ? *next
+                                    : ir::Reinterpret::make(word_type(type), Shuffle::make_concat({next[0], next[1]})));
+            }
+            stores.push_back(ir::Store::make(op->name, Shuffle::make_concat(words),
+                                             index_of_words(op->index, type, lane / per_word), op->param,
+                                             ir::const_true(4), {4, 0}));
+        }
+        return inside(lets, ir::Block::make(stores));
+    }
+
+    ir::Scope<> registers;
+};
+
+}  // namespace
+
+void widen_accesses(Halide::Pipeline &pipeline) {
+    pipeline.add_custom_lowering_pass(new WidenAccesses);
+}
+
+}  // namespace spillway::sparse::stages

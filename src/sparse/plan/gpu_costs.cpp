@@ -1,0 +1,186 @@
+#include "sparse/plan/gpu_costs.h"
+
+#include <cmath>
+
+#include "sparse/pack/gpu_shape.h"
+#include "sparse/pack/shares.h"
+#include "sparse/plan/scratch.h"
+
+namespace spillway::sparse {
+namespace {
+
+constexpr int sector_bytes = 32;
+constexpr int shared_line_bytes = gpu::vector_banks * gpu::vector_bytes;
+/** So that one can run while the other waits at a barrier. */
+constexpr int blocks_per_unit = 2;
+/** For a block's threads to find their work, and to meet. */
+constexpr double block_cycles = 300;
+
+double counted(int64_t count) {
+    return static_cast<double>(count);
+}
+
+/** Of one feature in a panel. */
+int place_bytes(const KernelShape &shape) {
+    return gpu::vectors(shape) * gpu::vector_bytes;
+}
+
+/** Of a product's sums and totals, and the zeros of its panel. */
+int64_t bytes_beside_panel(const KernelShape &shape) {
+    const int64_t rows = gpu::pieces(shape) * shape.tile.rows + gpu::total_rows(shape);
+    return rows * shape.strip * int64_t{sizeof(float)} + shared_line_bytes + slot_slack;
+}
+
+int64_t bytes_beside_patch(const KernelShape &shape) {
+    return int64_t{sizeof(float)} * gpu::block_threads * shape.ways + slot_slack;
+}
+
+/** A panel that is in the pool anyway should still stay in the cache. */
+int panel_room(const Processor &processor) {
+    return std::max(processor.shared_bytes, gpu_processor.shared_bytes);
+}
+
+/** That a load of one feature's strip touches. */
+double strip_sectors(const Work &work) {
+    return work.layout == Layout::FeatureMajor
+               ? counted(divide_up(work.shape.strip * bytes_of(work.type), sector_bytes))
+               : work.shape.strip;
+}
+
+/** Loading samples one by one moves the same bytes as loading vectors, in more instructions. */
+double issue_factor(const KernelShape &shape) {
+    return shape.strip > 1 && shape.loads == Loads::Singles ? 1.25 : 1;
+}
+
+/** To read or write a feature in a panel, of so many bytes in all. */
+double panel_cycles(const Work &work, int64_t block_bytes) {
+    const double bytes = place_bytes(work.shape);
+    // A thread's vector is half a sector.
+    return bytes / (block_bytes <= work.processor.shared_bytes ? shared_line_bytes : gpu::vector_bytes);
+}
+
+/** The same, to load it first. */
+double staging_cycles(const Work &work, int64_t block_bytes) {
+    return (counted(place_bytes(work.shape)) / sector_bytes + panel_cycles(work, block_bytes)) *
+           issue_factor(work.shape);
+}
+
+double density(const Census &census) {
+    return counted(census.tiles) / std::max(counted(census.rows) * counted(census.columns) / census.groups, 1.0);
+}
+
+int patch_width(const Work &work) {
+    const int64_t widest = std::min(work.partition_columns, gpu::most_panel_columns);
+    return static_cast<int>(std::clamp<int64_t>(work.census.columns, 1, widest));
+}
+
+int64_t patch_bytes(const Work &work) {
+    const int64_t rows = std::min<int64_t>(work.band_height, work.census.rows);
+    return (patch_width(work) + rows + 2 * gpu::most_lanes) * place_bytes(work.shape) + bytes_beside_patch(work.shape);
+}
+
+int64_t product_bytes(const Work &work) {
+    const int64_t columns = gpu_slab_columns(work.shape, work.census.columns, work.partition_columns);
+    return bytes_beside_panel(work.shape) + (work.shape.has_panel ? columns * place_bytes(work.shape) : 0);
+}
+
+}  // namespace
+
+int gpu_product_partition(const Work &work) {
+    return static_cast<int>((panel_room(work.processor) - bytes_beside_panel(work.shape)) / place_bytes(work.shape));
+}
+
+int gpu_dots_partition(const Work &work) {
+    // With three chunks to a row, padding and copying cost about the same.
+    const double for_three_chunks = 3.0 * work.shape.ways / std::max(density(work.census), 1e-9);
+    const auto most =
+        counted((panel_room(work.processor) - bytes_beside_patch(work.shape)) / place_bytes(work.shape) * 2 / 3);
+    return static_cast<int>(std::clamp<double>(for_three_chunks, 64, most)) / 32 * 32;
+}
+
+int gpu_band_height(Kind kind, const Work &work) {
+    const KernelShape &shape = work.shape;
+    if (kind == Kind::Dots) {
+        const int64_t room =
+            (panel_room(work.processor) - bytes_beside_patch(shape)) / place_bytes(shape) - 2 * gpu::most_lanes;
+        const int64_t rows = std::max(room - patch_width(work), room / 4);
+        return shape.has_panel ? static_cast<int>(rows) / gpu::most_lanes * gpu::most_lanes : 0;
+    }
+    // A power of two, so that few packings serve every batch.
+    int64_t bands = 1;
+    while (2 * bands * std::max<int64_t>(work.strips(), 1) <= blocks_per_unit * work.processor.units) {
+        bands *= 2;
+    }
+    const int step = gpu::band_step(shape);
+    return static_cast<int>(
+        std::clamp<int64_t>(divide_up(work.census.rows, bands * step) * step, step, shape.band_rows));
+}
+
+int gpu_dots_parts(const Processor &processor, const KernelShape &shape, int64_t chunks, int batch) {
+    const int64_t strips = divide_up(std::max(batch, 1), shape.strip);
+    const int64_t patches = divide_up(chunks, gpu::block_threads);
+    int64_t rounds = 1;
+    while (rounds < strips && 4 * patches * divide_up(strips, 2 * rounds) >= 3 * blocks_per_unit * processor.units) {
+        rounds *= 2;
+    }
+    return shape.has_panel ? static_cast<int>(divide_up(strips, rounds)) : 1;
+}
+
+double gpu_product_cost(const Work &work) {
+    const KernelShape &shape = work.shape;
+    const Census &census = work.census;
+    const int64_t bytes = product_bytes(work);
+    const double of_w = (shape.tile.rows * shape.tile.columns * 4 + shape.column_bits() / 8.0) / sector_bytes;
+    const double of_x =
+        shape.has_panel ? panel_cycles(work, bytes) : shape.tile.columns * strip_sectors(work) * issue_factor(shape);
+    const int width = gpu_slab_columns(shape, census.columns, work.partition_columns);
+    const double per_slab = block_cycles + (shape.has_panel ? width * staging_cycles(work, bytes) : 0);
+    const double slabs = counted(divide_up(census.rows, work.band_height)) * counted(divide_up(census.columns, width));
+    // The other multiprocessors wait for the block that has the longest row.
+    const double tiles = counted(work.strips() * census.tiles + work.processor.units * census.longest_row);
+    return tiles * (of_w + of_x) + counted(work.strips()) * slabs * per_slab;
+}
+
+double gpu_dots_cost(const Work &work) {
+    const KernelShape &shape = work.shape;
+    // Threads that take a chunk each read one sample together, so a batch-major row stays in the cache.
+    const double per_load = shape.strip == 1 && work.layout == Layout::BatchMajor ? 0.5 : strip_sectors(work);
+    const double loads = counted(work.strips()) * (shape.ways + shape.tile.rows);
+    const double of_folding = shape.ways * shape.tile.rows * (shape.strip / 32.0);
+    const double chunks = counted(work.census.tiles) / shape.ways + counted(work.census.used_tile_rows) / 2;
+    // Few chunks leave most threads idle unless their sums are split.
+    const double busy_chunks = std::max(chunks, 16384.0 / std::max(shape.strip, 4));
+    return busy_chunks * (loads * per_load + of_folding) * issue_factor(shape);
+}
+
+double gpu_patches_cost(const Work &work) {
+    const KernelShape &shape = work.shape;
+    const Census &census = work.census;
+    const int width = patch_width(work);
+    const double rows = counted(census.rows) * counted(divide_up(divide_up(census.columns, census.groups), width));
+    // Half of a row's last chunk in each partition is padding.
+    const double chunks = counted(census.tiles) / shape.ways + rows * -std::expm1(-density(census) * width) / 2;
+    const double patches = std::max(std::ceil(chunks / gpu::block_threads), rows / work.band_height);
+    const int64_t bytes = patch_bytes(work);
+    const double per_patch = block_cycles + gpu::block_threads * (shape.ways + 1) * panel_cycles(work, bytes);
+    return counted(work.strips()) * (patches * per_patch + (patches * width + rows) * staging_cycles(work, bytes));
+}
+
+Scratch gpu_product_scratch(const Work &work, int /*threads*/) {
+    return {product_bytes(work), work.strips() * divide_up(work.census.rows, work.band_height)};
+}
+
+Scratch gpu_dots_scratch(const Work &work, int /*threads*/) {
+    constexpr int64_t threads = 128;
+    const int64_t most_chunks = work.census.tiles / work.shape.ways + work.census.used_tile_rows;
+    return {int64_t{sizeof(float)} * threads * values_per_step(work.shape) + slot_slack,
+            divide_up(most_chunks * (work.shape.strip / gpu_processor.lanes), threads)};
+}
+
+Scratch gpu_patches_scratch(const Work &work, int /*threads*/) {
+    const int64_t chunks = work.count_packed().dots / work.shape.ways;
+    return {patch_bytes(work),
+            chunks / gpu::block_threads * gpu_dots_parts(work.processor, work.shape, chunks, work.batch)};
+}
+
+}  // namespace spillway::sparse

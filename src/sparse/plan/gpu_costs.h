@@ -1,0 +1,42 @@
+#ifndef SPILLWAY_SPARSE_PLAN_GPU_COSTS_H
+#define SPILLWAY_SPARSE_PLAN_GPU_COSTS_H
+
+/** \file
+ * How a GPU's work is cut into blocks, and what each kernel would then take, from counts alone. No GPU has checked
+ * them.
+ */
+
+#include "sparse/plan/kernel.h"
+
+namespace spillway::sparse {
+
+/** The width at which a block's panels fit its shared memory. */
+// @{
+int gpu_product_partition(const Work &work);
+int gpu_dots_partition(const Work &work);
+// @}
+
+/** Of a product, the rows of each band: few enough that there are two blocks for each multiprocessor. Of dots, the most
+ * that a patch may span. */
+int gpu_band_height(Kind kind, const Work &work);
+
+/** The blocks that share each chunk's samples, whose sums a last kernel adds. */
+int gpu_dots_parts(const Processor &processor, const KernelShape &shape, int64_t chunks, int batch);
+
+/** In cycles of a multiprocessor, which is taken to move a sector, or a line of shared memory, in each. */
+// @{
+double gpu_product_cost(const Work &work);
+double gpu_dots_cost(const Work &work);
+double gpu_patches_cost(const Work &work);
+// @}
+
+/** As if every stage spilled, since another device may have less shared memory. */
+// @{
+Scratch gpu_product_scratch(const Work &work, int threads);
+Scratch gpu_dots_scratch(const Work &work, int threads);
+Scratch gpu_patches_scratch(const Work &work, int threads);
+// @}
+
+}  // namespace spillway::sparse
+
+#endif
