@@ -36,9 +36,11 @@ if (SPILLWAY_BUILD_APPS)
         add_subdirectory(bench/peers)
     endif ()
 
-    add_executable(spillway command/bench.cpp command/demo.cpp command/info.cpp command/main.cpp command/passes.cpp)
+    add_executable(spillway command/bench_schedules.cpp command/bench_sparse.cpp command/child.cpp command/demo.cpp
+                   command/info.cpp command/main.cpp command/passes.cpp)
     target_compile_definitions(spillway PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
-    target_link_libraries(spillway PRIVATE spillway_bench spillway_suite spillway_opencl_spy CLI11::CLI11)
+    target_link_libraries(spillway PRIVATE spillway_bench spillway_suite spillway_opencl_spy CLI11::CLI11
+                          nlohmann_json::nlohmann_json)
     set_target_properties(spillway PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
     spillway_set_warnings(spillway)
     spillway_speed_up_build(spillway)

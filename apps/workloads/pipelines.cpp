@@ -47,7 +47,7 @@ struct Image {
 
 }  // namespace
 
-Func stencil_chain(const Func &input, int stages, int radius, const Schedule &schedule) {
+Func stencil_chain(const Func &input, int stages, int radius, const Schedule &schedule, int tile) {
     const Image image;
     const Var &x = image.x;
     const Var &y = image.y;
@@ -61,7 +61,7 @@ Func stencil_chain(const Func &input, int stages, int radius, const Schedule &sc
         chain.emplace_back(index < stages ? "stage_" + std::to_string(index) : "chain");
         chain.back()(x, y) = total ^ (total >> 7);
     }
-    image.tile_output(chain.back(), 64, schedule);
+    image.tile_output(chain.back(), tile, schedule);
     for (size_t index = 1; index + 1 < chain.size(); index++) {
         image.place(chain[index], chain.back(), schedule);
     }

@@ -28,8 +28,8 @@ struct Schedule {
     bool stops_by_hand = false;
 };
 
-/** `stages` cross-shaped stencils of radius `radius` over a uint32 image, in 64x64 tiles. */
-Halide::Func stencil_chain(const Halide::Func &input, int stages, int radius, const Schedule &schedule);
+/** `stages` cross-shaped stencils of radius `radius` over a uint32 image, in square tiles. */
+Halide::Func stencil_chain(const Halide::Func &input, int stages, int radius, const Schedule &schedule, int tile = 64);
 
 /** A separable box sum over a uint32 image, in 32x32 tiles. */
 Halide::Func box_blur(const Halide::Func &input, const Halide::Expr &radius, const Schedule &schedule);

@@ -27,18 +27,6 @@ Workload image_workload(Type type, const std::vector<int> &sizes,
     return {sizes, [=](const Schedule &schedule) { return build(BoundaryConditions::repeat_edge(input), schedule); }};
 }
 
-Workload attention_workload() {
-    constexpr int features = 64;
-    constexpr int queries = 512;
-    constexpr int keys = 8192;
-    const ImageParam query = random_input(Float(32), {features, queries});
-    const ImageParam key = random_input(Float(32), {features, keys});
-    const ImageParam value = random_input(Float(32), {features, keys + 1});
-    return {{features, queries}, [=](const Schedule &schedule) {
-                return attention(unit_floats(query), unit_floats(key), value, features, keys, schedule);
-            }};
-}
-
 constexpr int inputs = 512;
 constexpr int outputs = 2048;
 constexpr int batch = 2048;
@@ -109,7 +97,7 @@ const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
         {"blur",
          [] { return image_workload(UInt(32), full_hd, [](Input in, How how) { return box_blur(in, 64, how); }); }},
         {"median", [] { return median_workload(full_hd[0], full_hd[1]); }},
-        {"attention", attention_workload},
+        {"attention", [] { return attention_workload(8192); }},
         {"denoise",
          [] {
              return image_workload(Float(32), full_hd,
@@ -126,6 +114,14 @@ const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
 }
 
 }  // namespace
+
+Region region_of(const Workload &workload) {
+    Region whole;
+    for (const int size : workload.sizes) {
+        whole.emplace_back(0, size);
+    }
+    return whole;
+}
 
 const std::vector<std::string> &workload_names() {
     static const std::vector<std::string> names = [] {
@@ -147,10 +143,21 @@ Workload make_workload(const std::string &name) {
     throw std::invalid_argument("there is no pipeline named " + name);
 }
 
-Workload chain_workload(int width, int height, int stages) {
-    return image_workload(UInt(32), {width, height}, [stages](const Func &input, const Schedule &schedule) {
-        return stencil_chain(input, stages, 2, schedule);
+Workload chain_workload(int width, int height, int stages, int tile) {
+    return image_workload(UInt(32), {width, height}, [=](const Func &input, const Schedule &schedule) {
+        return stencil_chain(input, stages, 2, schedule, tile);
     });
+}
+
+Workload attention_workload(int keys) {
+    constexpr int features = 64;
+    constexpr int queries = 512;
+    const ImageParam query = random_input(Float(32), {features, queries});
+    const ImageParam key = random_input(Float(32), {features, keys});
+    const ImageParam value = random_input(Float(32), {features, keys + 1});
+    return {{features, queries}, [=](const Schedule &schedule) {
+                return attention(unit_floats(query), unit_floats(key), value, features, keys, schedule);
+            }};
 }
 
 Workload median_workload(int width, int height) {

@@ -19,11 +19,15 @@ struct Workload {
     bool is_ragged = false;
 };
 
+/** The whole output, for Func::set_estimates. */
+Halide::Region region_of(const Workload &workload);
+
 const std::vector<std::string> &workload_names();
 
 Workload make_workload(const std::string &name);
 
-Workload chain_workload(int width, int height, int stages);
+Workload chain_workload(int width, int height, int stages, int tile = 64);
+Workload attention_workload(int keys);
 Workload median_workload(int width, int height);
 /** A row of `edges` lists a node's neighbours. */
 Workload graph_workload(const sparse::Pattern &edges);

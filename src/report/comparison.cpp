@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "report/files.h"
-#include "report/json.h"
+#include "report/measurement_json.h"
 #include "report/plot.h"
 #include "report/table.h"
 
@@ -28,18 +28,7 @@ std::string Comparison::table() const {
 }
 
 std::string Comparison::json() const {
-    text::Json list = text::Json::array();
-    for (const Measurement &row : rows) {
-        list.push_back({{"pipeline", row.pipeline},
-                        {"variant", row.variant},
-                        {"problem", row.problem},
-                        {"seconds", row.seconds},
-                        {"scratch_bytes", row.scratch_bytes},
-                        {"launches", row.launches},
-                        {"allocations", row.allocations},
-                        {"compile_seconds", row.compile_seconds}});
-    }
-    return text::written({{"rows", list}});
+    return text::written({{"rows", rows}});
 }
 
 std::string Comparison::svg() const {

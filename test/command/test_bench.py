@@ -1,6 +1,9 @@
 """The benchmarks' reports. No test here judges a time."""
 
 import json
+import os
+import signal
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -52,3 +55,32 @@ def test_schedules_reports_each_variant(spillway):
     assert "the pool over Heap" in table
     assert "scratch bytes" in ElementTree.parse("spillway-bench/schedules.svg").getroot().itertext()
     assert "two_layers" in spillway.fail("bench", "schedules", "nothing")
+
+
+def child_of(parent):
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            if int(stat.read_text(errors="replace").rpartition(")")[2].split()[1]) == parent:
+                return int(stat.parent.name)
+        except OSError:
+            continue  # it has ended
+    raise AssertionError("the command has no child")
+
+
+def test_schedules_goes_on_after_a_crash(spillway):
+    # The command names a variant before it compiles it, which leaves time to strike.
+    blows = {"grad_w, compute_root": signal.SIGABRT, "grad_w, Heap": signal.SIGSEGV}
+    command = [spillway.program, "bench", "schedules", "grad_w", "forward", "--device", "cpu"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        for line in process.stderr:
+            if line.strip() in blows:
+                os.kill(child_of(process.pid), blows[line.strip()])
+        table = process.stdout.read()
+    assert process.returncode == 0
+
+    rows = json.loads(Path("spillway-bench/schedules.json").read_text())["rows"]
+    assert [row["pipeline"] for row in rows] == 4 * ["grad_w"] + 4 * ["forward"]
+    assert [row["problem"] for row in rows] == ["crashed: Aborted", "crashed: Segmentation fault"] + 6 * [""]
+    assert all(row["seconds"] > 0 for row in rows[2:])
+    assert "grad_w's variants ran one by one" in table
+    assert "forward's variants" not in table
