@@ -23,6 +23,54 @@ Tensor tensor_of(const Array &array, const sparse::LayerOptions &options) {
     return copy;
 }
 
+/** A layer, and the operands of some passes, of which only the first may give activations. */
+struct LayerEntry {
+    LayerEntry(const Problem &chosen, Layout order, std::vector<Pass> all)
+        : problem(chosen), layout(order), passes(std::move(all)), layer(problem.w, problem.options),
+          memory(problem.new_result(passes.front(), layout)),
+          output(tensor_of(memory, problem.options)), operands{tensor_of(problem.x(layout), problem.options),
+                                                               tensor_of(problem.dy(layout), problem.options), output,
+                                                               output, sparse::Matrix(problem.w.pattern())} {}
+
+    const Problem &problem;
+    Layout layout;
+    std::vector<Pass> passes;
+    sparse::Layer layer;
+    Array memory;
+    Tensor output;
+    workloads::Operands operands;
+};
+
+Contender contender_of(const std::shared_ptr<LayerEntry> &entry, Pass checked,
+                       const std::function<void(LayerEntry &)> &launch) {
+    const int repeats = entry->problem.options.device == sparse::Device::Cuda ? gpu_repeats : 1;
+    const auto run = [entry, launch, repeats] {
+        for (int i = 0; i < repeats; i++) {
+            launch(*entry);
+        }
+        entry->layer.wait();
+    };
+    const auto result = [entry, checked] { return entry->operands.result(checked); };
+    // The first run plans and packs.
+    const double first = seconds_of(run);
+    const double packing = std::max(first - seconds_of(run), 0.0);
+    std::ostringstream way;
+    for (const Pass pass : entry->passes) {
+        way << (pass == entry->passes.front() ? "" : " + ")
+            << entry->layer.plan(pass, entry->problem.batch, entry->layout).schedule;
+    }
+    return {our_name, way.str(), run, result, packing, entry->layer.packed_bytes(), repeats};
+}
+
+/** What a term loses when both of its operands and its sum are rounded. */
+double rounding_of(Role role) {
+    if (role == Role::Sparse || role == Role::Dense) {
+        return 0;
+    }
+    // TF32 may cut its 10 bits short where float16 rounds them.
+    return role == Role::DenseTf32 || role == Role::DenseFloat16 ? 3 * 0x1p-10 : 3 * 0x1p-8;
+}
+
 /** Leaves out the ways that a short trial shows to be far behind another of the same name. */
 std::vector<const Contender *> finalists_of(const std::vector<Contender> &contenders) {
     std::vector<double> trials;
@@ -43,6 +91,20 @@ std::vector<const Contender *> finalists_of(const std::vector<Contender> &conten
 
 }  // namespace
 
+const Time *time_of(const std::vector<Time> &times, const std::string &name) {
+    const auto found = std::find_if(times.begin(), times.end(), [&](const Time &time) { return time.name == name; });
+    return found == times.end() ? nullptr : &*found;
+}
+
+void keep_if_fastest(std::vector<Time> &times, const Time &time) {
+    const Time *rival = time_of(times, time.name);
+    if (rival == nullptr) {
+        times.push_back(time);
+    } else if (time.seconds < rival->seconds) {
+        times[static_cast<size_t>(rival - times.data())] = time;
+    }
+}
+
 Peer load_peer(const std::string &path) {
     void *module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void *function = module != nullptr ? dlsym(module, "spillway_peer") : nullptr;
@@ -53,41 +115,24 @@ Peer load_peer(const std::string &path) {
 }
 
 Contender enter_layer(const Problem &problem, Pass pass, Layout layout, sparse::Schedule forced) {
-    struct State {
-        sparse::Layer layer;
-        Array memory;
-        workloads::Operands operands;
-    };
-    const sparse::LayerOptions &options = problem.options;
-    const Array memory = problem.new_result(pass, layout);
-    const Tensor output = tensor_of(memory, options);
-    const auto state =
-        std::make_shared<State>(State{sparse::Layer(problem.w, options),
-                                      memory,
-                                      {tensor_of(problem.x(layout), options), tensor_of(problem.dy(layout), options),
-                                       output, output, sparse::Matrix(problem.w.pattern())}});
-    state->layer.force(pass, forced);
-    const int repeats = options.device == sparse::Device::Cuda ? gpu_repeats : 1;
-    const auto run = [state, pass, repeats] {
-        for (int i = 0; i < repeats; i++) {
-            state->operands.run(state->layer, pass);
-        }
-        state->layer.wait();
-    };
-    const auto result = [state, pass] { return state->operands.result(pass); };
-    // The first run plans and packs.
-    const double first = seconds_of(run);
-    const double packing = std::max(first - seconds_of(run), 0.0);
-    std::ostringstream way;
-    way << state->layer.plan(pass, problem.batch, layout).schedule;
-    return {our_name, way.str(), run, result, packing, state->layer.packed_bytes(), repeats};
+    const auto entry = std::make_shared<LayerEntry>(problem, layout, std::vector{pass});
+    entry->layer.force(pass, forced);
+    return contender_of(entry, pass, [pass](LayerEntry &each) { each.operands.run(each.layer, pass); });
+}
+
+std::pair<Contender, Contender> enter_backward(const Problem &problem, Layout layout) {
+    const auto entry = std::make_shared<LayerEntry>(problem, layout, std::vector{Pass::GradA, Pass::GradW});
+    const Contender grad_a = contender_of(entry, Pass::GradA, [](LayerEntry &each) {
+        each.layer.backward(each.operands.x, each.operands.dy, each.operands.dx, each.operands.dw);
+    });
+    Contender grad_w = grad_a;
+    grad_w.result = [entry] { return entry->operands.result(Pass::GradW); };
+    return {grad_a, grad_w};
 }
 
 void check(const Problem &problem, Pass pass, const Contender &contender) {
     const sparse::Type type = pass == Pass::GradW ? sparse::Type::Float32 : problem.options.type;
-    // Rounding both operands and the result to bfloat16 costs that many times what a float32 sum may.
-    const double allowed = contender.role == Role::DenseBFloat16 ? 3000 : 1;
-    if (workloads::worst_error(problem.expected(pass), contender.result(), type) > allowed) {
+    if (workloads::worst_error(problem.expected(pass), contender.result(), type, rounding_of(contender.role)) > 1) {
         throw std::runtime_error(contender.name + " (" + contender.way + ") has the wrong " + name_of(pass) + " on " +
                                  problem.named.name);
     }
@@ -124,21 +169,14 @@ std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Cont
         try {
             check(problem, pass, contender);
         } catch (const std::runtime_error &error) {
-            if (problems == nullptr || i == 0) {
+            if (problems == nullptr) {
                 throw;
             }
             problems->emplace_back(error.what());
             continue;
         }
-        const Time time{contender.name, contender.way, seconds[i] / contender.repeats, contender.packing_seconds,
-                        contender.role};
-        const auto rival =
-            std::find_if(times.begin(), times.end(), [&](const Time &each) { return each.name == time.name; });
-        if (rival == times.end()) {
-            times.push_back(time);
-        } else if (time.seconds < rival->seconds) {
-            *rival = time;
-        }
+        keep_if_fastest(times, {contender.name, contender.way, seconds[i] / contender.repeats,
+                                contender.packing_seconds, contender.role});
     }
     return times;
 }

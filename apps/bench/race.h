@@ -11,8 +11,8 @@
 
 namespace spillway::bench {
 
-/** Only the last is not a float32 peer. */
-enum class Role { Sparse, Dense, DenseBFloat16 };
+/** Only the first two compute in float32. The others may round operands and partial sums. */
+enum class Role { Sparse, Dense, DenseBFloat16, DenseFloat16, DenseTf32, Sparse16Bit };
 
 struct Contender {
     /** Of those that share a name, only the fastest is reported. */
@@ -52,11 +52,20 @@ struct Time {
     Role role;
 };
 
+/** Null if there is none. */
+const Time *time_of(const std::vector<Time> &times, const std::string &name);
+
+/** Of those that share its name. */
+void keep_if_fastest(std::vector<Time> &times, const Time &time);
+
 constexpr const char *our_name = "Spillway";
 
 /** The layer, through its public API. */
 Contender enter_layer(const Problem &problem, Pass pass, Layout layout,
                       sparse::Schedule forced = sparse::Schedule::Automatic);
+
+/** Layer::backward, as a contender for gradA and one for gradW that share their run. */
+std::pair<Contender, Contender> enter_backward(const Problem &problem, Layout layout);
 
 /** Throws unless its latest result is right. */
 void check(const Problem &problem, Pass pass, const Contender &contender);
@@ -65,8 +74,7 @@ void check(const Problem &problem, Pass pass, const Contender &contender);
  * runs with its caches and threads warm. */
 std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs);
 
-/** Returns a time for each name, in order. Throws if a result is wrong, unless there are `problems` to note it in
- * and it is not the first. */
+/** Returns a time for each name, in order. Throws if a result is wrong, unless there are `problems` to note it in. */
 std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders,
                        std::vector<std::string> *problems = nullptr);
 

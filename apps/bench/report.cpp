@@ -18,54 +18,8 @@ namespace {
 
 using text::with_decimals;
 
-std::vector<std::string> names_in(const std::vector<Result> &results) {
-    std::vector<std::string> names;
-    for (const Result &result : results) {
-        for (const Time &time : result.times) {
-            if (std::find(names.begin(), names.end(), time.name) == names.end()) {
-                names.push_back(time.name);
-            }
-        }
-    }
-    return names;
-}
-
-const Time *time_of(const Result &result, const std::string &name) {
-    const auto found =
-        std::find_if(result.times.begin(), result.times.end(), [&](const Time &time) { return time.name == name; });
-    return found == result.times.end() ? nullptr : &*found;
-}
-
 std::string threads_of(const Result &result) {
     return result.threads == 0 ? "all" : std::to_string(result.threads);
-}
-
-std::string json_of(const std::vector<Result> &results) {
-    using text::Json;
-    Json cases = Json::array();
-    for (const Result &result : results) {
-        Json times = Json::array();
-        for (const Time &time : result.times) {
-            times.push_back({{"name", time.name},
-                             {"way", time.way},
-                             {"seconds", time.seconds},
-                             {"gflops", result.gflops(time)},
-                             {"packing_seconds", time.packing_seconds}});
-        }
-        const sparse::Pattern &pattern = result.named.pattern;
-        cases.push_back({{"pattern", result.named.name},
-                         {"rows", pattern.rows()},
-                         {"columns", pattern.columns()},
-                         {"nonzeros", pattern.nonzeros()},
-                         {"block", {result.options.block.rows, result.options.block.columns}},
-                         {"type", name_of(result.options.type)},
-                         {"layout", name_of(result.layout)},
-                         {"batch", result.batch},
-                         {"threads", result.threads},
-                         {"pass", name_of(result.pass)},
-                         {"times", times}});
-    }
-    return text::written({{"results", cases}});
 }
 
 /** A series for each name, of its geometric mean at each x. */
@@ -80,7 +34,7 @@ text::Plot plot_against(const text::Axis &axis, const std::function<double(const
     for (const std::string &name : names) {
         std::map<double, std::vector<double>> speeds;
         for (const Result *result : shown) {
-            if (const Time *time = time_of(*result, name)) {
+            if (const Time *time = time_of(result->times, name)) {
                 speeds[x_of(*result)].push_back(result->gflops(*time));
             }
         }
@@ -126,6 +80,18 @@ std::string plot_of(const std::vector<Result> &results) {
 
 }  // namespace
 
+std::vector<std::string> names_in(const std::vector<Result> &results) {
+    std::vector<std::string> names;
+    for (const Result &result : results) {
+        for (const Time &time : result.times) {
+            if (std::find(names.begin(), names.end(), time.name) == names.end()) {
+                names.push_back(time.name);
+            }
+        }
+    }
+    return names;
+}
+
 std::string table_of(const std::vector<Result> &results) {
     const std::vector<std::string> names = names_in(results);
     text::Row heads = {"pattern", "pass",    "layout",       "plan",     "sparsity",
@@ -140,13 +106,41 @@ std::string table_of(const std::vector<Result> &results) {
                         threads_of(result), with_decimals(ours.packing_seconds * 1e3, 2),
                         with_decimals(ours.seconds * 1e3, 3)});
         for (const std::string &name : names) {
-            const Time *time = time_of(result, name);
+            const Time *time = time_of(result.times, name);
             rows.back().push_back(time != nullptr ? with_decimals(result.gflops(*time), 1) : "-");
         }
         rows.back().push_back(result.best_peer() != nullptr ? with_decimals(result.speedup(), 2) : "");
     }
     return "Speeds are in GFLOP/s, counting only W's entries. Each result equals a float64 loop's.\n\n" +
            text::aligned(rows, "llll" + std::string(heads.size() - 4, 'r'));
+}
+
+std::string json_of(const std::vector<Result> &results) {
+    using text::Json;
+    Json cases = Json::array();
+    for (const Result &result : results) {
+        Json times = Json::array();
+        for (const Time &time : result.times) {
+            times.push_back({{"name", time.name},
+                             {"way", time.way},
+                             {"seconds", time.seconds},
+                             {"gflops", result.gflops(time)},
+                             {"packing_seconds", time.packing_seconds}});
+        }
+        const sparse::Pattern &pattern = result.named.pattern;
+        cases.push_back({{"pattern", result.named.name},
+                         {"rows", pattern.rows()},
+                         {"columns", pattern.columns()},
+                         {"nonzeros", pattern.nonzeros()},
+                         {"block", {result.options.block.rows, result.options.block.columns}},
+                         {"type", name_of(result.options.type)},
+                         {"layout", name_of(result.layout)},
+                         {"batch", result.batch},
+                         {"threads", result.threads},
+                         {"pass", name_of(result.pass)},
+                         {"times", times}});
+    }
+    return text::written({{"results", cases}});
 }
 
 void prepare_folder(const std::string &folder) {

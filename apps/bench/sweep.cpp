@@ -70,7 +70,7 @@ std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths) {
 }
 
 Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers,
-               bool each_schedule, std::vector<std::string> *problems) {
+               bool each_schedule) {
     sparse::set_threads(threads);
     std::vector<Contender> contenders = {enter_layer(problem, pass, layout)};
     for (const sparse::Schedule schedule :
@@ -84,7 +84,7 @@ Result measure(const Problem &problem, Pass pass, Layout layout, int threads, co
         contenders.insert(contenders.end(), ways.begin(), ways.end());
     }
     Result result{problem.named, pass,    problem.batch,   problem.options,
-                  layout,        threads, problem.flops(), race(problem, pass, contenders, problems)};
+                  layout,        threads, problem.flops(), race(problem, pass, contenders)};
     std::cerr << text::printable(problem.named.name) << ", " << pass << ", batch " << problem.batch << ": "
               << text::with_decimals(result.gflops(result.times.front()), 1) << " GFLOP/s\n";
     return result;

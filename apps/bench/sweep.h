@@ -36,14 +36,17 @@ std::vector<NamedPattern> generated_patterns(sparse::Block block = {});
 
 std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths);
 
-/** Prints a line of progress to stderr. `each_schedule` adds a contender for each that can be forced.
- * `problems` is as for `race`. */
+/** Prints a line of progress to stderr. `each_schedule` adds a contender for each that can be forced. */
 Result measure(const Problem &problem, Pass pass, Layout layout, int threads, const std::vector<Peer> &peers,
-               bool each_schedule = false, std::vector<std::string> *problems = nullptr);
+               bool each_schedule = false);
 
 double geometric_mean(const std::vector<double> &values);
 
+/** Of the contenders, in the order of their first times. */
+std::vector<std::string> names_in(const std::vector<Result> &results);
+
 std::string table_of(const std::vector<Result> &results);
+std::string json_of(const std::vector<Result> &results);
 
 /** Makes the folder, so that a bad one is refused before the work. */
 void prepare_folder(const std::string &folder);

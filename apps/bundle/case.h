@@ -6,6 +6,8 @@
  * function and its data.
  */
 
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -36,7 +38,11 @@ struct Call {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Call, function, inputs)
 
 /** A check is not timed. A small one can run under a sanitizer. */
-enum class Role { SmallCheck, LargeCheck, Timed };
+enum class Role { SmallCheck, LargeCheck, Timed, Tier, PoolSetting };
+
+inline bool is_check(Role role) {
+    return role == Role::SmallCheck || role == Role::LargeCheck;
+}
 
 struct Case {
     std::string pipeline;
@@ -52,6 +58,18 @@ struct Case {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, pipeline, variant, role, is_baseline, call, expected, reference,
                                    compile_seconds)
+
+inline std::filesystem::path list_of_cases(const std::filesystem::path &bundle, const std::string &api) {
+    return bundle / "data" / (api + ".json");
+}
+
+inline std::vector<Case> read_cases(const std::filesystem::path &bundle, const std::string &api) {
+    std::ifstream file(list_of_cases(bundle, api));
+    if (!file) {
+        throw std::runtime_error("the bundle lacks " + list_of_cases(bundle, api).string());
+    }
+    return nlohmann::json::parse(file);
+}
 
 }  // namespace spillway::bundle
 

@@ -1,51 +1,61 @@
-// Compiles the bundle's pipelines for one GPU API, to object files and a list of cases.
+// Lists the bundle's pipelines, and compiles them for one GPU API.
 // usage: bundle_compile opencl|cuda OBJECTS_FOLDER BUNDLE_FOLDER
 
-#include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <thread>
 
-#include "bundle/case.h"
-#include "compare/probes.h"
+#include "bundle/compiler.h"
 #include "support/output_file.h"
 #include "support/timing.h"
 #include "workloads/buffers.h"
 #include "workloads/fault_schedules.h"
-#include "workloads/fill.h"
 #include "workloads/suite.h"
 
 namespace spillway::bundle {
 namespace {
 
-namespace fs = std::filesystem;
-using Halide::Buffer;
 using Halide::Func;
-using Halide::Internal::InferredArgument;
 using workloads::Schedule;
+using workloads::Workload;
 
-/** The bundle may run on any x86-64. */
-Halide::Target portable_target() {
-    const Halide::Target host = Halide::get_host_target();
-    return {host.os, host.arch, host.bits, {Halide::Target::NoRuntime}};
+/** So that a small grid makes the slots loop. */
+Options few_slots() {
+    Options options;
+    options.max_slots = 3;
+    return options;
 }
 
-class Compiler {
-public:
-    Compiler(std::string api_name, fs::path objects_folder, fs::path bundle_folder)
-        : api(std::move(api_name)), objects(std::move(objects_folder)), bundle(std::move(bundle_folder)),
-          target(portable_target()) {
-        target.set_features(is_for_cuda() ? std::vector{Halide::Target::CUDA, Halide::Target::CUDACapability80}
-                                          : std::vector{Halide::Target::OpenCL});
+Options within(int shared_limit) {
+    Options options;
+    options.shared_limit = shared_limit;
+    return options;
+}
+
+ScheduleVariant fused(const std::string &name, const Workload &workload, Halide::MemoryType memory,
+                      const Options &options = {}) {
+    return {name, [workload, memory] { return workload.build({Schedule::Fused, memory}); }, options};
+}
+
+/** The first few blocks of its output, which a sanitizer or an interpreter has time for. */
+std::vector<int> corner_of(const Workload &workload) {
+    std::vector<int> sizes = workload.sizes;
+    if (sizes.front() > 100) {
+        return {100, 100};
     }
+    // The first dimension is a block's threads'.
+    std::transform(sizes.begin() + 1, sizes.end(), sizes.begin() + 1, [](int size) { return std::min(size, 4); });
+    return sizes;
+}
+
+class Catalogue {
+public:
+    explicit Catalogue(Compiler &chosen) : compiler(chosen) {}
 
     void add_fault(const workloads::FaultSchedule &fault) {
         const workloads::Scheduled scheduled = fault.build(MemoryType::Global);
-        Options few_slots;
-        few_slots.max_slots = 3;
         Case added{fault.name, "pool", Role::SmallCheck};
-        added.call = compile({"", [&] { return scheduled.output; }, few_slots}, target);
-        added.expected = store(scheduled.expected);
+        added.call = compiler.compile({"", [&] { return scheduled.output; }, few_slots()});
+        added.expected = compiler.store(scheduled.expected);
         if (scheduled.on_device.defined()) {
             added.call.inputs.at(0).residence =
                 scheduled.has_host_copy ? Residence::DeviceAndStaleHost : Residence::DeviceOnly;
@@ -64,145 +74,139 @@ public:
         stage(x, y) = x * 7 + y * y;
         out(x, y) = stage(x - reach, y - reach) + 3 * stage(x + reach, y + reach);
         Case added{"ThreadsThatStride", variant, Role::SmallCheck};
-        added.expected = store(workloads::reference(out, {64, 48}));
+        added.expected = compiler.store(workloads::reference(out, {64, 48}));
         out.gpu_tile(x, y, xo, yo, x, y, 16, 16).set_estimates({{0, 64}, {0, 48}});
         stage.compute_at(out, xo).store_in(memory).gpu_threads(x, y);
-        Options few_slots;
-        few_slots.max_slots = 3;
-        added.call = compile({"", [&] { return out; }, few_slots}, target);
+        added.call = compiler.compile({"", [&] { return out; }, few_slots()});
 
-        const LaunchPlan plan = explain(out, target, Device()).launches.at(0);
+        const LaunchPlan plan = explain(out, compiler.target, Device()).launches.at(0);
         if (plan.threads == plan.threads_asked || plan.is_large_shared != is_large_shared) {
             throw std::logic_error("the check \"" + variant + "\" no longer covers what it names");
         }
         cases.push_back(added);
     }
 
-    bool is_for_cuda() const {
-        return api == "cuda";
-    }
-
-    void add_workload(const std::string &name, const workloads::Workload &workload,
-                      const std::vector<ScheduleVariant> &variants, Role role) {
+    void add_workload(const std::string &name, const Workload &workload, const std::vector<ScheduleVariant> &variants,
+                      Role role) {
         const Func plain = workload.build({});
-        const Call reference = compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, portable_target());
+        const Call reference = compiler.compile_reference(plain);
         for (const ScheduleVariant &variant : variants) {
             Case added{name, variant.name, role, !variant.options || variant.name == workloads::shared_variant};
-            added.compile_seconds = seconds_of([&] { added.call = compile(variant, target); });
+            if (role == Role::Timed && variant.name.rfind("pool, ", 0) == 0) {
+                added.role = Role::PoolSetting;
+            }
+            added.compile_seconds = seconds_of([&] { added.call = compiler.compile(variant); });
             added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
             added.reference = reference;
             cases.push_back(added);
         }
-        std::cout << api << ": " << name << std::endl;
+        std::cout << compiler.api + ": " + name << std::endl;
     }
 
-    void finish() const {
-        write_file(bundle / "data" / (api + ".json"), nlohmann::json(cases).dump(1));
-    }
-
-private:
-    Call compile(const ScheduleVariant &variant, const Halide::Target &for_target) {
-        Halide::Pipeline pipeline = comparing::with_probes(variant);
-        Call call{"case_" + api + "_" + std::to_string(count++), {}};
-        std::vector<Halide::Argument> arguments;
-        for (const InferredArgument &inferred :
-             Halide::Internal::infer_arguments(Halide::Internal::Stmt(), {pipeline.outputs().front().function()})) {
-            // A Buffer that is not a parameter goes into the object file.
-            if (inferred.param.defined()) {
-                arguments.push_back(inferred.arg);
-                call.inputs.push_back(inferred.param.is_buffer() ? store(inferred.param.buffer())
-                                                                 : store(inferred.param));
+    /** Times it in the shared memory that its blocks need and in the pool, and checks the same code on a corner. */
+    void add_tiers(const std::string &name, const Workload &workload, int least_kilobytes, int most_kilobytes) {
+        const bool is_large = least_kilobytes >= 48;
+        if (is_large && compiler.api != "cuda") {
+            return;
+        }
+        std::vector<ScheduleVariant> variants = {
+            fused(is_large ? "large shared" : "shared", workload, Halide::MemoryType::GPUShared),
+            fused("pool", workload, MemoryType::Global)};
+        if (is_large) {
+            variants.push_back(fused("no store_in", workload, Halide::MemoryType::Auto));
+        }
+        Func shared = variants.front().build().outputs().front();
+        const int64_t bytes =
+            explain(shared.set_estimates(region_of(workload)), compiler.target, Device()).launches.at(0).shared_bytes;
+        if (bytes <= least_kilobytes << 10 || bytes > most_kilobytes << 10) {
+            throw std::logic_error(name + " has left its tier, with " + std::to_string(bytes) + " bytes");
+        }
+        const size_t first = cases.size();
+        add_workload(name + " (" + std::to_string(bytes >> 10) + " KB)", workload, variants, Role::Tier);
+        // Some GPUs have only 99 KB.
+        cases[first].is_baseline = most_kilobytes > 99;
+        for (size_t i = first; i < first + variants.size(); i++) {
+            if (Case check = cases[i]; !check.is_baseline) {
+                check.role = Role::SmallCheck;
+                check.expected.sizes = corner_of(workload);
+                cases.push_back(check);
             }
         }
-        pipeline.compile_to_object(objects / (call.function + ".o"), arguments, call.function, for_target);
-        return call;
     }
 
-    Argument store(const Halide::Parameter &scalar) const {
-        Func value;
-        value() = scalar.scalar_expr();
-        Argument argument = store(Buffer<>(value.realize(std::vector<int>(), Halide::get_host_target())));
-        argument.is_scalar = true;
-        return argument;
-    }
-
-    Argument store(const Buffer<> &buffer) const {
-        Argument argument{false, buffer.type().code(), buffer.type().bits(), workloads::sizes_of(buffer)};
-        const auto bytes_of = [](const Buffer<> &of) {
-            return std::string_view(static_cast<const char *>(of.data()),
-                                    of.number_of_elements() * static_cast<size_t>(of.type().bytes()));
-        };
-        argument.limit = workloads::usual_limit;
-        Buffer<> random = workloads::make_buffer(buffer.type(), argument.sizes);
-        workloads::fill_random(*random.raw_buffer(), argument.limit);
-        if (bytes_of(random) != bytes_of(buffer)) {
-            argument.file = api + "_" + std::to_string(std::hash<std::string_view>()(bytes_of(buffer)));
-            write_file(bundle / "data" / argument.file, bytes_of(buffer));
-        }
-        return argument;
-    }
-
-    std::string api;
-    fs::path objects;
-    fs::path bundle;
-    Halide::Target target;
-    int count = 0;
     std::vector<Case> cases;
+
+private:
+    Compiler &compiler;
 };
 
-ScheduleVariant fused(const std::string &name, const workloads::Workload &workload, Halide::MemoryType memory,
-                      int shared_limit) {
-    Options options;
-    options.shared_limit = shared_limit;
-    return {name, [workload, memory] { return workload.build({Schedule::Fused, memory}); }, options};
-}
-
-void compile_all(Compiler &compiler, int units) {
+void add_checks(Catalogue &catalogue, bool is_for_cuda) {
     for (const workloads::FaultSchedule &fault : workloads::fault_schedules()) {
-        compiler.add_fault(fault);
+        catalogue.add_fault(fault);
     }
     // With everything in shared memory, some of it, and none.
-    const workloads::Workload chain = workloads::chain_workload(150, 70, 4);
+    const Workload chain = workloads::chain_workload(150, 70, 4);
     std::vector<ScheduleVariant> spills;
     for (const int kilobytes : {48, 24, 1}) {
-        spills.push_back(
-            fused("within " + std::to_string(kilobytes) + " KB", chain, Halide::MemoryType::Auto, kilobytes << 10));
+        spills.push_back(fused("within " + std::to_string(kilobytes) + " KB", chain, Halide::MemoryType::Auto,
+                               within(kilobytes << 10)));
     }
-    compiler.add_workload("AutomaticSpill", chain, spills, Role::SmallCheck);
-    compiler.add_wide_stage("shared", Halide::MemoryType::Auto, 30, false);
-    compiler.add_wide_stage("pool", MemoryType::Global, 30, false);
-    compiler.add_wide_stage("300 KB with no store_in", Halide::MemoryType::Auto, 131, false);
-    if (compiler.is_for_cuda()) {
+    catalogue.add_workload("AutomaticSpill", chain, spills, Role::SmallCheck);
+    catalogue.add_wide_stage("shared", Halide::MemoryType::Auto, 30, false);
+    catalogue.add_wide_stage("pool", MemoryType::Global, 30, false);
+    catalogue.add_wide_stage("300 KB with no store_in", Halide::MemoryType::Auto, 131, false);
+    if (is_for_cuda) {
         // Every GPU that the bundle is for has 99 KB or more.
-        compiler.add_wide_stage("95 KB with no store_in", Halide::MemoryType::Auto, 70, true);
-        compiler.add_wide_stage("95 KB in GPUShared", Halide::MemoryType::GPUShared, 70, true);
+        catalogue.add_wide_stage("95 KB with no store_in", Halide::MemoryType::Auto, 70, true);
+        catalogue.add_wide_stage("95 KB in GPUShared", Halide::MemoryType::GPUShared, 70, true);
     }
     // Under Heap, this one passes 2^31 elements.
-    const workloads::Workload median = workloads::median_workload(4096, 2160);
-    compiler.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global, 0)}, Role::LargeCheck);
+    const Workload median = workloads::median_workload(4096, 2160);
+    catalogue.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global)}, Role::LargeCheck);
+}
 
+/** Within the ordinary limit, within half of an H100's multiprocessor, and past that. */
+void add_tiers(Catalogue &catalogue) {
+    struct Size {
+        int least_kilobytes, most_kilobytes, tile, keys;
+    };
+    for (const auto &[least, most, tile, keys] :
+         {Size{0, 48, 32, 4096}, Size{48, 99, 64, 8192}, Size{113, 163, 96, 16384}}) {
+        catalogue.add_tiers("chain in tiles of " + std::to_string(tile),
+                            workloads::chain_workload(1920, 1080, 12, tile), least, most);
+        catalogue.add_tiers("attention over " + std::to_string(keys), workloads::attention_workload(keys), least, most);
+    }
+}
+
+void add_suite(Catalogue &catalogue, int units) {
     for (const std::string &name : workloads::workload_names()) {
-        const workloads::Workload workload = workloads::make_workload(name);
-        // The bundle makes its inputs at random, which lengths are not.
-        if (!workload.is_ragged) {
-            compiler.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+        Workload workload = workloads::make_workload(name);
+        catalogue.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+        if (workload.is_ragged) {
+            workload.sizes = corner_of(workload);
+            catalogue.add_workload(name, workload, {fused("pool, 3 slots", workload, MemoryType::Global, few_slots())},
+                                   Role::SmallCheck);
         }
     }
-    compiler.finish();
 }
 
 }  // namespace
 }  // namespace spillway::bundle
 
 int main(int argc, char **argv) try {
+    using namespace spillway::bundle;
     if (argc != 4) {
         throw std::invalid_argument("usage: bundle_compile opencl|cuda OBJECTS_FOLDER BUNDLE_FOLDER");
     }
-    spillway::bundle::Compiler compiler(argv[1], argv[2], argv[3]);
+    Compiler compiler(argv[1], argv[2], argv[3]);
+    const bool is_for_cuda = compiler.api == "cuda";
+    Catalogue catalogue(compiler);
+    add_checks(catalogue, is_for_cuda);
+    add_tiers(catalogue);
     // The sweep of slots is compiled in: for an H100, or for the cores that PoCL would have here.
-    spillway::bundle::compile_all(compiler, compiler.is_for_cuda()
-                                                ? spillway::Device().compute_units
-                                                : static_cast<int>(std::thread::hardware_concurrency()));
+    add_suite(catalogue,
+              is_for_cuda ? spillway::Device().compute_units : static_cast<int>(std::thread::hardware_concurrency()));
+    spillway::write_file(list_of_cases(argv[3], compiler.api), nlohmann::json(catalogue.cases).dump(1));
     return 0;
 } catch (const Halide::Error &error) {
     std::cerr << error.what() << '\n';

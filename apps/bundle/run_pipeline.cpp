@@ -1,5 +1,5 @@
-// Checks one of the bundle's AOT pipelines, times it unless it is only a check, and writes a row of JSON.
-// usage: run_pipeline BUNDLE_FOLDER opencl|cuda INDEX CACHE_FOLDER ROW_FILE
+// The worker for the AOT pipelines. A request is a case's index. It is checked, and timed unless it is only a check.
+// usage: run_pipeline BUNDLE_FOLDER opencl|cuda SCRATCH_FOLDER
 
 #include <cstring>
 #include <deque>
@@ -12,9 +12,14 @@
 #include <HalideRuntimeOpenCL.h>
 #include <dlfcn.h>
 
+#include <spillway/runtime.h>
+
 #include "bundle/case.h"
+#include "bundle/data_file.h"
+#include "bundle/serve.h"
 #include "compare/meter.h"
 #include "compare/values.h"
+#include "report/measurement_json.h"
 #include "support/output_file.h"
 #include "support/timing.h"
 #include "workloads/fill.h"
@@ -58,7 +63,7 @@ Buffer load(const Argument &argument, const fs::path &data) {
     if (argument.file.empty()) {
         workloads::fill_random(*buffer.raw_buffer(), argument.limit);
     } else {
-        read_into(buffer, data / argument.file);
+        read_data(data / argument.file, buffer.data(), bytes_of(buffer));
     }
     return buffer;
 }
@@ -106,7 +111,7 @@ Buffer expected_of(const Case &chosen, const fs::path &data, const fs::path &cac
     if (chosen.reference.function.empty()) {
         return load(chosen.expected, data);
     }
-    const fs::path kept = cache / chosen.reference.function;
+    const fs::path kept = cache / (chosen.reference.function + nlohmann::json(chosen.expected.sizes).dump());
     if (fs::exists(kept)) {
         Buffer expected = allocate(chosen.expected);
         read_into(expected, kept);
@@ -127,7 +132,7 @@ Measurement measure(const Case &chosen, const fs::path &data, const fs::path &ca
     Measurement row{chosen.pipeline, chosen.variant,
                     comparing::difference(*invocation.output.raw_buffer(), *expected.raw_buffer(),
                                           comparing::typical_magnitude(*expected.raw_buffer()), 1e-4)};
-    if (row.problem.empty() && chosen.role == Role::Timed) {
+    if (row.problem.empty() && !is_check(chosen.role)) {
         row.compile_seconds = chosen.compile_seconds;
         comparing::meter([&] { row.seconds = seconds_of([&] { invocation.run(); }); }, row);
         // Short kernels go in bursts, so that waiting for the device is not most of their time.
@@ -138,29 +143,35 @@ Measurement measure(const Case &chosen, const fs::path &data, const fs::path &ca
     return row;
 }
 
+/** Each case starts with the device as empty as a new process would. */
+void release_memory() {
+    release_pools();
+    const bool was_reusing = halide_can_reuse_device_allocations(nullptr);
+    check(halide_reuse_device_allocations(nullptr, false));
+    check(halide_reuse_device_allocations(nullptr, was_reusing));
+}
+
 }  // namespace
 }  // namespace spillway::bundle
 
 int main(int argc, char **argv) try {
     using namespace spillway::bundle;
-    if (argc != 6) {
+    if (argc != 4) {
         throw std::invalid_argument("use the bundle's run script");
     }
     const fs::path data = fs::path(argv[1]) / "data";
     const std::string api = argv[2];
-    const Case chosen = nlohmann::json::parse(std::ifstream(data / (api + ".json"))).at(std::stoul(argv[3]));
+    const std::vector<Case> cases = read_cases(argv[1], api);
     if (dlopen(("libcases_" + api + ".so").c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
         throw std::runtime_error(dlerror());
     }
     halide_set_error_handler([](void *, const char *message) { halide_message += message; });
-    spillway::Measurement row{chosen.pipeline, chosen.variant, ""};
-    try {
-        row = measure(chosen, data, argv[4],
-                      api == "cuda" ? halide_cuda_device_interface() : halide_opencl_device_interface());
-    } catch (const std::runtime_error &error) {
-        row.problem = error.what();
-    }
-    spillway::write_file(argv[5], spillway::Comparison{{row}}.json());
+    const auto *device = api == "cuda" ? halide_cuda_device_interface() : halide_opencl_device_interface();
+    serve([&](const spillway::text::Json &index) {
+        const spillway::Measurement row = measure(cases.at(index), data, argv[3], device);
+        release_memory();
+        return Reply{row, row.problem};
+    });
     // Halide's runtime would release its programs after the driver has gone.
     std::_Exit(0);
 } catch (const std::exception &error) {

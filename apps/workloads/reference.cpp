@@ -66,12 +66,12 @@ Sums reference_grad_w(const sparse::Pattern &w, const std::vector<float> &x, con
     return dw;
 }
 
-double worst_error(const Sums &expected, const std::vector<float> &found, sparse::Type type) {
+double worst_error(const Sums &expected, const std::vector<float> &found, sparse::Type type, double of_terms) {
     constexpr double wrong = std::numeric_limits<double>::infinity();
     if (found.size() != expected.size()) {
         return wrong;
     }
-    constexpr double of_sums = 4e-6;
+    const double of_sums = 4e-6 + of_terms;
     const double of_rounding = type == sparse::Type::Float32 ? 0 : type == sparse::Type::Float16 ? 0x1p-11 : 0x1p-8;
     const double of_underflow = type == sparse::Type::Float16 ? 0x1p-24 : 0x1p-126;
     double worst = 0;

@@ -28,8 +28,9 @@ Sums reference_grad_w(const sparse::Pattern &w, const std::vector<float> &x, con
                       int groups = 1);
 
 /** The largest error, over what float32 sums and one rounding to `type` allow: under 1 is right. Inf and
- * NaN must be in the same places. */
-double worst_error(const Sums &expected, const std::vector<float> &found, sparse::Type type = sparse::Type::Float32);
+ * NaN must be in the same places. Each term may also be off by the fraction `of_terms`. */
+double worst_error(const Sums &expected, const std::vector<float> &found, sparse::Type type = sparse::Type::Float32,
+                   double of_terms = 0);
 
 }  // namespace spillway::workloads
 

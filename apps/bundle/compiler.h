@@ -1,0 +1,34 @@
+#ifndef SPILLWAY_APPS_BUNDLE_COMPILER_H
+#define SPILLWAY_APPS_BUNDLE_COMPILER_H
+
+#include <spillway/compare.h>
+
+#include "bundle/case.h"
+
+namespace spillway::bundle {
+
+/** Turns pipelines into object files, and their inputs into the bundle's data. */
+class Compiler {
+public:
+    Compiler(std::string api_name, std::filesystem::path objects_folder, std::filesystem::path bundle_folder);
+
+    Call compile(const ScheduleVariant &variant);
+    /** For the CPU, with stock Halide. */
+    Call compile_reference(const Halide::Func &plain);
+    Argument store(const Halide::Buffer<> &buffer) const;
+
+    const std::string api;
+    const Halide::Target target;
+
+private:
+    Call compile(const ScheduleVariant &variant, const Halide::Target &for_target);
+    Argument store(const Halide::Parameter &scalar) const;
+
+    std::filesystem::path objects;
+    std::filesystem::path bundle;
+    int count = 0;
+};
+
+}  // namespace spillway::bundle
+
+#endif
