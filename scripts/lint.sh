@@ -29,7 +29,9 @@ group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
-group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bundle/process.cpp apps/bench/peers/{dense_limits,peak,targets}.cpp
+group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bench/peers/{dense_limits,peak,targets}.cpp
+group bundle apps/bundle/{agenda,findings,layer_times,main,patterns,runner,worker}.cpp
+group bundle_compile apps/bundle/{compile,compiler}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
     test/cuda/arithmetic_test.cpp
 group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
@@ -42,14 +44,14 @@ group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/packa
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 echo 'using B = struct halide_buffer_t *; int top_k(B, B, B, B, B);' >build/lint/top_k.h
 
-programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{compile,main,run_layer,run_pipeline}.cpp
+programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{copy_patterns,run_layer,run_pipeline}.cpp
     test/package/{aot,layer,variants}.cpp examples/top_k/main.cpp)
 system_headers=()
 for headers in "$(.venv/bin/python -m nanobind --include_dir)" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"; do
     system_headers+=(-isystem "$headers")
 done
 if [ -e /usr/local/cuda/include/cusparse.h ]; then
-    programs+=(apps/bundle/nvidia.cpp)
+    programs+=(apps/bundle/nvidia/*.cpp test/bundle/nvidia_on_cpu.cpp)
     system_headers+=(-isystem /usr/local/cuda/include)
 else
     echo "clang-tidy skips the GPU peers, since there is no CUDA Toolkit."
