@@ -13,6 +13,10 @@ bool is_ours(const std::string &name) {
     return name.rfind(bench::our_name, 0) == 0;
 }
 
+bool is_sparse(const Time &time) {
+    return time.role == bench::Role::Sparse || time.role == bench::Role::Sparse16Bit;
+}
+
 std::vector<text::Row> with_heads(text::Row heads, const std::vector<std::string> &names) {
     heads.insert(heads.end(), names.begin(), names.end());
     return {heads};
@@ -96,12 +100,13 @@ LayerTimes::Times LayerTimes::peers_at_their_best(const Key &key) const {
         for (Time time : peers_in_layout({{shape.type, shape.batch, layout}, step, pattern})) {
             time.way += std::string(", ") + bench::name_of(layout);
             bench::keep_if_fastest(all, time);
-            if (layout == shape.layout && (time.role == bench::Role::Sparse || time.role == bench::Role::Sparse16Bit)) {
+            if (layout == shape.layout && is_sparse(time)) {
                 time.name += ", same layout";
                 all.push_back(time);
             }
         }
     }
+    std::stable_partition(all.begin(), all.end(), is_sparse);
     return all;
 }
 

@@ -21,7 +21,7 @@ inline std::string line_of(const text::Json &json) {
 }
 
 /** What was found, which may be nothing, and what went wrong, if anything. */
-struct Reply {
+struct Reply {  // NOLINT(bugprone-exception-escape): making a null Json does not throw
     text::Json value = nullptr;
     std::string problem = {};
 };

@@ -65,7 +65,7 @@ public:
     std::vector<Measurement> run(std::string &notes) const {
         try {
             return in_child([&] {
-                const std::vector<Measurement> rows = rows_of(variants);
+                std::vector<Measurement> rows = rows_of(variants);
                 require_working_device(target);
                 return rows;
             });
