@@ -43,7 +43,8 @@ void gpu_patches(const DotsJob &job, const Func &result) {
 
     const int fours = shape.ways / 4;
     const Expr rounds = (job.x.batch - 1) / (shape.strip * job.tasks.parts) + 1;
-    const RDom add(0, 4, 0, fours, 0, threads, 0, rounds, "add");
+    RDom add(0, 4, 0, fours, 0, threads, 0, rounds, "add");
+    add.where(field(1, add.z) >= 0);
     Func totals("totals");
     totals(lane, thread, four, patch, part) = 0.0F;
     totals(add.x, add.z, add.y, patch, part) += sums(add.y * 4 + add.x, add.z, part * rounds + add.w, patch);
@@ -64,6 +65,7 @@ void gpu_patches(const DotsJob &job, const Func &result) {
     totals.update().vectorize(add.x).unroll(add.y).gpu_threads(add.z).never_partition_all();
     sums.compute_at(totals, add.z).store_in(Halide::MemoryType::Register).unroll(way);
     sums.update().reorder(each.x, way, each.y).unroll(each.x).unroll(way).unroll(each.y);
+    hold_one_of(sums, {thread});
     input.compute_at(sums, way).store_in(Halide::MemoryType::Register).vectorize(lane);
     gradient.compute_at(sums, each.y).store_in(Halide::MemoryType::Register).vectorize(lane);
     panel.schedule({totals, add.w}, job.scratch);

@@ -100,7 +100,7 @@ private:
         }
         weights.compute_at(partial, step.y)
             .bound(index, 0, together * tile.rows)
-            .vectorize(index, together)
+            .vectorize(index, together % 2 == 0 ? together : 1)  // Halide's OpenCL gets vectors of three wrong
             .unroll(index);
         words.compute_at(partial, step.z).vectorize(index);
         for (Func stage : {weights, words, partial}) {

@@ -92,7 +92,7 @@ private:
         const auto half_of = [op](const Expr &word, int half) {
             return Shuffle::make_extract_element(ir::Reinterpret::make(op->type.with_lanes(2), word), half);
         };
-        return is_wide(op) ? from_words(op, half_of) : op;
+        return is_wide(op) ? from_words(op, half_of) : IRMutator::visit(op);
     }
 
     /** This is how a bfloat16 is widened, which then takes one instruction. */

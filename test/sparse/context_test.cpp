@@ -35,7 +35,11 @@ bool succeeds_in_a_child(const std::function<bool()> &work) {
 SPILLWAY_ON_EACH_DEVICE(Calls);
 
 TEST_P(Calls, ThatAreOnlyQueriedLeaveTheLayerAsItWas) {
-    Layer layer(random_matrix(uneven_pattern(40, 30, 0.3, 1), 2), on(GetParam()));
+    // A GPU takes a pool only for a panel that is too large for its shared memory.
+    const bool is_cpu = GetParam() == Device::Cpu;
+    Layer layer(random_matrix(is_cpu ? uneven_pattern(40, 30, 0.3, 1) : uneven_pattern(4, 32000, 0.003, 1), 2),
+                on(GetParam()));
+    layer.force(Pass::GradW, is_cpu ? Schedule::Automatic : Schedule::Panels);
     Operands operands = random_operands(layer, 20);
     for (const bool is_packed : {false, true}) {
         layer.weights().edit([](float *values) { values[0] += 1; });

@@ -67,13 +67,14 @@ private:
 /** For each loop over a segment's steps, whether its body still tests the step. */
 class FindStepGuards : public Halide::Internal::IRMutator {
 public:
-    explicit FindStepGuards(std::vector<bool> &found) : is_guarded(found) {}
+    FindStepGuards(Device device, std::vector<bool> &found)
+        : name(device == Device::Cpu ? "step$y" : "step$z"), is_guarded(found) {}
 
 private:
     using IRMutator::visit;
 
     Halide::Internal::Stmt visit(const Halide::Internal::For *loop) override {
-        if (Halide::Internal::ends_with(loop->name, "step$y")) {
+        if (Halide::Internal::ends_with(loop->name, name)) {
             std::ostringstream body;
             body << loop->body;
             is_guarded.push_back(body.str().find("if (") != std::string::npos);
@@ -81,6 +82,7 @@ private:
         return IRMutator::visit(loop);
     }
 
+    std::string name;
     std::vector<bool> &is_guarded;
 };
 
@@ -125,6 +127,14 @@ TEST_P(Funcs, FollowNewWeightsWithoutRecompiling) {
 
 TEST_P(Funcs, TakeOddBlocksInGroupsBatchMajor) {
     expect_right_as_weights_change(target_of(GetParam()), {{3, 2}, 2, Layout::BatchMajor}, 2 * 105, 38);
+}
+
+TEST_P(Funcs, TakeAnyScratch) {
+    for (const Layout layout : {Layout::BatchMajor, Layout::FeatureMajor}) {
+        const Halide::MemoryType scratch =
+            layout == Layout::BatchMajor ? Halide::MemoryType::Auto : MemoryType::GlobalInterleaved;
+        expect_right_as_weights_change(target_of(GetParam()), {{}, 1, layout, scratch}, 70, 1500);
+    }
 }
 
 TEST_P(Funcs, SuitAConstantBatchAsALayerDoes) {
@@ -187,7 +197,7 @@ TEST_P(Funcs, EndEachLoopWithItsRow) {
     const Halide::Target target = target_of(GetParam());
     Func out = LayerFuncs(Matrix(uneven_pattern(50, 30, 0.3, 1)), target).forward(image_in(Layout::FeatureMajor), 64);
     std::vector<bool> is_guarded;
-    out.add_custom_lowering_pass(new FindStepGuards(is_guarded));
+    out.add_custom_lowering_pass(new FindStepGuards(GetParam(), is_guarded));
     enable(out);
     out.compile_to_module(out.infer_arguments(), "forward", target);
     EXPECT_THAT(is_guarded, testing::AllOf(testing::Not(testing::IsEmpty()), testing::Each(false)));

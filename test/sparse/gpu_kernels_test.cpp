@@ -20,6 +20,11 @@ protected:
         return {GetParam(), type, {}};
     }
 
+    /** Columns, for the most shared memory that CUDA gives a block, or for OpenCL's usual 48 KB. */
+    static int too_wide(Pass pass) {
+        return (GetParam() == Device::Cuda ? 7616 : 1600) / (pass == Pass::GradW ? 4 : 1);
+    }
+
     /** Checks the result, and returns the bytes of the pool that the pass took. */
     static int64_t run(const Pattern &pattern, Pass pass, Schedule schedule, int batch, Type type, Layout layout) {
         SCOPED_TRACE(testing::Message() << pass << " under " << schedule << ", type " << static_cast<int>(type)
@@ -47,7 +52,7 @@ TEST_P(GpuKernels, APanelSpillsOnlyIfItMust) {
             for (const Pass pass : {Pass::Forward, Pass::GradW}) {
                 EXPECT_EQ(run(uneven_pattern(8, 64, 0.3, 1), pass, Schedule::Panels, 8, type, layout), 0);
                 // The second is in no vectors.
-                for (const int columns : {pass == Pass::GradW ? 1904 : 7600, pass == Pass::GradW ? 1901 : 7601}) {
+                for (const int columns : {too_wide(pass), too_wide(pass) + 1}) {
                     const int64_t pool =
                         run(uneven_pattern(8, columns, 0.01, 1, {}, 0), pass, Schedule::Panels, 8, type, layout);
                     EXPECT_TRUE(pool > 0 || !is_small) << pass << ", " << columns;
@@ -61,8 +66,8 @@ TEST_P(GpuKernels, SlabsKeepAWidePanelInSharedMemory) {
     for (const Type type : {Type::Float32, Type::BFloat16}) {
         for (const Layout layout : both_layouts) {
             for (const Pass pass : {Pass::Forward, Pass::GradW}) {
-                const int64_t pool =
-                    run(uneven_pattern(16, 7600, 0.02, 1), pass, Schedule::Partitions, 8, type, layout);
+                const int64_t pool = run(uneven_pattern(16, too_wide(Pass::Forward), 0.02, 1), pass,
+                                         Schedule::Partitions, 8, type, layout);
                 // OpenCL's are for 48 KB.
                 EXPECT_TRUE(pool == 0 || std::getenv("SPILLWAY_SMALL_SHARED") != nullptr) << pass;
             }

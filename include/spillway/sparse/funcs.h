@@ -30,7 +30,7 @@ struct FuncsOptions {
     // @}
     /** Which dimension of the inputs and results is adjacent in memory. It only guides the schedule. */
     Layout layout = Layout::FeatureMajor;
-    /** Where panels and partial sums are stored. */
+    /** Where panels and partial sums are stored. On a GPU, Auto keeps them in shared memory while they fit. */
     Halide::MemoryType scratch = MemoryType::Global;
 };
 

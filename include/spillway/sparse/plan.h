@@ -17,12 +17,12 @@ enum class Pass {
 enum class Schedule {
     Automatic,   // the planner's choice
     Rows,        // each row is visited whole
-    Partitions,  // on a CPU: rows are cut so that the inputs in use stay in the nearest cache
-    Panels,      // on a GPU: each block first copies its samples to the pool, feature-major
+    Partitions,  // rows are cut so that the inputs in use stay in the nearest cache, or in shared memory
+    Panels,      // on a GPU: each block first copies its samples, to shared memory or the pool
     Lanes,       // rows, not samples, fill the vectors
     Blocks,      // the rows of a block share each load
     Dense,       // every entry is computed, so Inf and NaN spread
-    Warps,       // on a GPU: a whole warp shares a row, so none of its threads waits for a longer one
+    Warps,       // on a GPU: another name for Rows, which Layer::schedules does not list
 };
 
 /** How one pass runs at one batch size. */

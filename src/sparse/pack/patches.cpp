@@ -56,10 +56,7 @@ Chunks pack_patches(const Tiles &tiles, int nonzeros, const Format &format) {
     const int64_t count = count_patches(tiles, format);
     Chunks packed{
         static_cast<int>(count), chunk::fields(format.shape), {}, std::vector<int32_t>(static_cast<size_t>(nonzeros))};
-    packed.fields.resize(packed_size(count * packed.fields_per_chunk));
-    // For the one patch of an empty pattern.
-    std::generate(packed.fields.begin(), packed.fields.end(),
-                  [next = 0U]() mutable { return next++ % gpu::vector_banks; });
+    packed.fields.resize(packed_size(count * packed.fields_per_chunk), -1);
     ChunkTasks &patches = packed.tasks;
     patches = {threads, gpu::most_lanes, patch_columns(tiles, format),
                std::vector<int32_t>(static_cast<size_t>(2 * count / threads))};
@@ -76,10 +73,10 @@ Chunks pack_patches(const Tiles &tiles, int nonzeros, const Format &format) {
                 return place * gpu::vector_banks + thread % gpu::vector_banks;
             };
             fields[thread] = first_vector(patches.columns + chunk.row - first_row);
-            for (int way = 0; way < ways; way++) {
+            for (int way = 0; thread < used && way < ways; way++) {
                 const auto tile = static_cast<size_t>(chunk.first + std::min(way, chunk.length - 1));
                 fields[(1 + way) * threads + thread] = first_vector(tiles.first_columns[tile] - first_column);
-                if (thread < used && way < chunk.length && tiles.entries[tile] >= 0) {
+                if (way < chunk.length && tiles.entries[tile] >= 0) {
                     packed.places[static_cast<size_t>(tiles.entries[tile])] =
                         first_place + (way / 4 * threads + thread) * 4 + way % 4;
                 }

@@ -3,8 +3,9 @@
 
 /** \file
  * gradW's chunks for a GPU kernel with panels. A patch is a block's task: a chunk for each thread, from consecutive
- * rows of one partition. Its last chunk repeats to fill it. Its panel has the partition's columns and then its rows,
- * from its origin. In place of a row or a column, a field is the vector there that the thread reads first.
+ * rows of one partition. Threads that it has none for get its last row, and columns of -1. Its panel has the
+ * partition's columns and then its rows, from its origin. In place of a row or a column, a field is the vector there
+ * that the thread reads first.
  *
  * Fields go by (thread, field, patch), and dots go by (way of a four, thread, four, patch). So a warp's loads and
  * stores of them coalesce.

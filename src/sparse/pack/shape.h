@@ -22,10 +22,12 @@ struct Processor {
     /** Of a GPU: its multiprocessors, and the shared memory that each of two blocks on one can have. */
     int units = 0;
     int shared_bytes = 0;
+    /** As much of that as every device that a call can name is known to have. */
+    int sure_shared_bytes = 0;
 };
 
-/** For a GPU that we know nothing of. OpenCL's drivers keep a few bytes of the 48 KB. */
-constexpr Processor gpu_processor{true, 4, 16, false, 132, (48 << 10) - 64};
+/** For a GPU that we know nothing of. OpenCL promises 32 KB, of which its drivers keep a few bytes. */
+constexpr Processor gpu_processor{true, 4, 16, false, 132, (48 << 10) - 64, (32 << 10) - 64};
 
 /** How a GPU's kernel reads and writes activations: a value at a time, with any strides, or in whole and aligned
  * vectors of adjacent samples or features. */

@@ -16,6 +16,9 @@ constexpr int blocks_per_unit = 2;
 /** For a block's threads to find their work, and to meet. */
 constexpr double block_cycles = 300;
 
+/** Of a product's panel, with its padding and its banks' conflicts, as the interpreter counts them. */
+constexpr double turns_per_read = 1.3;
+
 double counted(int64_t count) {
     return static_cast<double>(count);
 }
@@ -91,11 +94,11 @@ int gpu_product_partition(const Work &work) {
 }
 
 int gpu_dots_partition(const Work &work) {
-    // With three chunks to a row, padding and copying cost about the same.
-    const double for_three_chunks = 3.0 * work.shape.ways / std::max(density(work.census), 1e-9);
+    // With four chunks to a row, padding and copying cost about the same.
+    const double for_four_chunks = 4.0 * work.shape.ways / std::max(density(work.census), 1e-9);
     const auto most =
         counted((panel_room(work.processor) - bytes_beside_patch(work.shape)) / place_bytes(work.shape) * 2 / 3);
-    return static_cast<int>(std::clamp<double>(for_three_chunks, 64, most)) / 32 * 32;
+    return static_cast<int>(std::clamp<double>(for_four_chunks, 64, most)) / 32 * 32;
 }
 
 int gpu_band_height(Kind kind, const Work &work) {
@@ -111,6 +114,8 @@ int gpu_band_height(Kind kind, const Work &work) {
     while (2 * bands * std::max<int64_t>(work.strips(), 1) <= blocks_per_unit * work.processor.units) {
         bands *= 2;
     }
+    // A block with less than half a unit for each piece ends no sooner.
+    bands = std::clamp<int64_t>(work.census.tiles / (gpu::pieces(shape) * shape.depth / 2), 1, bands);
     const int step = gpu::band_step(shape);
     return static_cast<int>(
         std::clamp<int64_t>(divide_up(work.census.rows, bands * step) * step, step, shape.band_rows));
@@ -131,8 +136,9 @@ double gpu_product_cost(const Work &work) {
     const Census &census = work.census;
     const int64_t bytes = product_bytes(work);
     const double of_w = (shape.tile.rows * shape.tile.columns * 4 + shape.column_bits() / 8.0) / sector_bytes;
-    const double of_x =
-        shape.has_panel ? panel_cycles(work, bytes) : shape.tile.columns * strip_sectors(work) * issue_factor(shape);
+    // One sample of X stays in the nearest cache.
+    const double in_place = shape.strip == 1 ? 0.25 : shape.tile.columns * strip_sectors(work) * issue_factor(shape);
+    const double of_x = shape.has_panel ? turns_per_read * panel_cycles(work, bytes) : in_place;
     const int width = gpu_slab_columns(shape, census.columns, work.partition_columns);
     const double per_slab = block_cycles + (shape.has_panel ? width * staging_cycles(work, bytes) : 0);
     const double slabs = counted(divide_up(census.rows, work.band_height)) * counted(divide_up(census.columns, width));
@@ -166,18 +172,17 @@ double gpu_patches_cost(const Work &work) {
     return counted(work.strips()) * (patches * per_patch + (patches * width + rows) * staging_cycles(work, bytes));
 }
 
-Scratch gpu_product_scratch(const Work &work, int /*threads*/) {
-    return {product_bytes(work), work.strips() * divide_up(work.census.rows, work.band_height)};
+Scratch gpu_product_scratch(const Work &work, int threads) {
+    const int64_t bytes = product_bytes(work);
+    return !work.shape.has_panel || bytes <= work.processor.sure_shared_bytes
+               ? no_pool(work, threads)
+               : Scratch{bytes, work.strips() * divide_up(work.census.rows, work.band_height)};
 }
 
-Scratch gpu_dots_scratch(const Work &work, int /*threads*/) {
-    constexpr int64_t threads = 128;
-    const int64_t most_chunks = work.census.tiles / work.shape.ways + work.census.used_tile_rows;
-    return {int64_t{sizeof(float)} * threads * values_per_step(work.shape) + slot_slack,
-            divide_up(most_chunks * (work.shape.strip / gpu_processor.lanes), threads)};
-}
-
-Scratch gpu_patches_scratch(const Work &work, int /*threads*/) {
+Scratch gpu_patches_scratch(const Work &work, int threads) {
+    if (patch_bytes(work) <= work.processor.sure_shared_bytes) {
+        return no_pool(work, threads);
+    }
     const int64_t chunks = work.count_packed().dots / work.shape.ways;
     return {patch_bytes(work),
             chunks / gpu::block_threads * gpu_dots_parts(work.processor, work.shape, chunks, work.batch)};

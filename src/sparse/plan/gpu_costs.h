@@ -30,10 +30,9 @@ double gpu_dots_cost(const Work &work);
 double gpu_patches_cost(const Work &work);
 // @}
 
-/** As if every stage spilled, since another device may have less shared memory. */
+/** There is no pool unless the panel might spill. */
 // @{
 Scratch gpu_product_scratch(const Work &work, int threads);
-Scratch gpu_dots_scratch(const Work &work, int threads);
 Scratch gpu_patches_scratch(const Work &work, int threads);
 // @}
 

@@ -346,14 +346,14 @@ std::vector<Kernel> list_kernels() {
          In::Never, nullptr, SPILLWAY_STAGES(gpu_patches)},
         // They are read where they lie, by eight threads for each chunk.
         {"dots_strided", Kind::Dots, {{gpus, every_type}, {gpus, float32, {{4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_dots_shape<32, L::Singles>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         S::Rows, gpu_dots_shape<32, L::Singles>, its_loads, nullptr, gpu_dots_cost, no_pool,
          In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
         {"dots_quads", Kind::Dots, {{gpus, float32, {{1, 1}, {4, 4}}}, {gpus, {}, tuned}},
-         S::Rows, gpu_dots_shape<32, L::Samples>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         S::Rows, gpu_dots_shape<32, L::Samples>, its_loads, nullptr, gpu_dots_cost, no_pool,
          In::Never, nullptr, SPILLWAY_STAGES(gpu_dots)},
         // A thread has a chunk to itself.
         {"dots_single", Kind::Dots, {{gpus, every_type}},
-         S::Lanes, gpu_dots_shape<1, L::Singles>, its_loads, nullptr, gpu_dots_cost, gpu_dots_scratch,
+         S::Lanes, gpu_dots_shape<1, L::Singles>, its_loads, nullptr, gpu_dots_cost, no_pool,
          In::AnyBlock, nullptr, SPILLWAY_STAGES(gpu_dots)},
 
         {"gather", Kind::Gather, {{cpus, every_type}, {gpus, float32}}},

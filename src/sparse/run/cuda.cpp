@@ -150,9 +150,11 @@ void start_cuda() {
 }
 
 CudaDevice least_cuda_device() {
+    // As the runtime shares it out. The driver keeps 1 KB for each block.
+    const int large = least_attribute(cu_device_attribute_shared_memory_per_multiprocessor) / 2 - 1024;
     return {least_attribute(cu_device_attribute_compute_capability_major),
             least_attribute(cu_device_attribute_multiprocessor_count),
-            least_attribute(cu_device_attribute_shared_memory_per_multiprocessor)};
+            dlsym(RTLD_DEFAULT, "cuCtxGetId") != nullptr ? large : 0};
 }
 
 void release_idle_cuda_memory() noexcept {

@@ -21,7 +21,8 @@ void start_opencl();
 struct CudaDevice {
     int capability;  // its major number
     int multiprocessors;
-    int shared_bytes;  // of each
+    /** For each of two blocks on one of them, or 0 if the driver is too old to give it. */
+    int large_shared_bytes;
 };
 
 /** The least of each over the devices, since a call may name any. */

@@ -57,9 +57,8 @@ Processor processor_here(BackEnd back_end) {
     if (is_cuda(back_end)) {
         const CudaDevice device = least_cuda_device();
         processor.units = device.multiprocessors;
-        // As the runtime shares it out. The driver keeps 1 KB for each block.
-        processor.shared_bytes =
-            std::max(processor.shared_bytes, device.capability >= 7 ? device.shared_bytes / 2 - 1024 : 0);
+        processor.shared_bytes = std::max(processor.shared_bytes, device.large_shared_bytes);
+        processor.sure_shared_bytes = processor.shared_bytes;
     }
     return processor;
 }
