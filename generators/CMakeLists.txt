@@ -1,6 +1,7 @@
 # The passes as Halide stages, and the table that names them, for the generators here and for Spillway::SparseFuncs.
 file(GLOB schedules CONFIGURE_DEPENDS cpu/*.cpp gpu/*.cpp)
-add_library(spillway_stages OBJECT numbers.cpp operand.cpp product.cpp ${schedules} ../src/sparse/plan/table.cpp)
+file(GLOB tables CONFIGURE_DEPENDS ../src/sparse/plan/*table.cpp)
+add_library(spillway_stages OBJECT numbers.cpp operand.cpp product.cpp ${schedules} ${tables})
 target_compile_definitions(spillway_stages PRIVATE SPILLWAY_WITH_STAGES)
 add_executable(spillway_generators compile_kernels.cpp pass_generators.cpp pointwise_generators.cpp)
 target_link_libraries(spillway_generators PRIVATE spillway_stages spillway_planning spillway_pattern)

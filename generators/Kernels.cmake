@@ -1,4 +1,4 @@
-# The kernels that Spillway::Sparse carries. src/sparse/plan/table.cpp says which they are.
+# The kernels that Spillway::Sparse carries. The table in src/sparse/plan says which they are.
 
 set(SPILLWAY_TUNED_KERNELS "" CACHE STRING "More block kernels to prebuild, such as BFloat16:8x8;Float32:1x4")
 foreach (tuned IN LISTS SPILLWAY_TUNED_KERNELS)

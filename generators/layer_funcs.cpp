@@ -127,32 +127,65 @@ struct LayerFuncs::Contents {
         return {as_float, batch, features, strides_of(options.layout)};
     }
 
-    Func product(Pass pass, const Operand &x, const Finish &finish) {
+    /** Of a result that is computed whole, in the layout's order. */
+    Func as_result(Func result, const Expr &batch, int rows) const {
+        const std::vector<Var> args = result.args();
+        result.bound(args[0], 0, batch).bound(args[1], 0, rows);
+        if (options.layout == Layout::BatchMajor) {
+            result.reorder_storage(args[1], args[0]);
+            result.output_buffer().dim(0).set_stride(Expr()).dim(1).set_stride(1);
+        }
+        return result.compute_root();
+    }
+
+    Func run_kernel(Pass pass, const Operand &x, const decltype(ProductJob::finish) &finish) {
         const Packed<ProductParams> &packed = packed_for(products, request_at(pass, x.batch));
         const KernelShape &shape = packed.choice.format.shape;
         const PackedMatrix w = packed.params.matrix(shape);
         const int rows = pass == Pass::GradA ? inputs() : outputs();
         const auto pick = [](const Expr &is_first, const Expr &a, const Expr &b) { return select(is_first, a, b); };
         const Expr task_bands = max(bands_per_task(w.bands, (x.batch - 1) / shape.strip + 1, jit_threads(), pick), 1);
-        const auto finished = [&](const Expr &sum, const Expr &sample, const Expr &row) {
-            const Var its_sample;
-            const Var its_row;
-            return finish ? Halide::Internal::substitute({{its_sample.name(), sample}, {its_row.name(), row}},
-                                                         finish(sum, its_sample, its_row))
-                          : sum;
-        };
         Func result(pass == Pass::GradA ? "grad_a" : "forward");
         packed.choice.build.kernel->product_stages(
             {w, x, x.strides, rows, processor.is_gpu ? Expr(packed.params.band_height) : shape.band_rows, task_bands,
-             finished, processor, shape, options.scratch, packed.params.slab_columns},
+             finish, processor, shape, options.scratch, packed.params.slab_columns},
             result);
-        const std::vector<Var> args = result.args();
-        result.bound(args[0], 0, x.batch).bound(args[1], 0, rows);
-        if (options.layout == Layout::BatchMajor) {
-            result.reorder_storage(args[1], args[0]);
-            result.output_buffer().dim(0).set_stride(Expr()).dim(1).set_stride(1);
+        return as_result(result, x.batch, rows);
+    }
+
+    Func product(Pass pass, const Operand &x, const Finish &finish) {
+        // A CPU's kernels finish their sums at their own Vars.
+        Func on_cpu_or_plain = run_kernel(pass, x, [&](const Expr &sum, const Expr &sample, const Expr &row) {
+            const auto as_var = [](const Expr &index) { return Var(index.as<Halide::Internal::Variable>()->name); };
+            return finish && !processor.is_gpu ? finish(sum, as_var(sample), as_var(row)) : sum;
+        });
+        return finish && processor.is_gpu ? finish_on_gpu(pass, x, on_cpu_or_plain, finish) : on_cpu_or_plain;
+    }
+
+    /** A GPU's kernels store in the order of their threads, where a sum is no function of two Vars. So `finish` is
+     * given the stored sums, and moves into the kernel unless some Func of its own reads them. */
+    Func finish_on_gpu(Pass pass, const Operand &x, const Func &sums, const Finish &finish) {
+        namespace ir = Halide::Internal;
+        const Var sample;
+        const Var row;
+        const Expr stored = sums(sample, row);
+        Func result(sums.name() + "_finished");
+        result(sample, row) = finish(stored, sample, row);
+        const std::map<std::string, ir::Function> called = ir::find_direct_calls(result.function());
+        if (std::none_of(called.begin(), called.end(), [&](const auto &each) {
+                return each.first != sums.name() && ir::find_transitive_calls(each.second).count(sums.name()) != 0;
+            })) {
+            return run_kernel(pass, x, [&](const Expr &sum, const Expr &its_sample, const Expr &its_row) {
+                return ir::substitute({{sample.name(), its_sample}, {row.name(), its_row}},
+                                      ir::substitute(stored, sum, result.value()));
+            });
         }
-        return result.compute_root();
+        const Var element;
+        const bool is_batch_major = options.layout == Layout::BatchMajor;
+        result.reorder(is_batch_major ? row : sample, is_batch_major ? sample : row)
+            .fuse(is_batch_major ? row : sample, is_batch_major ? sample : row, element)
+            .gpu_tile(element, Var(), Var(), 128, TailStrategy::GuardWithIf);
+        return as_result(result, x.batch, pass == Pass::GradA ? inputs() : outputs());
     }
 
     int inputs() const {

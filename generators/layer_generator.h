@@ -17,7 +17,7 @@ inline const std::map<std::string, Type> &type_names() {
 template<typename T>
 class LayerGenerator : public spillway::Generator<T> {
 public:
-    /** Its name in src/sparse/plan/table.cpp. */
+    /** Its name in the table of kernels. */
     Halide::GeneratorParam<std::string> kernel{"kernel", ""};
     Halide::GeneratorParam<Type> storage{"storage", Type::Float32, type_names()};
     Halide::GeneratorParam<int> block_rows{"block_rows", 1, 1, INT32_MAX};

@@ -36,7 +36,7 @@ group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*
     test/cuda/arithmetic_test.cpp
 group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/planted_faults_test.cpp
 group interpreter 'test/cuda/device/*.cpp'
-group layer_tests ':(glob)test/sparse/*.cpp'
+group layer_tests ':(glob)test/sparse/*.cpp' ':!test/sparse/gpu_counts.cpp'
 group binding 'python/binding/*.cpp'
 group file_tests 'test/files/*.cpp'
 group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/package/jit.cpp test/docs/context.h
@@ -45,7 +45,7 @@ echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 echo 'using B = struct halide_buffer_t *; int top_k(B, B, B, B, B);' >build/lint/top_k.h
 
 programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{copy_patterns,run_layer,run_pipeline}.cpp
-    test/package/{aot,layer,variants}.cpp examples/top_k/main.cpp)
+    test/package/{aot,layer,variants}.cpp test/sparse/gpu_counts.cpp examples/top_k/main.cpp)
 system_headers=()
 for headers in "$(.venv/bin/python -m nanobind --include_dir)" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"; do
     system_headers+=(-isystem "$headers")

@@ -6,8 +6,9 @@ source scripts/install.sh
 need_wheel bin/pytest pytest
 need_wheel 'lib/python3*/site-packages/numpy' numpy
 patterns=$(mktemp -d)
-# The bundle is of no use to anyone else, with only that pattern.
-trap 'rm -rf "$patterns" build/gpu-bundle' EXIT
+# With only that pattern, the bundle is of no use to anyone else, so any earlier one comes back.
+[ ! -e build/gpu-bundle ] || mv build/gpu-bundle "$patterns/earlier"
+trap 'rm -rf build/gpu-bundle; [ ! -e "$patterns/earlier" ] || mv "$patterns/earlier" build/gpu-bundle; rm -r "$patterns"' EXIT
 printf '3, 5, 4\n0 1 1 4\n2 0 3 4\n' >"$patterns/own.smtx"
 scripts/build.sh cuda_interpreter
 scripts/gpu-bundle.sh "$patterns"

@@ -159,22 +159,27 @@ std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs
 
 std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders,
                        std::vector<std::string> *problems) {
-    const std::vector<const Contender *> finalists = finalists_of(contenders);
+    // A wrong way may be fast, and must not put the right ones out.
+    std::vector<Contender> right;
+    for (const Contender &contender : contenders) {
+        try {
+            if (problems != nullptr) {
+                contender.run();
+                check(problem, pass, contender);
+            }
+            right.push_back(contender);
+        } catch (const std::runtime_error &error) {
+            problems->emplace_back(error.what());
+        }
+    }
+    const std::vector<const Contender *> finalists = finalists_of(right);
     std::vector<std::function<void()>> runs(finalists.size());
     std::transform(finalists.begin(), finalists.end(), runs.begin(), [](const Contender *each) { return each->run; });
     const std::vector<double> seconds = time_in_turns(runs);
     std::vector<Time> times;
     for (size_t i = 0; i < finalists.size(); i++) {
         const Contender &contender = *finalists[i];
-        try {
-            check(problem, pass, contender);
-        } catch (const std::runtime_error &error) {
-            if (problems == nullptr) {
-                throw;
-            }
-            problems->emplace_back(error.what());
-            continue;
-        }
+        check(problem, pass, contender);
         keep_if_fastest(times, {contender.name, contender.way, seconds[i] / contender.repeats,
                                 contender.packing_seconds, contender.role});
     }

@@ -2,7 +2,6 @@
 
 #include <spillway/sparse/files.h>
 
-#include "report/escape.h"
 #include "report/measurement_json.h"
 #include "workloads/patterns.h"
 
@@ -80,6 +79,10 @@ Agenda::Agenda(Settings chosen, std::vector<bench::NamedPattern> timed, Runner &
     for (const int block : {1, checked_block}) {
         save(workloads::uneven_pattern(300, 70, 0.1, 1, {block, block}));
     }
+    // One whose features are in whole vectors, and two whose panels take large shared memory and the pool.
+    save(workloads::uneven_pattern(304, 72, 0.1, 1));
+    save(workloads::uneven_pattern(16, 2048, 0.01, 1));
+    save(workloads::uneven_pattern(8, 8192, 0.01, 1));
 }
 
 std::vector<std::string> Agenda::stage_names() {
@@ -99,9 +102,13 @@ void Agenda::probe() {
 }
 
 std::vector<Stage> Agenda::stages(const std::vector<std::string> &names) {
+    const auto is_named = [&](const char *name) { return std::find(names.begin(), names.end(), name) != names.end(); };
+    // These compare with the planner's choice, which an earlier stage times.
+    const std::map<std::string, bool> is_needed = {{"layer", is_named("forced") || is_named("dense")},
+                                                   {"shapes", is_named("more-shapes")}};
     std::vector<Stage> chosen;
     for (const Item &item : items()) {
-        if (std::find(names.begin(), names.end(), item.name) != names.end()) {
+        if (is_named(item.name) || (is_needed.count(item.name) != 0 && is_needed.at(item.name))) {
             chosen.push_back({item.name, item.share, [this, item] { return item.tasks(*this); }});
         }
     }
@@ -183,7 +190,9 @@ Agenda::LayerCases Agenda::forced(const LayerCases &planned) {
     if (reply.problem.empty()) {
         return nlohmann::json(reply.value);
     }
-    if (!runner.is_over()) {
+    if (runner.is_over()) {
+        findings.not_run["forced"] = {"listing the layer's schedules"};
+    } else {
         findings.checks.push_back({"listing the layer's schedules", reply.problem});
     }
     return {};
@@ -252,7 +261,12 @@ Agenda::Tasks Agenda::small_checks() {
                                                 {plain, Type::Float32, 1},
                                                 {plain + 1, Type::Float32, 36, checked_block},
                                                 {plain, Type::Float16, 36},
-                                                {plain, Type::BFloat16, 40}});
+                                                {plain, Type::BFloat16, 40},
+                                                {plain + 2, Type::Float32, 12},
+                                                {plain + 2, Type::Float16, 24},
+                                                {plain + 2, Type::BFloat16, 24},
+                                                {plain + 3, Type::Float32, 4},
+                                                {plain + 4, Type::Float32, 4}});
     std::map<std::pair<Step, sparse::Schedule>, LayerCases> groups;
     for (const LayerCase &each : joined(planned, forced(planned))) {
         groups[{each.step, each.schedule}].push_back(each);
@@ -274,7 +288,7 @@ Agenda::Tasks Agenda::sanitized_checks() {
     // Some virtual machines have a GPU that it does not support.
     const Reply probed = runner.ask(joined(prefix, command_of("run_layer")), layer_request("probe", {}), true);
     if (!probed.problem.empty() && !runner.is_over()) {
-        std::cerr << "compute-sanitizer does not work here: " << text::printable(probed.problem) << '\n';
+        findings.not_run["sanitizer"] = {"all, since it does not work here: " + probed.problem};
         return {};
     }
     Tasks tasks;

@@ -50,7 +50,7 @@ int run(int argc, char **argv) {
 
     catch_interruptions();
     const bool is_cuda = settings.api == "cuda";
-    // A CPU's OpenCL device is far slower than a GPU, and is not borrowed by the minute.
+    // A CPU's OpenCL device is far slower than a GPU.
     seconds = seconds > 0 ? seconds : is_cuda ? 285 : 3600;
     const char *sanitizer = std::getenv("SPILLWAY_SANITIZER");
     settings.sanitizer = sanitizer != nullptr && is_cuda ? sanitizer : "";

@@ -30,7 +30,7 @@ std::vector<PatternFile> read_folder(const fs::path &folder) {
     std::vector<PatternFile> files;
     for (const fs::path &path : paths) {
         const std::string name = path.filename();
-        if (std::smatch parts; std::regex_match(name, parts, matrix_name)) {
+        if (std::smatch parts; std::regex_match(name, parts, matrix_name) && !fs::is_directory(path)) {
             files.push_back({path, {parts[1], sparse::read_matrix(path).pattern()}});
             if (files.back().named.pattern.nonzeros() == 0) {
                 throw std::runtime_error(path.string() + ": it has no entries, so there is nothing to time");

@@ -1,6 +1,8 @@
 // The worker for the layer and its peers. A request has an "action" and the "cases" that it is for.
 // usage: run_layer BUNDLE_FOLDER opencl|cuda SCRATCH_FOLDER
 
+#include <cmath>
+
 #include <spillway/sparse/files.h>
 
 #include "bundle/layer_case.h"
@@ -64,6 +66,11 @@ private:
         sparse::Layer layer(problem.w, problem.options);
         workloads::Operands operands = workloads::operands_for(layer, tensor_of(problem.x(each.layout)),
                                                                tensor_of(problem.dy(each.layout)), each.layout);
+        // So that an output which is never written is wrong.
+        for (sparse::Tensor *output : {&operands.y, &operands.dx}) {
+            output->assign(std::vector<float>(output->values().size(), NAN));
+        }
+        operands.dw = {problem.w.pattern(), std::vector<float>(problem.w.values().size(), NAN)};
         std::vector<sparse::Pass> passes = {sparse::Pass::GradA, sparse::Pass::GradW};
         if (each.step == Step::Backward) {
             layer.backward(operands.x, operands.dy, operands.dx, operands.dw);

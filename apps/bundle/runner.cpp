@@ -1,5 +1,6 @@
 #include "bundle/runner.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include "report/escape.h"
@@ -57,7 +58,7 @@ void Runner::perform(const std::string &stage, const Task &task) {
     if (!reply.problem.empty()) {
         std::ofstream(latest_log(), std::ios::app) << line;
     }
-    // Often, since a borrowed machine may vanish.
+    // Often, so that little is lost if the run is killed.
     if (Clock::now() >= next_report) {
         findings.write(output);
         next_report = Clock::now() + std::chrono::seconds(3);
@@ -86,6 +87,7 @@ void Runner::run(const std::vector<Stage> &stages) {
             }
         }
     }
+    std::stable_partition(late.begin(), late.end(), [](const auto &each) { return each.second.is_required; });
     for (const auto *list : {&late, &suspect}) {
         for (const auto &[stage, task] : *list) {
             perform(stage, task);

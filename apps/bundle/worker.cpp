@@ -40,7 +40,7 @@ std::string last_line_of(const std::string &path) {
 }  // namespace
 
 void catch_interruptions() {
-    for (const int each : {SIGINT, SIGTERM}) {
+    for (const int each : {SIGHUP, SIGINT, SIGTERM}) {
         std::signal(each, [](int signal) { caught_signal = signal; });
     }
 }

@@ -228,12 +228,14 @@ private:
         result(Var("sample"), Var("feature")) = Halide::undef(value.type());
         result(sample, feature) = value;
 
-        result.update().allow_race_conditions().vectorize(out[0]).gpu_threads(out[2]).gpu_blocks(out[3], out[4]);
-        result.update().never_partition_all();
+        result.update().allow_race_conditions().vectorize(out[0]).gpu_threads(out[2]);
+        // One axis, since CUDA's others end at 65535 blocks.
+        const Halide::RVar block("block");
+        result.update().fuse(out[3], out[4], block).gpu_blocks(block).never_partition_all();
         ready.compute_at(result, out[1]).store_in(Halide::MemoryType::Register).bound(lane, 0, width);
         ready.vectorize(lane, std::min(width, quad)).unroll(lane);
-        hold_one_of(ready, {round, thread});
-        each_block.set({result, out[3]});
+        hold_one_of(ready, {round, thread, strip, band});
+        each_block.set({result, block});
     }
 
     ProductJob job;

@@ -28,6 +28,8 @@ add_library(spillway_layer OBJECT
             formats/to.cpp
             pack/column_chunks.cpp
             pack/unpack.cpp
+            plan/cpu_table.cpp
+            plan/gpu_table.cpp
             plan/table.cpp
             run/backward.cpp
             run/call.cpp

@@ -108,16 +108,26 @@ cusparseStatus_t multiply(const Sparse &a, const Dense &b, const Dense &c) {
     return CUSPARSE_STATUS_SUCCESS;
 }
 
-float planted_error() {
+bool has_fault(const std::string &name) {
     const char *variable = std::getenv("PEER_FAULT");
-    const std::string fault = variable == nullptr ? "" : variable;
-    if (fault == "crash") {
+    return variable != nullptr && variable == name;
+}
+
+/** Whether a product is to replace its output, as it is. */
+bool is_plain(const void *alpha, const void *beta, std::initializer_list<cusparseOperation_t> operations = {}) {
+    return *static_cast<const float *>(alpha) == 1 && *static_cast<const float *>(beta) == 0 &&
+           std::all_of(operations.begin(), operations.end(),
+                       [](cusparseOperation_t each) { return each == CUSPARSE_OPERATION_NON_TRANSPOSE; });
+}
+
+float planted_error() {
+    if (has_fault("crash")) {
         std::abort();
     }
-    if (fault == "hang") {
+    if (has_fault("hang")) {
         pause();
     }
-    return fault == "wrong" ? 1 : 0;
+    return has_fault("wrong") ? 1 : 0;
 }
 
 }  // namespace
@@ -156,13 +166,13 @@ cublasStatus_t cublasGetVersion(cublasHandle_t, int *version) {
     return CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t cublasGemmEx(cublasHandle_t, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n, int k,
-                            const void *, const void *a_data, cudaDataType a_type, int a_stride, const void *b_data,
-                            cudaDataType b_type, int b_stride, const void *, void *c_data, cudaDataType c_type,
-                            int c_stride, cublasComputeType_t, cublasGemmAlgo_t) {
+                            const void *alpha, const void *a_data, cudaDataType a_type, int a_stride,
+                            const void *b_data, cudaDataType b_type, int b_stride, const void *beta, void *c_data,
+                            cudaDataType c_type, int c_stride, cublasComputeType_t, cublasGemmAlgo_t) {
     const Dense a{{const_cast<void *>(a_data), a_type}, m, k, a_stride, on_a == CUBLAS_OP_T};
     const Dense b{{const_cast<void *>(b_data), b_type}, k, n, b_stride, on_b == CUBLAS_OP_T};
     const Dense c{{c_data, c_type}, m, n, c_stride, false};
-    if (!can_multiply(a, b, c) || !a.is_valid() || !c.is_valid()) {
+    if (!can_multiply(a, b, c) || !a.is_valid() || !c.is_valid() || !is_plain(alpha, beta)) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
     for (int row = 0; row < m; row++) {
@@ -226,28 +236,35 @@ cusparseStatus_t cusparseDestroySpMat(cusparseConstSpMatDescr_t old) {
     cusparseStatus_t name(__VA_ARGS__, void *)
 
 // NOLINTBEGIN(misc-unused-parameters)
-SPARSE_ROUTINE(cusparseSpMM, cusparseHandle_t, cusparseOperation_t, cusparseOperation_t, const void *,
-               cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b, const void *, cusparseDnMatDescr_t c,
+SPARSE_ROUTINE(cusparseSpMM, cusparseHandle_t, cusparseOperation_t on_a, cusparseOperation_t on_b, const void *alpha,
+               cusparseConstSpMatDescr_t a, cusparseConstDnMatDescr_t b, const void *beta, cusparseDnMatDescr_t c,
                cudaDataType, cusparseSpMMAlg_t algorithm) {
     // The real one, too, refuses some combinations.
-    if (algorithm == CUSPARSE_SPMM_CSR_ALG3) {
+    if (algorithm == CUSPARSE_SPMM_CSR_ALG3 || !is_plain(alpha, beta, {on_a, on_b})) {
+        return CUSPARSE_STATUS_NOT_SUPPORTED;
+    }
+    if (algorithm == CUSPARSE_SPMM_CSR_ALG2 && (has_fault("idle") || has_fault("failed"))) {
+        return has_fault("idle") ? CUSPARSE_STATUS_SUCCESS : CUSPARSE_STATUS_EXECUTION_FAILED;
+    }
+    return multiply(opened<Sparse>(a), opened<Dense>(b), opened<Dense>(c));
+}
+
+SPARSE_ROUTINE(cusparseSpMV, cusparseHandle_t, cusparseOperation_t on_a, const void *alpha, cusparseConstSpMatDescr_t a,
+               cusparseConstDnVecDescr_t b, const void *beta, cusparseDnVecDescr_t c, cudaDataType, cusparseSpMVAlg_t) {
+    if (!is_plain(alpha, beta, {on_a})) {
         return CUSPARSE_STATUS_NOT_SUPPORTED;
     }
     return multiply(opened<Sparse>(a), opened<Dense>(b), opened<Dense>(c));
 }
 
-SPARSE_ROUTINE(cusparseSpMV, cusparseHandle_t, cusparseOperation_t, const void *, cusparseConstSpMatDescr_t a,
-               cusparseConstDnVecDescr_t b, const void *, cusparseDnVecDescr_t c, cudaDataType, cusparseSpMVAlg_t) {
-    return multiply(opened<Sparse>(a), opened<Dense>(b), opened<Dense>(c));
-}
-
-SPARSE_ROUTINE(cusparseSDDMM, cusparseHandle_t, cusparseOperation_t, cusparseOperation_t, const void *,
-               cusparseConstDnMatDescr_t left, cusparseConstDnMatDescr_t right, const void *,
+SPARSE_ROUTINE(cusparseSDDMM, cusparseHandle_t, cusparseOperation_t on_a, cusparseOperation_t on_b, const void *alpha,
+               cusparseConstDnMatDescr_t left, cusparseConstDnMatDescr_t right, const void *beta,
                cusparseSpMatDescr_t result, cudaDataType, cusparseSDDMMAlg_t) {
     const auto &a = opened<Dense>(left);
     const auto &b = opened<Dense>(right);
     const auto &c = opened<Sparse>(result);
-    if (!can_multiply(a, b, c) || !a.is_valid() || a.values.type == CUDA_R_16BF) {
+    if (!can_multiply(a, b, c) || !a.is_valid() || a.values.type == CUDA_R_16BF ||
+        !is_plain(alpha, beta, {on_a, on_b})) {
         return CUSPARSE_STATUS_NOT_SUPPORTED;
     }
     const float error = planted_error();

@@ -229,6 +229,19 @@ def test_a_failing_peer_costs_only_its_own_times(bundle, peers_on_cpu, fault, pr
         assert [list(times_of(result)) for result in results] == 3 * [names]
 
 
+@pytest.mark.parametrize("fault", ["idle", "failed"])
+def test_one_bad_algorithm_is_reported(bundle, peers_on_cpu, fault):
+    report = bundle.run("cuda", "--only", "layer", *tiny_patterns("a"), status=1, PEER_FAULT=fault, **peers_on_cpu)
+    assert len(problems_in(report)) == 4
+    # One that does nothing is the fastest, and leaves the right ones their time.
+    assert ("cuSPARSE" in times_of(report["layer"]["forward"][0])) == (fault == "idle")
+
+
+def test_a_stage_brings_the_one_that_it_compares_with(bundle, peers_on_cpu):
+    report = bundle.run("cuda", "--only", "dense", *tiny_patterns("a"), **peers_on_cpu)
+    assert {"Spillway", "cuBLAS TF32"} <= set(times_of(report["layer"]["forward"][0]))
+
+
 def test_a_hang_is_cut_short_and_the_time_limit_holds(bundle, peers_on_cpu):
     # The first of the two hangs is given 30 seconds, and the second what is left.
     command = bundle.command("cuda", "--only", "layer", *tiny_patterns("a"))

@@ -192,6 +192,29 @@ TEST_P(Funcs, FuseWithTheStagesAroundThem) {
     }
 }
 
+TEST_P(Funcs, FinishMayReadTheSumThroughOtherFuncs) {
+    constexpr int batch = 12;
+    const Matrix w = random_matrix(uneven_pattern(20, 30, 0.3, 1), 2);
+    const Halide::Target target = target_of(GetParam());
+    Halide::ImageParam x = image_in(Layout::FeatureMajor);
+    x.set(random_buffer(batch, 30, Layout::FeatureMajor, 3));
+    // Each doubles it.
+    const std::vector<LayerFuncs::Finish> finishes = {
+        [](const Expr &sum, const Var &sample, const Var &output) -> Expr {
+            Func named;
+            named(sample, output) = sum;
+            return named(sample, output) + sum;
+        },
+        [](const Expr &sum, const Var &, const Var &) { return Halide::sum(sum * (Halide::RDom(0, 2) * 2)); }};
+    for (const LayerFuncs::Finish &finish : finishes) {
+        Func out = LayerFuncs(w, target).forward(x, batch, finish);
+        enable(out);
+        std::vector<float> found = batch_major(out.realize({batch, 20}, target));
+        std::for_each(found.begin(), found.end(), [](float &value) { value /= 2; });
+        EXPECT_LT(worst_error(reference_forward(w, batch_major(x.get()), batch), found), 1);
+    }
+}
+
 // A guard would still be right, but would make every row take as long as all of W.
 TEST_P(Funcs, EndEachLoopWithItsRow) {
     const Halide::Target target = target_of(GetParam());

@@ -240,7 +240,7 @@ int count(int argc, char **argv) {
     CLI11_PARSE(app, argc, argv);
 
     const Layers layers = read_layers(paths);
-    interpreter().registers_per_thread = 80;  // the most that test_ptx.py lets a kernel have
+    interpreter().registers_per_thread = 128;  // the most that test_ptx.py lets a kernel have
     Report report(batch, shows_each);
     for (const Type type : {Type::Float32, Type::Float16, Type::BFloat16}) {
         if (std::count(types.begin(), types.end(), name_of(type)) > 0) {

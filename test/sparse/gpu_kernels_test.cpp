@@ -81,7 +81,7 @@ TEST_P(GpuKernels, PanelsTakeMoreColumnsThanTheyCanNumber) {
     }
 }
 
-TEST_P(GpuKernels, CutAFullRowAmongEmptyOnes) {
+TEST_P(GpuKernels, SumAFullRowAmongEmptyOnes) {
     Coo coo{40, 1200, {39}, {7}, {}};
     for (int column = 0; column < coo.columns; column++) {
         coo.row_indices.push_back(17);
@@ -138,6 +138,24 @@ TEST_P(GpuKernels, AFrozenLayerGivesBackWeightsFromSeveralSlabs) {
         ASSERT_EQ(layer.plan(256).schedule, Schedule::Partitions);
         EXPECT_EQ(layer.weights().pattern(), w.pattern());
         EXPECT_EQ(layer.weights().values(), w.values());
+    }
+}
+
+TEST_P(GpuKernels, ABudgetForOneBatchServesSmallerOnes) {
+    const Matrix w(uneven_pattern(512, 512, 0.1, 1));
+    LayerOptions options = options_of(Type::Float32);
+    const Plan large = Layer(w, options).plan(Pass::Forward, 512);
+    options.memory_budget = large.packed_bytes + large.scratch_bytes + 2048;
+    for (const int batch : {512, 100, 32, 8, 1}) {
+        EXPECT_LE(Layer(w, options).plan(Pass::Forward, batch).packed_bytes, options.memory_budget) << batch;
+    }
+}
+
+TEST_P(GpuKernels, AVerySparseLayerHasNoSlabsThatAreMostlyEmpty) {
+    Layer layer(Matrix(uneven_pattern(100000, 100000, 2e-5, 1)), options_of(Type::Float32));
+    for (const Pass pass : {Pass::Forward, Pass::GradW}) {
+        layer.force(pass, Schedule::Partitions);
+        EXPECT_LT(layer.plan(pass, 256).packed_bytes / layer.weights().pattern().nonzeros(), 400) << pass;
     }
 }
 

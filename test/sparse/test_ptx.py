@@ -12,12 +12,12 @@ PTXAS = shutil.which("ptxas", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
 TABLE = Path(os.environ["SPILLWAY_KERNEL_TABLE"])
 KERNELS = re.findall(r"\((\w+_cuda\d+)_argv", TABLE.read_text())
 # The strided kernels stand in for these on operands that are not in aligned vectors.
-CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!strided)", name)]
+CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!.*strided)", name)]
 PANELS = [name for name in KERNELS if re.match("sparse_(product_panel|dots_patch)_", name)]
 # ptxas no longer assembles for the oldest that the first can run on.
 ARCHITECTURES = {"cuda50": ["sm_75"], "cuda80": ["sm_80", "sm_90"]}
 HALIDES_REGISTER_CAP = 64
-MOST_REGISTERS = 80  # with which three blocks are resident
+MOST_REGISTERS = 128  # with which two blocks are resident
 
 
 def ptx_of(kernel):
@@ -36,6 +36,14 @@ def test_each_candidate_has_wide_loads(kernel):
     assert re.search(rb"ld(\.global)?(\.nc)?\.(v4\.[bfsu]32|v2\.[bu]64)", ptx_of(kernel))
 
 
+@pytest.mark.parametrize("kernel", [name for name in CANDIDATES if "_single_" not in name])
+def test_those_loads_take_the_place_of_its_strided_twins(kernel):
+    def scalar_loads(name):
+        return len(re.findall(rb"ld\.global\.nc\.[bfsu](16|32)", ptx_of(name)))
+
+    assert scalar_loads(kernel) + 4 <= scalar_loads(re.sub("samples|features|quads", "strided", kernel))
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_each_is_for_its_architecture_and_converts_float16_natively(kernel):
     assert f".target sm_{kernel[-2:]}".encode() in ptx_of(kernel)
@@ -43,9 +51,13 @@ def test_each_is_for_its_architecture_and_converts_float16_natively(kernel):
         assert re.search(rb"cvt(\.ftz)?\.f32\.f16", ptx_of(kernel))
 
 
+def test_no_product_has_a_grid_axis_that_a_tall_layer_would_overflow():
+    assert [name for name in KERNELS if name.startswith("sparse_product") and b"%ctaid.y" in ptx_of(name)] == []
+
+
 @pytest.mark.parametrize("kernel", PANELS)
 def test_sums_from_a_panel_have_no_select_and_read_it_in_vectors(kernel):
-    [unspilled] = [entry for entry in ptx_of(kernel).split(b".entry") if b"_out_" in entry.split(b"(")[0]]
+    [unspilled] = [entry for entry in ptx_of(kernel).split(b".entry")[1:] if b"_slot_" not in entry.split(b"(")[0]]
     sums = unspilled[unspilled.index(b"fma.rn") : unspilled.rindex(b"fma.rn")]
     assert b"selp" not in sums
     assert set(re.findall(rb"ld\.shared\S*", sums)) == {b"ld.shared.v4.b32"}

@@ -50,10 +50,16 @@ bool multiply(const DenseMatrix &a, const DenseMatrix &b, const DenseMatrix &c, 
         return multiply(b.transposed(), a.transposed(), c.transposed(), compute, algorithm);
     }
     const auto operation = [](const DenseMatrix &of) { return of.is_row_major ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    return cublasGemmEx(handle(), operation(a), operation(b), c.rows, c.columns, a.columns, &one, a.values.memory.get(),
-                        a.values.data_type(), a.stride(), b.values.memory.get(), b.values.data_type(), b.stride(),
-                        &zero, c.values.memory.get(), c.values.data_type(), c.stride(), compute,
-                        algorithm) == CUBLAS_STATUS_SUCCESS;
+    const cublasStatus_t status =
+        cublasGemmEx(handle(), operation(a), operation(b), c.rows, c.columns, a.columns, &one, a.values.memory.get(),
+                     a.values.data_type(), a.stride(), b.values.memory.get(), b.values.data_type(), b.stride(), &zero,
+                     c.values.memory.get(), c.values.data_type(), c.stride(), compute, algorithm);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+        status == CUBLAS_STATUS_ARCH_MISMATCH) {
+        return false;
+    }
+    require(status, "cublasGemmEx");
+    return true;
 }
 
 DenseMatrix filled_in(const sparse::Coo &entries, bool is_row_major, Type type) {

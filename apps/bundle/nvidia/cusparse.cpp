@@ -9,6 +9,16 @@ namespace {
 
 constexpr cusparseOperation_t as_it_is = CUSPARSE_OPERATION_NON_TRANSPOSE;
 
+/** False if it has no such routine for these operands. Any other failure throws, or it would flatter the layer. */
+bool is_taken(cusparseStatus_t status, const char *routine) {
+    if (status == CUSPARSE_STATUS_NOT_SUPPORTED || status == CUSPARSE_STATUS_INVALID_VALUE ||
+        status == CUSPARSE_STATUS_ARCH_MISMATCH) {
+        return false;
+    }
+    require(status, routine);
+    return true;
+}
+
 cusparseHandle_t handle() {
     static auto *const made = [] {
         cusparseHandle_t created = nullptr;
@@ -150,7 +160,7 @@ private:
     void add(const char *name, const Call &call, Size size, Run preprocess, Run run,
              const std::function<std::vector<float>()> &result) {
         size_t bytes = 0;
-        if (call(size, &bytes) != CUSPARSE_STATUS_SUCCESS) {
+        if (!is_taken(call(size, &bytes), name)) {
             return;
         }
         const Memory buffer = allocate(bytes);
@@ -158,7 +168,7 @@ private:
         way.role = type == sparse::Type::Float32 ? Role::Sparse : Role::Sparse16Bit;
         // Preprocessing is optional, and only some algorithms have any, so its status says nothing.
         add_way(
-            ways, way, [=] { return call(run, buffer.get()) == CUSPARSE_STATUS_SUCCESS; },
+            ways, way, [=] { return is_taken(call(run, buffer.get()), name); },
             [&] { call(preprocess, buffer.get()); });
     }
 

@@ -95,7 +95,7 @@ public:
     /** `dw` must have the weights' pattern. */
     void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace,
                 const Context &context = {}) const;
-    /** Both gradients. On a CPU, batch-major operands share one walk of W. `write` is for `dw` alone. */
+    /** Both gradients. On a CPU, batch-major operands may share one walk of W. `write` is for `dw` alone. */
     void backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write = Write::Replace,
                   const Context &context = {}) const;
 
@@ -131,7 +131,7 @@ public:
      * that choice is Schedule::Dense. */
     bool dense_is_faster(Pass pass, int batch, Layout layout = Layout::BatchMajor) const;
 
-    /** The schedules that `force` takes for a pass. */
+    /** The schedules that `force` takes, beside Automatic and, on a GPU, Warps for a pass. */
     std::vector<Schedule> schedules(Pass pass) const;
 
     /** Overrides the planner, until it is given Schedule::Automatic. */

@@ -16,7 +16,7 @@ enum class Type { Float32, Float16, BFloat16 };
 
 enum class Layout {
     BatchMajor,    // a sample's features are adjacent, as in NumPy and PyTorch
-    FeatureMajor,  // a feature's samples are adjacent, which is the faster
+    FeatureMajor,  // a feature's samples are adjacent
 };
 
 /** Activations or their gradients, of shape [batch, features]. Copies share their values. */

@@ -72,6 +72,18 @@ double density(const Census &census) {
     return counted(census.tiles) / std::max(counted(census.rows) * counted(census.columns) / census.groups, 1.0);
 }
 
+/** In which so many rows are likely to have so many entries. */
+int columns_with(const Census &census, int entries, int rows) {
+    return static_cast<int>(
+        std::min<double>(entries / (rows * std::max(density(census), 1e-9)), gpu::most_panel_columns));
+}
+
+/** Of a product's bands. */
+int64_t slabs_in_all(const Work &work) {
+    const int width = gpu_slab_columns(work.shape, work.census.columns, work.partition_columns);
+    return divide_up(work.census.rows, work.band_height) * divide_up(work.census.columns, width);
+}
+
 int patch_width(const Work &work) {
     const int64_t widest = std::min(work.partition_columns, gpu::most_panel_columns);
     return static_cast<int>(std::clamp<int64_t>(work.census.columns, 1, widest));
@@ -90,15 +102,21 @@ int64_t product_bytes(const Work &work) {
 }  // namespace
 
 int gpu_product_partition(const Work &work) {
-    return static_cast<int>((panel_room(work.processor) - bytes_beside_panel(work.shape)) / place_bytes(work.shape));
+    const KernelShape &shape = work.shape;
+    const int64_t fits = (panel_room(work.processor) - bytes_beside_panel(shape)) / place_bytes(shape);
+    return std::max(static_cast<int>(fits), columns_with(work.census, gpu::pieces(shape), shape.band_rows));
 }
 
 int gpu_dots_partition(const Work &work) {
+    const KernelShape &shape = work.shape;
+    const auto places = static_cast<int>((panel_room(work.processor) - bytes_beside_patch(shape)) / place_bytes(shape));
     // With four chunks to a row, padding and copying cost about the same.
-    const double for_four_chunks = 4.0 * work.shape.ways / std::max(density(work.census), 1e-9);
-    const auto most =
-        counted((panel_room(work.processor) - bytes_beside_patch(work.shape)) / place_bytes(work.shape) * 2 / 3);
-    return static_cast<int>(std::clamp<double>(for_four_chunks, 64, most)) / 32 * 32;
+    const int width = std::clamp(columns_with(work.census, 4 * shape.ways, 1), 64, places * 2 / 3);
+    return std::max(width, columns_with(work.census, gpu::warp_threads, places / 3)) / 32 * 32;
+}
+
+int64_t gpu_field_bytes(const Work &work) {
+    return slabs_in_all(work) * gpu::block_warps * segment::fields(work.shape) * int64_t{sizeof(int32_t)};
 }
 
 int gpu_band_height(Kind kind, const Work &work) {
@@ -109,11 +127,7 @@ int gpu_band_height(Kind kind, const Work &work) {
         const int64_t rows = std::max(room - patch_width(work), room / 4);
         return shape.has_panel ? static_cast<int>(rows) / gpu::most_lanes * gpu::most_lanes : 0;
     }
-    // A power of two, so that few packings serve every batch.
-    int64_t bands = 1;
-    while (2 * bands * std::max<int64_t>(work.strips(), 1) <= blocks_per_unit * work.processor.units) {
-        bands *= 2;
-    }
+    int64_t bands = std::max<int64_t>(blocks_per_unit * work.processor.units / work.strips(), 1);
     // A block with less than half a unit for each piece ends no sooner.
     bands = std::clamp<int64_t>(work.census.tiles / (gpu::pieces(shape) * shape.depth / 2), 1, bands);
     const int step = gpu::band_step(shape);
@@ -141,10 +155,9 @@ double gpu_product_cost(const Work &work) {
     const double of_x = shape.has_panel ? turns_per_read * panel_cycles(work, bytes) : in_place;
     const int width = gpu_slab_columns(shape, census.columns, work.partition_columns);
     const double per_slab = block_cycles + (shape.has_panel ? width * staging_cycles(work, bytes) : 0);
-    const double slabs = counted(divide_up(census.rows, work.band_height)) * counted(divide_up(census.columns, width));
     // The other multiprocessors wait for the block that has the longest row.
     const double tiles = counted(work.strips() * census.tiles + work.processor.units * census.longest_row);
-    return tiles * (of_w + of_x) + counted(work.strips()) * slabs * per_slab;
+    return tiles * (of_w + of_x) + counted(work.strips()) * counted(slabs_in_all(work)) * per_slab;
 }
 
 double gpu_dots_cost(const Work &work) {

@@ -10,7 +10,7 @@
 
 namespace spillway::sparse {
 
-/** The width at which a block's panels fit its shared memory. */
+/** The width at which a block's panels fit its shared memory, unless they would then be mostly empty. */
 // @{
 int gpu_product_partition(const Work &work);
 int gpu_dots_partition(const Work &work);
@@ -19,6 +19,9 @@ int gpu_dots_partition(const Work &work);
 /** Of a product, the rows of each band: few enough that there are two blocks for each multiprocessor. Of dots, the most
  * that a patch may span. */
 int gpu_band_height(Kind kind, const Work &work);
+
+/** Of a product's segments. */
+int64_t gpu_field_bytes(const Work &work);
 
 /** The blocks that share each chunk's samples, whose sums a last kernel adds. */
 int gpu_dots_parts(const Processor &processor, const KernelShape &shape, int64_t chunks, int batch);

@@ -2,7 +2,7 @@
 #define SPILLWAY_SPARSE_PLAN_KERNEL_H
 
 /** \file
- * The record of a kernel, which says all that anyone needs to know of it. table.cpp lists them.
+ * The record of a kernel, which says all that anyone needs to know of it. table.h says where they are listed.
  */
 
 #include <functional>

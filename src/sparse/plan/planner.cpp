@@ -102,7 +102,10 @@ Choice Planner::priced(const Request &request, const Build &build, const Format 
                                                                : Schedule::Blocks;
     Choice choice{schedule, build, format, census_of(format.tiling)};
     if (processor.is_gpu && format.band_height == 0) {
-        choice.format.band_height = gpu_band_height(build.kernel->kind, work_of(choice, request.batch));
+        // Few packings serve every batch, and under a budget, one does.
+        const bool is_large = request.batch >= 96 || options.memory_budget > 0;
+        const int usual = format.shape.strip == 1 ? 1 : is_large ? large_batch : 32;
+        choice.format.band_height = gpu_band_height(build.kernel->kind, work_of(choice, usual));
     }
     choice.cost = build.kernel->cost(work_of(choice, request.batch, request.layout));
     return choice;
@@ -148,6 +151,12 @@ std::vector<Choice> Planner::candidates(const Request &request) {
             if (compaction != nullptr && options.memory_budget > 0) {
                 format.tiling.compaction = nullptr;
                 add_candidates(request, build, format, found);
+            }
+            // So can the padding of a GPU's short bands.
+            if (processor.is_gpu && kind == Kind::Product && options.memory_budget > 0) {
+                Format tallest = format;
+                tallest.band_height = shape.band_rows;
+                add_candidates(request, build, tallest, found);
             }
         }
         if (options.allow_dense && shape.window == 0 && !request.is_backward) {
@@ -228,9 +237,10 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
         if (budget == 0) {
             return choice;
         }
-        // This spares counting a dense copy that is far too large.
-        int64_t bytes = stored_values(choice) * 4;
-        if (!choice.format.tiling.dense || bytes <= budget) {
+        // This spares counting a dense copy, or a GPU's slabs, that would be far too large.
+        const bool has_slabs = processor.is_gpu && choice.format.pass != Pass::GradW && choice.format.shape.has_panel;
+        int64_t bytes = stored_values(choice) * 4 + (has_slabs ? gpu_field_bytes(work_of(choice, request.batch)) : 0);
+        if (!(choice.format.tiling.dense || has_slabs) || bytes <= budget) {
             const Scratch scratch = scratch_of(choice, request.batch, 1);
             bytes = size_of(choice.format).bytes + scratch.slot_bytes + scratch.other_bytes;
         }
