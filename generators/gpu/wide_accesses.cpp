@@ -5,7 +5,6 @@ namespace {
 
 namespace ir = Halide::Internal;
 using Halide::Expr;
-using Halide::Type;
 using ir::Shuffle;
 using ir::Stmt;
 
@@ -26,7 +25,7 @@ Stmt inside(const Lets &lets, Stmt body) {
 
 /** Whether a Load or a Store is of aligned runs of so many bytes. */
 template<typename Access>
-bool is_in_runs(const Access *op, Type type, int bytes = 16) {
+bool is_in_runs(const Access *op, Halide::Type type, int bytes = 16) {
     const auto *ramp = op->index.template as<ir::Ramp>();
     const int per_access = bytes / type.bytes();
     return (type.bits() == 16 || type.bits() == 32) && type.lanes() % per_access == 0 && ramp != nullptr &&
@@ -35,11 +34,11 @@ bool is_in_runs(const Access *op, Type type, int bytes = 16) {
 }
 
 /** Of an access's four words from `first`. */
-Expr index_of_words(const Expr &index, Type type, int first) {
+Expr index_of_words(const Expr &index, Halide::Type type, int first) {
     return ir::Ramp::make(ir::simplify(index.as<ir::Ramp>()->base / (32 / type.bits()) + first), 1, 4);
 }
 
-Type word_type(Type type) {
+Halide::Type word_type(Halide::Type type) {
     return type.bits() == 32 ? type.element_of() : Halide::UInt(32);
 }
 
@@ -147,7 +146,7 @@ class WidenAccesses : public ir::IRMutator {
     }
 
     Stmt visit(const ir::Store *op) override {
-        const Type type = op->value.type();
+        const Halide::Type type = op->value.type();
         if (type.is_scalar() || !ir::is_const_one(op->predicate)) {
             return op;
         }

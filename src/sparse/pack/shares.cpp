@@ -125,7 +125,8 @@ int gpu_slab_columns(const KernelShape &shape, int64_t columns, int partition_co
         return static_cast<int>(all);
     }
     const int step = gpu::panel_step(shape);
-    const int64_t slabs = divide_up(all, std::clamp(partition_columns, step, gpu::most_panel_columns) / step * step);
+    const int64_t slabs =
+        divide_up(all, std::clamp<int64_t>(partition_columns, step, gpu::most_panel_columns) / step * step);
     return static_cast<int>(divide_up(all, slabs * step) * step);
 }
 

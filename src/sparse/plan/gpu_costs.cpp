@@ -12,12 +12,15 @@ namespace {
 constexpr int sector_bytes = 32;
 constexpr int shared_line_bytes = gpu::vector_banks * gpu::vector_bytes;
 /** So that one can run while the other waits at a barrier. */
-constexpr int blocks_per_unit = 2;
+constexpr int64_t blocks_per_unit = 2;
 /** For a block's threads to find their work, and to meet. */
 constexpr double block_cycles = 300;
 
 /** Of a product's panel, with its padding and its banks' conflicts, as the interpreter counts them. */
 constexpr double turns_per_read = 1.3;
+
+/** That aligning a patch's rows and columns may add to them. */
+constexpr int rounding = 2 * gpu::most_lanes;
 
 double counted(int64_t count) {
     return static_cast<double>(count);
@@ -91,7 +94,7 @@ int patch_width(const Work &work) {
 
 int64_t patch_bytes(const Work &work) {
     const int64_t rows = std::min<int64_t>(work.band_height, work.census.rows);
-    return (patch_width(work) + rows + 2 * gpu::most_lanes) * place_bytes(work.shape) + bytes_beside_patch(work.shape);
+    return (patch_width(work) + rows + rounding) * place_bytes(work.shape) + bytes_beside_patch(work.shape);
 }
 
 int64_t product_bytes(const Work &work) {
@@ -112,7 +115,7 @@ int gpu_dots_partition(const Work &work) {
     const auto places = static_cast<int>((panel_room(work.processor) - bytes_beside_patch(shape)) / place_bytes(shape));
     // With four chunks to a row, padding and copying cost about the same.
     const int width = std::clamp(columns_with(work.census, 4 * shape.ways, 1), 64, places * 2 / 3);
-    return std::max(width, columns_with(work.census, gpu::warp_threads, places / 3)) / 32 * 32;
+    return std::max(width, columns_with(work.census, gpu::block_threads / 2, places / 3)) / 32 * 32;
 }
 
 int64_t gpu_field_bytes(const Work &work) {
@@ -122,8 +125,7 @@ int64_t gpu_field_bytes(const Work &work) {
 int gpu_band_height(Kind kind, const Work &work) {
     const KernelShape &shape = work.shape;
     if (kind == Kind::Dots) {
-        const int64_t room =
-            (panel_room(work.processor) - bytes_beside_patch(shape)) / place_bytes(shape) - 2 * gpu::most_lanes;
+        const int64_t room = (panel_room(work.processor) - bytes_beside_patch(shape)) / place_bytes(shape) - rounding;
         const int64_t rows = std::max(room - patch_width(work), room / 4);
         return shape.has_panel ? static_cast<int>(rows) / gpu::most_lanes * gpu::most_lanes : 0;
     }
