@@ -241,7 +241,8 @@ private:
     ProductJob job;
     KernelShape shape;
     int lanes;
-    int quad;  // of float32 lanes. Sums of more go in planes of so many, which keeps neighbouring threads' adjacent
+    /** Sums are stored in planes of this many lanes, so that neighbouring threads' are 16 bytes apart. */
+    int quad;
     int vectors;
     int sharers;  // threads of each piece
     Expr height;

@@ -1,5 +1,5 @@
 add_subdirectory(device)
 
-spillway_add_test_program(interpreter_tests planted_faults_test.cpp)
+spillway_add_test_program(interpreter_tests counts_test.cpp planted_faults_test.cpp)
 target_link_libraries(interpreter_tests PRIVATE cuda_interpreter)
 spillway_add_test(cuda.interpreter interpreter_tests)

@@ -3,96 +3,13 @@
 #include <future>
 #include <utility>
 
-#include <gmock/gmock.h>
-
-#include "cuda/device/api.h"
-#include "cuda/device/control.h"
+#include "cuda/planted.h"
 
 namespace spillway::test {
 namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-
-/** A body starts on line 12. %r0 is the thread, %r1 the block, %rd0 the buffer, %rd1 the thread's int in
- * shared memory and %rd2 its int in the buffer, whatever its block. */
-const std::string preamble = R"(.visible .entry planted(
-.param .u64 planted_param_0
-)
-{
-.local .align 4 .b8 depot[32];
-.reg .pred %p<4>; .reg .b32 %r<9>; .reg .b64 %rd<9>;
-ld.param.b64 %rd0, [planted_param_0];
-mov.u32 %r0, %tid.x;
-mov.u32 %r1, %ctaid.x;
-mul.wide.u32 %rd1, %r0, 4;
-add.s64 %rd2, %rd0, %rd1;
-)";
-
-struct Grid {
-    unsigned blocks = 1;
-    unsigned threads = 64;
-    unsigned shared_bytes = 1024;
-};
-
-class Planted : public testing::Test {
-protected:
-    static constexpr size_t buffer_bytes = 1024;
-
-    void SetUp() override {
-        ASSERT_EQ(cuCtxCreate_v2(&context, 0, 0), 0);
-        ASSERT_EQ(cuMemAlloc_v2(&buffer, buffer_bytes), 0);
-    }
-
-    void TearDown() override {
-        EXPECT_EQ(cuCtxDestroy_v2(context), 0);
-        EXPECT_EQ(faults(), "");
-        *spillway_cuda_interpreter() = {};
-    }
-
-    static std::string faults() {
-        std::string lines;
-        for (const std::string &fault : std::exchange(spillway_cuda_interpreter()->faults, {})) {
-            lines += fault + "\n";
-        }
-        return lines;
-    }
-
-    static void *load(const std::string &body) {
-        void *module = nullptr;
-        void *function = nullptr;
-        EXPECT_EQ(cuModuleLoadData(&module, (preamble + body + "\nret;\n}\n").c_str()), 0);
-        EXPECT_EQ(cuModuleGetFunction(&function, module, "planted"), 0);
-        return function;
-    }
-
-    std::string launch(void *function, Grid grid = {}, void *stream = nullptr) {
-        void *argument = &buffer;
-        const int result = cuLaunchKernel(function, grid.blocks, 1, 1, grid.threads, 1, 1, grid.shared_bytes, stream,
-                                          &argument, nullptr);
-        std::string found = faults();
-        EXPECT_EQ(result == 0, found.empty());
-        return found;
-    }
-
-    std::string run(const std::string &body, Grid grid = {}) {
-        return launch(load(body), grid);
-    }
-
-    static void *new_stream(unsigned flags = cu::non_blocking) {
-        void *stream = nullptr;
-        EXPECT_EQ(cuStreamCreate(&stream, flags), 0);
-        return stream;
-    }
-
-    static auto at_line(int line, const std::string &problem) {
-        return AllOf(HasSubstr("kernel planted, line " + std::to_string(line) + " "), HasSubstr(problem));
-    }
-
-    const std::string fill = "st.global.b32 [%rd2], %r0;";
-    void *context = nullptr;
-    uint64_t buffer = 0;
-};
 
 TEST_F(Planted, OutOfBounds) {
     for (const std::string store : {"st.global.b32 [%rd2+", "st.shared.b32 [%rd1+"}) {
@@ -280,39 +197,6 @@ TEST_F(Planted, WhatACaptureForbids) {
 
 TEST_F(Planted, AFaultThatNobodyTakesFailsTheProcess) {
     EXPECT_EXIT((cuMemFree_v2(buffer + 4), std::exit(0)), testing::ExitedWithCode(70), "CUDA fault in cuMemFree");
-}
-
-TEST_F(Planted, InstructionsAndSectorsAreCounted) {
-    // Each warp runs the preamble's two, five more and a return. Half of the first skips the store.
-    EXPECT_EQ(run("mul.wide.u32 %rd3, %r0, 16; add.s64 %rd3, %rd0, %rd3; ld.global.b32 %r2, [%rd3];\n"
-                  "setp.ge.s32 %p1, %r0, 16; mov.b32 %r3, 0; @%p1 st.global.b8 [%rd2+709], %r3;",
-                  {1, 40}),
-              "");
-    EXPECT_THAT(spillway_cuda_interpreter()->launches.back(),
-                testing::FieldsAre("planted", 1, 40, 1024, 2 * 8, 16 + 4, 3 + 2, 16 + 8, 0, 0, 8, 32));
-}
-
-TEST_F(Planted, BankConflictsAreCounted) {
-    const auto turns = [&](int stride, const std::string &store) {
-        EXPECT_EQ(run("mul.wide.u32 %rd3, %r0, " + std::to_string(stride) + "; st.shared." + store + ";", {1, 32}), "");
-        const LaunchCounts &counts = spillway_cuda_interpreter()->launches.back();
-        return std::pair(counts.shared_turns, counts.bank_conflicts);
-    };
-    using testing::Pair;
-    EXPECT_THAT(turns(0, "b32 [%rd3], %r1"), Pair(1, 0));
-    EXPECT_THAT(turns(2, "b16 [%rd3], %r1"), Pair(1, 0));
-    EXPECT_THAT(turns(12, "b32 [%rd3], %r1"), Pair(1, 0));
-    EXPECT_THAT(turns(32, "b32 [%rd3], %r1"), Pair(8, 7));
-    EXPECT_THAT(turns(16, "v4.b32 [%rd3], {%r1, %r1, %r1, %r1}"), Pair(4, 0));
-    EXPECT_THAT(turns(32, "v4.b32 [%rd3], {%r1, %r1, %r1, %r1}"), Pair(8, 4));
-}
-
-TEST_F(Planted, TheBusiestWarpIsCounted) {
-    EXPECT_EQ(run("setp.lt.u32 %p0, %r0, 32; @%p0 bra done; add.s32 %r2, %r0, 1; add.s32 %r2, %r2, 1;\ndone:", {3}),
-              "");
-    const LaunchCounts &counts = spillway_cuda_interpreter()->launches.back();
-    EXPECT_EQ(counts.instructions, 3 * (5 + 7));
-    EXPECT_EQ(counts.busiest_warp_instructions, 7);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
  *
  * A piece's sum goes to the slot that its `destination` names. A row's slots are adjacent: the nth `source` of a slab's
  * segments is the first slot of the band's nth row of tiles. gpu_shape.h has the order of columns and values.
- * For a kernel with a panel, a column is the vector there that its thread
- * reads first: of the two at each place, odd threads start with the second.
+ * For a kernel with a panel, a column is the vector there that its thread reads first: of the two at each place, odd
+ * threads start with the second.
  */
 
 #include "sparse/pack/segments.h"
