@@ -34,19 +34,18 @@ protected:
 
     Processor processor() const {
         Processor found = processor_of(this->get_target());
-        found.is_tuned = !found.is_gpu;
+        found.is_tuned = !found.is_gpu || this->get_target().has_feature(Halide::Target::CUDA);
         return found;
     }
 
     Halide::Pipeline build_pipeline() override {
         Halide::Pipeline built = spillway::Generator<T>::build_pipeline();
-        if (processor().is_tuned && record().shape != nullptr) {
+        if (processor().is_tuned && processor().is_gpu) {
+            widen_accesses(built);
+        } else if (processor().is_tuned && record().shape != nullptr) {
             // A tile's loads are shared, and so are no FMA's operands.
             const KernelShape shape = kernel_shape();
             tune(built, this->get_target(), shape.strip > 1 && shape.tile.rows * shape.tile.columns == 1);
-        }
-        if (this->get_target().has_feature(Halide::Target::CUDA)) {
-            widen_accesses(built);
         }
         return built;
     }

@@ -64,7 +64,11 @@ void gpu_patches(const DotsJob &job, const Func &result) {
         .gpu_threads(thread);
     totals.update().vectorize(add.x).unroll(add.y).gpu_threads(add.z).never_partition_all();
     sums.compute_at(totals, add.z).store_in(Halide::MemoryType::Register).unroll(way);
-    sums.update().reorder(each.x, way, each.y).unroll(each.x).unroll(way).unroll(each.y);
+    sums.update().reorder(each.x, way, each.y).unroll(each.x).unroll(way);
+    // With that, each load's address is one addition. It would make megabytes of OpenCL's text.
+    if (job.processor.is_tuned) {
+        sums.update().unroll(each.y);
+    }
     hold_one_of(sums, {thread});
     input.compute_at(sums, way).store_in(Halide::MemoryType::Register).vectorize(lane);
     gradient.compute_at(sums, each.y).store_in(Halide::MemoryType::Register).vectorize(lane);

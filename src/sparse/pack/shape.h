@@ -17,7 +17,7 @@ struct Processor {
     bool is_gpu = false;
     int lanes = 4;       // floats in a vector, or in a GPU thread's widest load
     int registers = 16;  // of that size
-    /** Whether generators/cpu/tuning.h will see the code, which it can't in a user's pipeline. */
+    /** Whether cpu/tuning.h or gpu/wide_accesses.h will see the code, which they can't in a user's pipeline. */
     bool is_tuned = false;
     /** Of a GPU: its multiprocessors, and the shared memory that each of two blocks on one can have. */
     int units = 0;
