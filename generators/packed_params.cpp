@@ -96,9 +96,9 @@ Expr DotsParams::dot_of(const Expr &entry, const Func &dots, const Format &forma
     const Expr place = places(entry);
     const Expr unit = place / per_unit;
     const Expr task_units = task_chunks / format.shape.depth;
-    const Expr last_task = origins.dim(1).extent() - 1;
-    if (format.for_gpu) {
-        const RDom part(0, format.has_patches() ? Expr(parts) : 1, "part");
+    const Expr last_task = format.for_gpu && !format.has_patches() ? 0 : origins.dim(1).extent() - 1;
+    if (format.has_patches()) {
+        const RDom part(0, parts, "part");
         return sum(dots(place % per_unit, unsafe_promise_clamped(unit, 0, task_units * (last_task + 1) - 1), part));
     }
     return dots(place % per_unit, unsafe_promise_clamped(unit % task_units, 0, task_units - 1),

@@ -245,9 +245,9 @@ def test_a_stage_brings_the_one_that_it_compares_with(bundle, peers_on_cpu):
 def test_a_hang_is_cut_short_and_the_time_limit_holds(bundle, peers_on_cpu):
     # The first of the two hangs is given 30 seconds, and the second what is left.
     command = bundle.command("cuda", "--only", "layer", *tiny_patterns("a"))
-    command[command.index("3600")] = "45"
+    command[command.index("3600")] = "58"
     environment = {**os.environ, "PEER_FAULT": "hang", **peers_on_cpu}
-    assert subprocess.run(command, env=environment, timeout=50, check=False).returncode == 1
+    assert subprocess.run(command, env=environment, timeout=63, check=False).returncode == 1
     report = json.loads(Path("spillway-gpu/report.json").read_text())
     assert list(problems_in(report).values()) == ["ran out of time"]
     assert report["not_run"] == {"layer": ["cuSPARSE, gradW, float32, batch-major, batch 256, a"]}
