@@ -2,7 +2,7 @@
 # Builds everything and runs the tests.
 # usage: test.sh [CTEST_OPTIONS...]
 #        test.sh --long [CTEST_OPTIONS...]      also runs the long ones
-#        test.sh --seeds COUNT [opencl|cuda]    runs only the property test, on that many random schedules
+#        test.sh --seeds COUNT [opencl|cuda|cpu]    runs only the property tests, on that many seeds
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/install.sh
@@ -18,12 +18,14 @@ wait "$installing"
 if [ "${1:-}" = --seeds ]; then
     export SPILLWAY_SEEDS=${2:?--seeds needs a count}
     launcher=()
+    suite=Property
     case ${3:-opencl} in
     opencl) ;;
+    cpu) suite=PropertyOnCpu ;;
     cuda) launcher=(test/on_cuda.sh build) ;;
-    *) echo "--seeds runs on opencl or cuda, not on $3" >&2 && exit 2 ;;
+    *) echo "--seeds runs on opencl, cuda or cpu, not on $3" >&2 && exit 2 ;;
     esac
-    exec "${launcher[@]}" build/test/lowering_tests --gtest_filter='Property.*'
+    exec "${launcher[@]}" build/test/lowering_tests "--gtest_filter=$suite.*"
 fi
 selection=(--label-exclude long)
 if [ "${1:-}" = --long ]; then

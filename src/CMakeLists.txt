@@ -48,6 +48,7 @@ spillway_add_library(Schedule STATIC
                      explain/peak.cpp
                      explain/picture.cpp
                      explain/print.cpp
+                     explain/reasons.cpp
                      explain/text.cpp
                      lowering/capture/atomics.cpp
                      lowering/capture/crosstalk.cpp
@@ -85,10 +86,12 @@ spillway_add_library(Schedule STATIC
                      lowering/plan/versions.cpp
                      lowering/prepare/adjustments.cpp
                      lowering/prepare/carrier.cpp
+                     lowering/prepare/footprint.cpp
                      lowering/prepare/loop_nest.cpp
                      lowering/prepare/prepare.cpp
                      lowering/prepare/serializable.cpp
                      lowering/prepare/trial.cpp
+                     lowering/prepare/windows.cpp
                      lowering/ragged/lengths.cpp
                      lowering/ragged/markers.cpp
                      lowering/ragged/motion.cpp

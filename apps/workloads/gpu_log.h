@@ -35,6 +35,8 @@ struct GpuFaults {
     bool launches_fail = false;
     /** The most threads that any OpenCL kernel is said to be allowed, as if by its registers. */
     int64_t kernel_threads = INT64_MAX;
+    /** What each byte of a new OpenCL buffer holds. */
+    std::optional<uint8_t> initial_byte = std::nullopt;
 };
 
 /** Starts a new log. */

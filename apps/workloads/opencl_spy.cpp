@@ -56,6 +56,13 @@ void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int
         *error = cl_mem_object_allocation_failure;
         return nullptr;
     }
+    constexpr uint64_t cl_mem_copy_host_ptr = 1 << 5;
+    std::vector<uint8_t> initial;
+    if (const std::optional<uint8_t> byte = faults().initial_byte; byte && host == nullptr) {
+        initial.assign(size, *byte);
+        host = initial.data();
+        flags |= cl_mem_copy_host_ptr;
+    }
     void *buffer =
         real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, faults().dry_run ? 1 : size, host, error);
     if (buffer != nullptr) {

@@ -59,7 +59,7 @@ struct FuncPlan {
     std::string raggedness;
 };
 
-/** A Func of a kernel that Spillway does not place, though its schedule did not ask for Heap. */
+/** A Func of a kernel that Spillway does not place. */
 struct LeftToHalide {
     std::string func;
     std::string reason;

@@ -30,10 +30,10 @@ void add_stranded_producers(const Environment &env, std::set<std::string> &moved
 }
 
 /** Drops what was said of the Func's tile. */
-void move_to_root(Function &func) {
+void move_to(Function &func, const LoopLevel &level, Halide::MemoryType memory) {
     FuncSchedule &schedule = func.schedule();
-    schedule.compute_level() = schedule.store_level() = schedule.hoist_storage_level() = LoopLevel::root().lock();
-    schedule.memory_type() = Halide::MemoryType::Heap;
+    schedule.compute_level() = schedule.store_level() = schedule.hoist_storage_level() = level;
+    schedule.memory_type() = memory;
     schedule.async() = false;
     schedule.ring_buffer() = Expr();
     std::vector<Bound> &bounds = schedule.bounds();
@@ -44,7 +44,47 @@ void move_to_root(Function &func) {
     }
 }
 
-void run_on_host(Function &func, bool is_moved) {
+/** One loop for each variable. Halide's bounds on fused ones can be far looser than what is computed. */
+void drop_splits(Function &func) {
+    for (StageDefinition &stage : definitions_of(func)) {
+        StageSchedule &schedule = stage.definition.schedule();
+        std::vector<Dim> dims;
+        for (const ReductionVariable &rvar : schedule.rvars()) {
+            dims.push_back({rvar.var, ForType::Serial, DeviceAPI::None, DimType::ImpureRVar, Partition::Never});
+        }
+        for (size_t i = 0; i < func.args().size(); i++) {
+            if (equal(stage.definition.args()[i], Variable::make(Int(32), func.args()[i]))) {
+                dims.push_back({func.args()[i], ForType::Serial, DeviceAPI::None, DimType::PureVar, Partition::Never});
+            }
+        }
+        dims.push_back(schedule.dims().back());
+        schedule.dims() = dims;
+        schedule.splits().clear();
+        schedule.fuse_level().level = LoopLevel::inlined().lock();
+    }
+}
+
+/** Drops the splits of each Func that is `moved` or has fused loops, and of all that is computed inside one. What was
+ * inside those loops is small, and stays with its Func, on the stack. */
+void drop_tiles(const Environment &env, const std::vector<Function> &outputs, const std::set<std::string> &moved) {
+    std::set<std::string> dropped;
+    const std::vector<std::string> order = topological_order(outputs, env);
+    for (const std::string &name : reverse_view(order)) {
+        Function func = env.at(name);
+        const LoopLevel level = func.schedule().compute_level();
+        const bool is_inside = !level.is_inlined() && !level.is_root() && dropped.count(level.func()) != 0;
+        if (is_inside) {
+            move_to(func, {level.func(), Var::outermost().name(), false, level.get_stage_index(), true},
+                    Halide::MemoryType::Stack);
+        }
+        if (!func.has_extern_definition() && (is_inside || moved.count(name) != 0 || has_fused_loops(func))) {
+            drop_splits(func);
+            dropped.insert(name);
+        }
+    }
+}
+
+void run_on_host(Function &func) {
     for (StageDefinition &stage : definitions_of(func)) {
         StageSchedule &schedule = stage.definition.schedule();
         for (Dim &dim : schedule.dims()) {
@@ -52,9 +92,6 @@ void run_on_host(Function &func, bool is_moved) {
             dim.device_api = DeviceAPI::None;
         }
         schedule.prefetches().clear();
-        if (is_moved) {
-            schedule.fuse_level().level = LoopLevel::inlined().lock();
-        }
     }
 }
 
@@ -77,10 +114,11 @@ Stmt lower_at_root(const std::vector<Function> &outputs, std::set<std::string> f
                  : is_global(memory)         ? Halide::MemoryType::Auto
                                              : memory;
         if (fused.count(name) != 0) {
-            move_to_root(func);
+            move_to(func, LoopLevel::root().lock(), Halide::MemoryType::Heap);
         }
-        run_on_host(func, fused.count(name) != 0);
+        run_on_host(func);
     }
+    drop_tiles(nest.funcs(), copies, fused);
     try {
         return exceptions_enabled() ? lower_until_custom_passes(copies, get_host_target()) : Stmt();
     } catch (const Halide::Error &) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "explain/reasons.h"
 #include "lowering/size/sizes.h"
 #include "runtime/shared_memory.h"
 #include "runtime/threads.h"
@@ -13,28 +14,6 @@ using namespace lowering;
 
 /** How long the rows of ragged Funcs are taken to be. */
 enum class Rows { Longest, Bound };
-
-std::string reason_for(Rule rule, Space space, const Mark &mark) {
-    switch (rule) {
-    case Rule::AskedForPool:
-        return "scheduled in Global";
-    case Rule::AskedForShared:
-        return "scheduled in GPUShared";
-    case Rule::SpillIsOff:
-        return "automatic spill is off";
-    case Rule::ThreadScratch:
-        return "too large for registers, or of run-time size";
-    case Rule::Atomic:
-        return "OpenCL can't do this atomic in shared memory";
-    case Rule::StockShared:
-    case Rule::StockHeap:
-        return "where Halide puts it: there is no pool for this API";
-    case Rule::WhileItFits:
-        break;
-    }
-    return std::string(is_private(mark.requested) ? "not private, since threads may share it; " : "") +
-           (space == Space::Shared ? "fits" : "spilled: few accesses per byte");
-}
 
 void note_shared_space(std::vector<FuncPlan> &funcs) {
     for (FuncPlan &func : funcs) {
@@ -166,7 +145,7 @@ private:
         runtime::ThreadRequest request;
         std::transform(threads.asked.begin(), threads.asked.end(), request.asked.begin(),
                        [&](const Expr &e) { return number(e); });
-        request.max_threads = has_driver(record.api) ? options.max_threads : 0;
+        request.max_threads = threads.max_threads;
         request.has_lanes = threads.has_lanes ? 1 : 0;
         plan.threads_asked = runtime::count_of(request.asked);
         const runtime::Threads used =
@@ -247,6 +226,7 @@ private:
     }
 
     void describe_funcs(const Version &version, const Layout &layout) {
+        std::vector<size_t> ids;
         for (size_t a = 0; a < version.arenas.size(); a++) {
             const Arena &arena = version.arenas[a];
             for (size_t m = 0; m < arena.members.size(); m++) {
@@ -255,7 +235,6 @@ private:
                 FuncPlan func;
                 func.func = allocation.func.empty() ? "(a nested loop's slots)" : allocation.func;
                 func.space = arena.space == Space::Shared ? FuncPlan::Space::Shared : FuncPlan::Space::Pool;
-                func.reason = reason_for(record.plan.rules[id], arena.space, allocation.mark);
                 func.owner = is_host()                     ? FuncPlan::Owner::Task
                              : arena.level == Level::Block ? FuncPlan::Owner::Block
                                                            : FuncPlan::Owner::Thread;
@@ -267,7 +246,11 @@ private:
                 func.interleave = arena.chunk;
                 func.raggedness = raggedness_of(allocation);
                 plan.funcs.push_back(func);
+                ids.push_back(id);
             }
+        }
+        for (size_t i = 0; i < ids.size(); i++) {
+            plan.funcs[i].reason = reason_for(record, ids[i], plan.funcs[i], plan);
         }
         note_shared_space(plan.funcs);
         std::stable_sort(plan.funcs.begin(), plan.funcs.end(), [](const FuncPlan &a, const FuncPlan &b) {
@@ -277,7 +260,7 @@ private:
             FuncPlan func;
             func.func = name;
             func.space = FuncPlan::Space::Registers;
-            func.reason = "small, and of fixed size";
+            func.reason = "of fixed size; in local memory if registers can't hold it";
             func.owner = FuncPlan::Owner::Thread;
             func.bytes = bytes;
             func.arena = -1;

@@ -50,7 +50,7 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
     Lengths lengths;
     const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, lengths);
     const Context estimated = lengths.estimated(host);
-    Kernel kernel = capture_kernel(resolved.as<For>(), marks);
+    Kernel kernel = capture_kernel(resolved.as<For>(), marks, options);
     find_sizes(kernel.allocations, kernel.scratch, estimated);
     LaunchRecord record = plan_kernel(kernel, estimated, options);
     record.lengths = lengths;

@@ -29,7 +29,7 @@ protected:
             stage.compute_at(out, xo).store_in(global).split(x, x, xt, 32, guard).gpu_threads(xt);
         }
         second.store_in(Halide::MemoryType::Auto);
-        scratch.compute_at(out, xi);
+        scratch.compute_at(out, xi).store_in(global);
     }
 
     static FuncPlan find(const LaunchPlan &launch, const std::string &prefix) {
@@ -64,6 +64,79 @@ TEST_F(Explain, SaysWhereEachFuncLivesAndWhy) {
     EXPECT_EQ(find(launch, "sum").space, FuncPlan::Space::Registers);
 }
 
+TEST_F(Explain, ListsEveryFuncOfAKernel) {
+    using Memory = Halide::MemoryType;
+    const Param<int> taps("taps", 3);
+    const std::vector<std::tuple<std::string, Memory, Expr, std::string>> kinds = {
+        {"on_stack", Memory::Stack, 10, "of fixed size"},
+        {"small", Memory::Auto, 100, "of fixed size"},
+        {"large", Memory::Auto, 2000, "too large for a thread's"},
+        {"varying", Memory::Auto, taps, "of run-time size"},
+        {"heaped", Memory::Heap, 10, "scheduled in Heap, and adopted"}};
+    Expr total = 0;
+    std::vector<Func> funcs;
+    for (const auto &[name, memory, length, reason] : kinds) {
+        const RDom tap(0, length);
+        funcs.emplace_back(name)(x, y) = Tuple(x + y, x - y);
+        total += sum(funcs.back()(tap, x)[0] * funcs.back()(tap, x)[1]);
+        funcs.back().store_in(memory);
+    }
+    out(x) = total;
+    out.gpu_tile(x, xo, xi, 32).set_estimate(x, 0, 3200);
+    for (Func &func : funcs) {
+        func.compute_at(out, xi);
+    }
+    const std::vector<LeftToHalide> left = explain(out, cuda(), Device()).launches.at(0).left_to_halide;
+    ASSERT_EQ(left.size(), 1U);
+    EXPECT_EQ(std::pair(left[0].func, left[0].reason), std::pair(funcs.back().name(), std::string("it is in Heap")));
+
+    Options adopting;
+    adopting.adopt_heap = true;
+    enable(out, adopting);
+    const LaunchPlan launch = explain(out, cuda(), Device()).launches.at(0);
+    for (const auto &[name, memory, length, reason] : kinds) {
+        EXPECT_THAT(find(launch, name).reason, HasSubstr(reason));
+    }
+    EXPECT_EQ(find(launch, "on_stack").bytes, 2 * 10 * 4);
+}
+
+TEST_F(Explain, BlamesSizeOrAccessesForASpill) {
+    Func hot("hot");
+    Func cold("cold");
+    const RDom tap(0, 100);
+    hot(x) = x;
+    cold(x) = x * x;
+    out(x) = sum(hot(x + tap)) + cold(x) + cold(x + reach);
+    out.gpu_tile(x, xo, xi, 32).set_estimate(x, 0, 32000);
+    for (Func stage : {hot, cold}) {
+        stage.compute_at(out, xo).split(x, x, xt, 32, guard).gpu_threads(xt);
+    }
+    Options options;
+    options.shared_limit = 1000;
+    enable(out, options);
+    EXPECT_THAT(find(explain(out, cuda(), Device()).launches.at(0), "cold").reason, HasSubstr("few accesses"));
+    reach.set(500);
+    EXPECT_THAT(find(explain(out, cuda(), Device()).launches.at(0), "cold").reason, HasSubstr("larger than shared"));
+}
+
+TEST_F(Explain, GivesTheRootsBytesUnderSplitsAndFuses) {
+    Func stage("stage");
+    Func staged("staged");
+    staged(x, y) = x * y;
+    stage(x, y, z) = staged(x, y) + z;
+    out(x, y) = stage(x - 1, y, 0) + stage(x + 1, y, 6);
+    out.tile(x, y, xo, yo, x, y, 64, 32)
+        .gpu_blocks(xo, yo)
+        .fuse(x, y, xt)
+        .split(xt, xt, xi, 256, guard)
+        .gpu_threads(xi);
+    stage.compute_at(out, xo).split(y, y, yi, 8, TailStrategy::RoundUp).reorder(yi, x, y).unroll(yi);
+    stage.fuse(x, y, xt).fuse(xt, z, xt).split(xt, xt, xi, 256, guard).gpu_threads(xi);
+    staged.compute_at(stage, yi);
+    out.set_estimates({{0, 3840}, {0, 2160}});
+    EXPECT_EQ(explain(out, cuda(), Device()).peak_bytes_at_root, int64_t{3842} * 2160 * 7 * 4);
+}
+
 TEST_F(Explain, FollowsTheDeviceAndTheOptions) {
     define("first");
     Device small;
@@ -74,6 +147,7 @@ TEST_F(Explain, FollowsTheDeviceAndTheOptions) {
     Func budgeted = out;
     Options options;
     options.max_pool_bytes = 5000;
+    options.shared_limit = 100;
     enable(budgeted, options);
     EXPECT_THAT(explain(budgeted, opencl(), small).launches.front().problem, HasSubstr("budget"));
 

@@ -5,10 +5,14 @@ spillway_add_test_program(lowering_tests
                           ../compare/compare_test.cpp
                           ../cuda/arithmetic_test.cpp
                           ../explain/explain_test.cpp
+                          ../property/exact_inputs.cpp
+                          ../property/poison.cpp
                           ../property/property_test.cpp
+                          ../property/ragged_algorithm.cpp
                           ../property/random_algorithm.cpp
                           ../property/random_pipeline.cpp
                           ../property/random_ragged.cpp
+                          ../property/random_window.cpp
                           bounded_pool_test.cpp
                           claims_test.cpp
                           cuda_test.cpp
@@ -18,12 +22,14 @@ spillway_add_test_program(lowering_tests
                           language_test.cpp
                           on_cuda_test.cpp
                           other_apis_test.cpp
+                          ragged_safety_test.cpp
                           ragged_test.cpp
                           sizes_test.cpp
                           spill_test.cpp
                           stock_schedules_test.cpp
                           tasks_test.cpp
-                          threads_test.cpp)
+                          threads_test.cpp
+                          windows_test.cpp)
 target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}"
                            SPILLWAY_AUTOSCHEDULER="$<TARGET_FILE:Halide::Mullapudi2016>")
 target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
@@ -32,7 +38,7 @@ target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spill
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
 set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:ClaimsInTurn.*")
 # A process spends a second on starting Halide's JIT and PoCL, so each large suite runs in one, as do the rest.
-set(large_suites AnySlotCount Enable Explain HeapFault Language Property Ragged Sizes Spill StockSchedule Tasks Threads)
+set(large_suites AnySlotCount Enable Explain HeapFault Language Property PropertyOnCpu Ragged Sizes Spill StockSchedule Tasks Threads)
 foreach (suite IN LISTS large_suites)
     spillway_add_test(${suite} $<TARGET_FILE:lowering_tests> "--gtest_filter=${suite}.*")
 endforeach ()
@@ -40,7 +46,7 @@ list(JOIN large_suites ".*:" run_whole)
 spillway_add_test(small_suites $<TARGET_FILE:lowering_tests> "--gtest_filter=-${only_on_cuda}:${run_whole}.*")
 
 # Those that run no kernel need not run again.
-set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:CompareOnCpu.*:CompareValues.*:Tasks.*:NotShortened.*:Ragged.*PerTask")
+set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:PropertyOnCpu.*:Windows.*:CompareOnCpu.*:CompareValues.*:Tasks.*:NotShortened.*:Ragged.*PerTask")
 spillway_add_cuda_test(lowering $<TARGET_FILE:lowering_tests> "--gtest_filter=-${no_kernel}:${only_on_cuda}:Property.*")
 spillway_add_cuda_test(only $<TARGET_FILE:lowering_tests> "--gtest_filter=${only_on_cuda}")
 spillway_add_cuda_test(property $<TARGET_FILE:lowering_tests> "--gtest_filter=Property.*")

@@ -103,6 +103,16 @@ TEST_F(PtxFaults, ALanesFuncOfRunTimeSizeHasOne) {
     EXPECT_GT(gpu_log().launches.back().shared_bytes, 48 << 10);
 }
 
+TEST_F(PtxFaults, LanesShareARowWhoseSizeVaries) {
+    Func row("row");
+    row(x, y) = x * 3 + y * y;
+    out(x, y) = row(x, y) * 5 + row(x + 1, y / 2 + 2);
+    const Buffer<> expected = reference(out, {29, 18});
+    out.tile(x, y, xo, yo, xi, yi, 8, 2, guard).gpu_blocks(xo).gpu_threads(yi).gpu_lanes(xi);
+    row.compute_at(out, yi).split(x, z, x, 3, guard).gpu_lanes(x);
+    EXPECT_TRUE(pooled_computes(out, expected, cuda()));
+}
+
 /** Each of a block's two stages is `reach` + 32 ints, and the block reads one far more often. */
 class LargeShared : public OnCuda {
 protected:

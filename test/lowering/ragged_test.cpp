@@ -140,6 +140,54 @@ TEST_P(Ragged, ByASelectOnAVarThatHasABound) {
     EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
 }
 
+TEST_P(Ragged, AsASegmentThatIsSelectedOrClampedToAlongAVar) {
+    const ImageParam values = random_input(Int(32), {300});
+    for (const bool is_selected : {true, false}) {
+        Func segment("segment");
+        segment(x) = values(x);
+        out = Func("out");
+        out(x, y) = is_selected ? select(x >= pointers(y) && x < pointers(y + 1), segment(x), 0)
+                                : segment(max(min(x, end - 1), min(start, 299)));
+        expected = reference(out, {300, rows});
+        GetParam() == Owner::Block    ? out.gpu_blocks(y)
+        : GetParam() == Owner::Thread ? out.gpu_tile(y, yo, yi, threads, guard)
+                                      : out.parallel(y);
+        segment.compute_at(out, GetParam() == Owner::Thread ? yi : y).store_in(global);
+        enable(out, with_slots(1));
+        EXPECT_THAT(run_and_count_bytes(), HoldsInts(86));  // the longest within the 300
+    }
+}
+
+TEST_P(Ragged, AsASegmentUnderAnRfactor) {
+    const RVar group("group");
+    const RVar member("member");
+    f(x) = x * 3;
+    r.where(r < end - start);
+    g(y) += f(start + r);
+    out(x, y) = g(y) + x;
+    schedule(GetParam(), {f});
+    g.update().split(r, group, member, 4).rfactor(member, z).compute_at(g, y).vectorize(z).update().vectorize(z);
+    enable(out, with_slots(1));
+    EXPECT_THAT(run_and_count_bytes(), HoldsInts(longest));
+}
+
+TEST_P(Ragged, ByASelectAroundAGather) {
+    const ImageParam table = random_input(Int(32), {100});
+    const RDom all(0, 1000);
+    f(x, y) = (x + y) % 100 + 5000;
+    out(x, y) = sum(select(all < lengths(y), table(f(all, y) - 5000), x));
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest));
+}
+
+TEST_P(Ragged, ByTheUnionOfTwoConsumers) {
+    RDom other(0, bound);
+    other.where(other < pointers(y + 1) - pointers(y) + 20);
+    r.where(r < length);
+    f(x, y) = x * 3 + y;
+    out(x, y) = sum(f(r, y)) + sum(f(other, y)) + f(x, y);
+    EXPECT_THAT(bytes_of_an_owner({f}), HoldsInts(longest + 20));
+}
+
 TEST_P(Ragged, AsASegmentWithAnUpdateAtOnePoint) {
     f(x) = x * 3;
     f(205) += 77;
@@ -343,8 +391,8 @@ TEST_F(RaggedBlocks, EndALoopWithBarriersAtTheLength) {
 class NotShortened : public Rows {
 protected:
     /** In tasks, with `ragged` in the pool. */
-    void expect_right(Func ragged, const std::string &reason, const std::vector<int> &sizes = {2, rows}) {
-        out.parallel(y).set_estimates({{0, sizes[0]}, {0, sizes[1]}});
+    void expect_right(Func ragged, const std::string &reason) {
+        out.parallel(y).set_estimates({{0, 2}, {0, rows}});
         ragged.compute_at(out, y).store_in(global);
         EXPECT_TRUE(pooled_computes(out, expected, cpu()));
         EXPECT_THAT(explain(out, cpu(), Device()).table(), HasSubstr(reason));
@@ -367,20 +415,38 @@ TEST_F(NotShortened, WithVectorsOfNineLanes) {
     expect_right(f.vectorize(x, 9), "power of two");
 }
 
-TEST_F(NotShortened, WhereItIsSelectedAlongAVarWithNoBound) {
-    const ImageParam values = random_input(Int(32), {300});
-    f(x) = values(x);
-    out(x, y) = select(x >= pointers(y) && x < pointers(y + 1), f(x), 0);
-    expected = reference(out, {300, rows});
-    expect_right(f, "no bound in its schedule", {300, rows});
+TEST_F(NotShortened, AtAStrideThatIsAParameter) {
+    const Param<int> stride("stride", 2);
+    r = RDom(0, 100);
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r * stride, y) + f(r / stride, y));
+    expected = reference(out, {2, rows});
+    expect_right(f, "not known to limit the index");
 }
 
-TEST_F(NotShortened, WhereAVarWithNoBoundIsClampedToASegment) {
-    const ImageParam values = random_input(Int(32), {300});
-    f(x) = values(x);
-    out(x, y) = f(max(min(x, end - 1), min(start, 299)));
-    expected = reference(out, {300, rows});
-    expect_right(f, "no bound in its schedule", {300, rows});
+TEST_F(NotShortened, WhereAPromiseSeesWhatASelectDrops) {
+    const ImageParam table = random_input(Int(32), {128});
+    const ImageParam tokens = random_input(Int(32), {300, rows}, 128);
+    const RDom all(0, 300);
+    f(x, y) = tokens(x, y);
+    out(x, y) = sum(select(all < lengths(y), table(unsafe_promise_clamped(f(all, y), 0, 127)), x));
+    expected = reference(out, {2, rows});
+    expect_right(f, "passes it to a promise");
+}
+
+TEST_F(NotShortened, WhereARequireSeesWhatASelectDrops) {
+    const RDom all(0, 300);
+    f(x, y) = x + 1;
+    out(x, y) = sum(select(all < lengths(y), require(f(all, y) == all + 1, f(all, y)), x));
+    expected = reference(out, {2, rows});
+    expect_right(f, "a require");
+}
+
+TEST_F(NotShortened, WhereARowIsReadWhoseLengthIsNotLoaded) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y) + f(0, y + 1));
+    expected = reference(out, {2, rows});
+    expect_right(f, "without their length");
 }
 
 class RaggedPlan : public Rows {

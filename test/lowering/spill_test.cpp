@@ -140,9 +140,9 @@ TEST_F(Spill, HeapIsLeftAloneUnlessAdopted) {
     EXPECT_EQ(release_pools(), 3 * 1024);
 }
 
-TEST_F(Spill, ThreadScratchMovesOnlyIfRegistersCannotHoldIt) {
+TEST_F(Spill, AThreadsArrayMovesOnlyIfItIsLargeOrOfRunTimeSize) {
     const Param<int> run_time("run_time", 4);
-    for (const Expr &length : {Expr(32), Expr(33), Expr(run_time)}) {
+    for (const Expr &length : {Expr(33), Expr(1024), Expr(1025), Expr(run_time)}) {
         const RDom tap(0, length);
         Func scratch;
         scratch(x) = x * x;
@@ -152,7 +152,11 @@ TEST_F(Spill, ThreadScratchMovesOnlyIfRegistersCannotHoldIt) {
         out.gpu_tile(x, xo, xi, 8);
         scratch.compute_at(out, xi);
         EXPECT_TRUE(is_right({}));
-        EXPECT_EQ(release_pools() == 0, Internal::is_const(length, 32)) << length;
+        EXPECT_EQ(release_pools() == 0, Internal::can_prove(length <= 1024)) << length;
+        Options never;
+        never.automatic_spill = false;
+        EXPECT_TRUE(is_right(never));
+        EXPECT_EQ(release_pools() == 0, Internal::is_const(length)) << length;
     }
 }
 
@@ -160,12 +164,29 @@ TEST_F(Spill, KnownSizesAndAKnownLimitNeedOneVersion) {
     define(true);
     EXPECT_EQ(count_kernels(lowered(out, cuda())), 1);
     EXPECT_EQ(count_kernels(lowered(out, opencl(), with_limit(500))), 1);
-    EXPECT_EQ(count_kernels(lowered(out, opencl())), 2);  // for a device with just 1 KB
+    EXPECT_EQ(count_kernels(lowered(out, opencl())), 1);
+}
+
+TEST_F(Spill, AChainOfFixedSizeIsOneKernelIfItFitsAndOtherwiseTwo) {
+    for (const auto &[tile, kernels] : {std::pair(32, 1), {96, 2}}) {
+        std::vector<Func> stages(6);
+        for (size_t i = 0; i < stages.size(); i++) {
+            stages[i](x, y) = i == 0 ? x * y : stages[i - 1](x - 2, y - 2) + stages[i - 1](x + 2, y + 2);
+        }
+        out = stages.back().tile(x, y, xo, yo, x, y, tile, tile).gpu_blocks(xo, yo);
+        for (Func &stage : stages) {
+            stage.fuse(x, y, z).split(z, zo, zi, 512, guard).gpu_threads(zi);
+            if (&stage != &stages.back()) {
+                stage.compute_at(out, xo);
+            }
+        }
+        EXPECT_EQ(count_kernels(lowered(out, cuda())), kernels);
+    }
 }
 
 TEST_F(Spill, RunTimeSizesNeedOneMoreVersionThanFuncsUpToACap) {
-    const Param<int> reach("reach");
     for (const auto &[funcs, versions] : {std::pair(1, 2), {3, 4}, {12, 5}}) {
+        Param<int> reach("reach");
         out = Func();
         std::vector<Func> stages(static_cast<size_t>(funcs));
         Expr total = 0;
@@ -179,6 +200,8 @@ TEST_F(Spill, RunTimeSizesNeedOneMoreVersionThanFuncsUpToACap) {
             stage.compute_at(out, xo).split(x, x, xt, 8, guard).gpu_threads(xt);
         }
         EXPECT_EQ(count_kernels(lowered(out, opencl())), versions);
+        reach.set_estimate(10);
+        EXPECT_EQ(count_kernels(lowered(out, opencl())), 2) << "nothing spills at that estimate";
     }
 }
 

@@ -112,8 +112,33 @@ TEST_F(Threads, AKernelThatFitsIsStockHalides) {
     ASSERT_EQ(kernels_of(for_cuda).size(), 1U);
     EXPECT_EQ(loops_in(kernels_of(for_cuda).front()), 0);
     const Internal::Stmt for_opencl = lowered(out, opencl());
-    ASSERT_EQ(kernels_of(for_opencl).size(), 2U);  // one is for a device with fewer than 256
+    ASSERT_EQ(kernels_of(for_opencl).size(), 1U);
     EXPECT_EQ(loops_in(kernels_of(for_opencl).front()), 0);
+}
+
+TEST_F(Threads, OnlyFormsThatADeviceCouldNeedAreCompiled) {
+    for (const auto &[threads, for_cuda, for_opencl] :
+         {std::tuple(512, 1U, 2U), {1024, 1U, 2U}, {2048, 1U, 2U}, {16384, 1U, 1U}}) {
+        out = Func();
+        out(x) = x;
+        out.gpu_tile(x, xo, xi, threads);
+        EXPECT_EQ(kernels_of(lowered(out, cuda())).size(), for_cuda) << threads;
+        EXPECT_EQ(kernels_of(lowered(out, opencl())).size(), for_opencl) << threads;
+    }
+}
+
+TEST_F(Threads, AreNoMoreThanACpuDeviceHasStackForTheirArrays) {
+    const RDom tap(0, 1024);
+    f(x, y) = x * y;
+    g(x, y) = x;
+    out(x) = sum(f((tap * 7 + x) % 1024, x)) + g(x / 2, 0);
+    expected = reference(out, {4096});
+    out.gpu_tile(x, xo, xi, 4096);
+    f.compute_at(out, xi);
+    g.compute_at(out, xo).gpu_threads(x);
+    EXPECT_TRUE(pooled_computes(out, expected, gpu(), Options()));
+    EXPECT_LE(launched(), 1024);
+    EXPECT_EQ(release_pools(), 0);
 }
 
 TEST_F(Threads, ExplainShowsThoseAskedForAndUsed) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "lowering/pass.h"
-#include "property/excuses.h"
+#include "property/poison.h"
 #include "property/random_pipeline.h"
 
 namespace spillway::test {
@@ -106,14 +106,16 @@ void judge_seeds(Draw draw, unsigned usual_count) {
     for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) {
         std::signal(signal, print_schedule_and_die);
     }
+    const Poison poison;
     std::map<std::string, unsigned> outcomes;
     for (unsigned seed = first; seed < first + count; seed++) {
         std::cout << "seed " << seed << std::endl;  // so that a report from Oclgrind has one
-        if (const char *reason = draw == random_pipeline ? excuse_for(seed, driver) : nullptr) {
-            outcomes[std::string("excused: ") + reason]++;
+        running_schedule = "seed " + std::to_string(seed) + " crashed in stock Halide\n";
+        RandomPipeline drawn;
+        if (const std::string error = error_of([&] { drawn = draw(seed, false); }); !error.empty()) {
+            ADD_FAILURE() << "seed " << seed << ": stock Halide fails on what was drawn: " << error;
             continue;
         }
-        const RandomPipeline drawn = draw(seed, false);
         running_schedule = "seed " + std::to_string(seed) + " crashed\n" + drawn.code;
         std::cout << (count == 1 ? drawn.code : "");
         const std::string outcome = judge(draw, seed, drawn);
@@ -133,15 +135,23 @@ TEST_F(Property, RandomSchedulesEqualTheCpu) {
     judge_seeds(random_pipeline, 60);
 }
 
-TEST_F(Property, RaggedFuncsEqualTheCpu) {
-    judge_seeds(random_ragged_pipeline, 20);
+TEST_F(Property, RaggedKernelsEqualTheCpu) {
+    judge_seeds(random_ragged_kernel, 30);
+}
+
+TEST(PropertyOnCpu, RaggedTasksEqualTheReference) {
+    judge_seeds(random_ragged_tasks, 60);
+}
+
+TEST(PropertyOnCpu, SlidingWindowsEqualTheReference) {
+    judge_seeds(random_window, 60);
 }
 
 TEST(PropertyDraws, HaveFuncsThatAreShortenedAndFuncsThatCannotBe) {
     int shortened = 0;
     int obstructed = 0;
     for (unsigned seed = 0; seed < 20; seed++) {
-        Func output = random_ragged_pipeline(seed).output;
+        Func output = random_ragged_tasks(seed).output;
         enable(output);
         for (const auto &[func, mark] : lowering::find_pass(output.custom_lowering_passes())->marks) {
             shortened += mark.ragged.sized.empty() ? 0 : 1;
@@ -150,6 +160,17 @@ TEST(PropertyDraws, HaveFuncsThatAreShortenedAndFuncsThatCannotBe) {
     }
     EXPECT_GE(shortened, 10);
     EXPECT_GE(obstructed, 2);
+}
+
+TEST(PropertyDraws, CoverEveryRaggedFeatureInTheQuickShare) {
+    std::set<std::string> features;
+    for (unsigned seed = 0; seed < 60; seed++) {
+        features.merge(random_ragged_tasks(seed).features);
+    }
+    EXPECT_THAT(features, testing::UnorderedElementsAre("parameters", "division", "negation", "reversal", "diagonals",
+                                                        "selects", "promises", "extreme ends", "ends that fall",
+                                                        "several consumers", "scans", "fused rows", "vectorized rows",
+                                                        "partial tiles", "StrictFloat"));
 }
 
 TEST(PropertyDraws, CoverEveryFeatureInTheQuickShare) {

@@ -19,8 +19,15 @@ struct RandomPipeline {
 /** The same seed gives the same pipeline. With `stock`, Heap stands in for Spillway's memory types. */
 RandomPipeline random_pipeline(unsigned seed, bool stock = false);
 
-/** Likewise, with Funcs that are read up to a loaded length. */
-RandomPipeline random_ragged_pipeline(unsigned seed, bool stock = false);
+/** Likewise, with Funcs that are read up to a loaded length, and inputs that are just as large as stock Halide needs.
+ */
+// @{
+RandomPipeline random_ragged_tasks(unsigned seed, bool stock = false);
+RandomPipeline random_ragged_kernel(unsigned seed, bool stock = false);
+// @}
+
+/** Likewise, with sliding windows on the CPU. */
+RandomPipeline random_window(unsigned seed, bool stock = false);
 
 }  // namespace spillway::test
 

@@ -1,7 +1,7 @@
-// Funcs that are read up to a loaded length, in ways that do and don't let them be shortened.
+// Schedules for a ragged algorithm.
 
-#include "lowering/prepare/loop_nest.h"
-#include "property/dice.h"
+#include "lowering/prepare/prepare.h"
+#include "property/ragged_algorithm.h"
 #include "property/random_pipeline.h"
 #include "property/script.h"
 
@@ -12,229 +12,210 @@ using Memory = Halide::MemoryType;
 
 class DrawRagged : Vars {
 public:
-    DrawRagged(unsigned seed, bool stock_only) : dice(seed), stock(stock_only) {}
+    DrawRagged(unsigned seed, bool gpu_schedule, bool stock_only)
+        : dice(seed), on_gpu(gpu_schedule), stock(stock_only), algorithm(random_ragged_algorithm(dice, !on_gpu)) {}
 
     RandomPipeline draw() {
-        draw_lengths();
-        for (int left = dice.pick<int>({1, 1, 2, 2, 3}); left > 0; left--) {
-            define_producer();
-        }
-        define_output();
-        result.expected = reference(result.output, {columns, rows});
+        result.output = algorithm.output;
+        result.features = algorithm.features;
+        const Func plain(lowering::copy_funcs({result.output}).front());
         schedule_output();
-        for (size_t index = producers.size(); index-- > 0;) {
+        for (const Func &total : algorithm.totals) {
+            schedule_total(total);
+        }
+        for (size_t index = algorithm.producers.size(); index-- > 0;) {
             schedule_producer(index);
         }
+        schedule_lengths();
         result.options.max_slots = dice.pick<int>({0, 1, 2, 3});
         result.options.shared_limit = dice.pick<int>({0, 0, 300, 1000});
         result.options.max_threads = on_gpu && dice.chance(5) ? 8 : 0;
         script.code << "spillway::Options options{" << result.options.max_slots << ", 0, "
                     << result.options.shared_limit << ", true, false, " << result.options.max_threads << "};\n";
-        result.target = on_gpu ? gpu() : cpu();
-        result.code = script.code.str() + "Target target(\"" + result.target.to_string() + "\");\n";
+
+        result.target = strictly((on_gpu ? gpu() : cpu()).with_feature(Target::NoBoundsQuery));
+        result.code =
+            algorithm.description + script.code.str() + "Target target(\"" + result.target.to_string() + "\");\n";
+        run_on_the_cpu(plain);
+        set_exact_inputs(result.output, sizes, algorithm.inputs, strictly(cpu()));
         return result;
     }
 
 private:
-    void draw_lengths() {
-        Buffer<int> counts(rows + 1, "lengths");
-        Buffer<int> starts(rows + 2, "pointers");
-        starts(0) = dice.between(0, 3);
-        script.code << "// bound " << bound << ", lengths";
-        for (int row = 0; row <= rows; row++) {
-            counts(row) = dice.chance(8) ? dice.pick<int>({0, 0, -3, bound, bound + 9}) : dice.between(1, bound / 6);
-            starts(row + 1) = starts(row) + counts(row);
-            script.code << " " << counts(row);
-        }
-        script.code << "\n";
-        ImageParam lengths(Int(32), 1, "lengths");
-        ImageParam pointers(Int(32), 1, "pointers");
-        lengths.set(counts);
-        pointers.set(starts);
-        counted(y) = lengths(y) + 1;
-        start = clamp(pointers(y), 0, bound);
-        end = clamp(pointers(y + 1), 0, bound);
-        length = dice.pick<Expr>({lengths(y), lengths(y), clamp(lengths(y), 0, bound), lengths(y / 2), lengths(1),
-                                  cast<int>(cast<uint8_t>(lengths(y))), pointers(y + 1) - pointers(y), counted(y),
-                                  counted(y), min(lengths(y), lengths(y + 1))});
+    Target strictly(const Target &target) const {
+        return algorithm.needs_strict_float ? target.with_feature(Target::StrictFloat) : target;
     }
 
-    Expr read(const Expr &at, const Expr &row) const {
-        if (producers.empty()) {
-            return cast<uint32_t>(input(clamp(at, 0, 63), row));
-        }
-        const Func &source = producers.back();
-        const FuncRef values = source.dimensions() == 1 ? source(at) : source(at, row);
-        return source.outputs() > 1 ? cast<uint32_t>(values[0]) * 3 + values[1] : cast<uint32_t>(values);
-    }
-
-    void define_producer() {
-        Func func("stage_" + std::to_string(producers.size()));
-        const bool has_rows = (!producers.empty() && producers.back().dimensions() == 2) || !dice.chance(3);
-        const Expr row = has_rows ? Expr(y) : 2;
-        const auto at = [&](const Expr &place) { return has_rows ? func(place, y) : func(place); };
-        const RDom tap(-1, 3);
-        const int kind = dice.between(0, has_rows ? 7 : 6);
-        const Expr source = kind == 0   ? read(x - 1, row) + read(x + 2, row)
-                            : kind == 1 ? sum(read(x + tap, row))
-                            : kind == 2 ? read(x / 2, row)
-                            : kind == 3 ? read(x, row) ^ read(0, row)
-                            : kind == 7 ? read(clamp(length - 1 - x, 0, bound), row)
-                                        : read(x, row);
-        const Expr value = source * 3 + cast<uint32_t>(x + row);
-        if (dice.chance(8)) {
-            at(x) = Tuple(cast<uint8_t>(value), value >> 2);
-        } else {
-            at(x) = cast(dice.pick<Type>({UInt(16), UInt(32), UInt(32), UInt(64)}), value);
-        }
-        for (int left = func.outputs() == 1 ? dice.pick<int>({0, 0, 0, 1, 1, 2}) : 0; left > 0; left--) {
-            RDom each(1, bound - 1);
-            const RDom vote(0, 9);
-            const int update = dice.between(0, 4);
-            if (has_rows && dice.chance(2)) {
-                each.where(each < length);
+    /** With every Func at the root. */
+    void run_on_the_cpu(Func plain) {
+        for (const auto &[name, func] : Internal::find_transitive_calls(plain.function())) {
+            if (Internal::starts_with(name, "stage") || Internal::starts_with(name, "total")) {
+                Func(func).compute_root();
             }
-            update == 0   ? at(x) += cast(func.type(), x)
-            : update == 1 ? at(each) += at(each - 1)
-            : update == 2 ? at(vote * vote) += cast(func.type(), 1)
-            : update == 3 ? at(each) = cast(func.type(), each * 7)
-                          : at(bound - 1 - each) += at(bound - each);
         }
-        describe(func);
-        producers.push_back(func);
+        set_exact_inputs(plain, sizes, algorithm.inputs, strictly(cpu()));
+        result.expected =
+            plain.realize(sizes, strictly(cpu()).with_feature(Target::NoBoundsQuery).with_feature(Target::NoAsserts));
     }
 
-    Expr draw_term(RDom &r) {
-        switch (dice.between(0, 9)) {
-        case 0:
-            r.where(r < end - start);
-            return read(start + r, y);
-        case 1:
-            r.where(r >= start && r < end);
-            return read(r, y);
-        case 2:
-            return select(r < length, read(r, y), cast<uint32_t>(r));
-        case 3:
-            return read(clamp(r, 0, clamp(length, 1, bound) - 1), y);
-        case 4:
-            return read(r % clamp(length, 1, bound), y);
-        case 5:
-            r.where(r <= length && read(r, y) % 3 != 0);
-            return read(r + x, y);
-        case 6:
-            r.where(r < length);
-            return read(r, y) +
-                   read(dice.pick<Expr>({0, bound / 2, r * 2, r - 2}), dice.chance(3) ? max(y - 1, 0) : Expr(y));
-        default:
-            r.where(r < length);
-            return read(r, y);
-        }
+    void note(const char *feature) {
+        result.features.insert(feature);
     }
 
-    void define_output() {
-        total(x, y) = cast<uint32_t>(x);
-        for (int left = dice.chance(4) ? 2 : 1; left > 0; left--) {
-            RDom r(0, bound);
-            const Expr term = draw_term(r);
-            total(x, y) = total(x, y) * 3 + term;
-        }
-        describe(total);
-        result.output = Func("out");
-        result.output(x, y) = total(x, y);
+    static Named<Func> named(const Func &func) {
+        return {func, Script::spell(func)};
     }
 
-    void describe(const Func &func) {
-        for (const lowering::StageDefinition &stage : lowering::definitions_of(func.function())) {
-            script.code << "// " << func.name() << "(" << stage.definition.args().front()
-                        << ", ...) = " << stage.definition.values().front() << ", where "
-                        << stage.definition.predicate() << "\n";
-        }
+    static Named<Stage> update_of(Func func, int update) {
+        return {func.update(update), Script::spell(func) + ".update(" + std::to_string(update) + ")"};
     }
 
+    static bool is_pure_along(const Func &func, int update, size_t dimension) {
+        return Internal::equal(func.update_args(update).at(dimension), func.args().at(dimension));
+    }
+
+    /** Each block or task is at `yo`, and each of its rows at `yi`. */
     void schedule_output() {
-        const Named<Func> out{result.output, "out"};
-        const Named<Func> lengths{counted, "counted"};
-        is_per_thread = dice.chance(3);
-        SCHEDULE(out, split, y, yo, yi, dice.pick<int>({1, 1, 2, 3}), guard);
-        if (on_gpu) {
-            SCHEDULE(out, gpu_blocks, yo);
-            is_per_thread ? SCHEDULE(out, gpu_threads, yi) : SCHEDULE(out, gpu_threads, x);
-        } else {
-            SCHEDULE(out, parallel, yo);
+        const Named<Func> out = named(result.output);
+        const int tile = dice.pick<int>({1, 1, 2, 3, 4});
+        is_fused = dice.chance(8);
+        algorithm.rows % tile != 0 ? note("partial tiles") : void();
+        if (is_fused) {
+            SCHEDULE(out, fuse, x, y, y);
         }
-        is_per_row = is_per_thread || dice.chance(2);
-        // A block's threads then meet at each step of the sum.
-        if (on_gpu && !is_per_thread && dice.chance(3)) {
-            const Named<Func> sums{total, "total"};
-            SCHEDULE(sums, compute_at, result.output, is_per_row ? yi : yo);
-            for (int update = 0; update < total.num_update_definitions(); update++) {
-                const Named<Stage> stage{total.update(update), "total.update(" + std::to_string(update) + ")"};
-                SCHEDULE(stage, reorder, x, y, total.rvars(update).front());
+        SCHEDULE(out, split, y, yo, yi, tile, dice.chance(4) ? TailStrategy::ShiftInwards : guard);
+        const int threads = dice.between(0, 6);
+        is_per_thread = on_gpu && threads < (is_fused ? 6 : 2);
+        has_threads = on_gpu && threads < 6;
+        on_gpu ? SCHEDULE(out, gpu_blocks, yo) : SCHEDULE(out, parallel, yo);
+        if (has_threads) {
+            SCHEDULE(out, gpu_threads, is_per_thread ? yi : x);
+        }
+        is_per_row = is_per_thread ? !dice.chance(4) : dice.chance(2);
+    }
+
+    Var level() const {
+        return is_per_row ? yi : yo;
+    }
+
+    bool may_have_threads() const {
+        return has_threads && !(is_per_thread && is_per_row);
+    }
+
+    void schedule_total(const Func &func) {
+        if (dice.chance(2)) {
+            return;
+        }
+        const Named<Func> total = named(func);
+        SCHEDULE(total, compute_at, result.output, level());
+        for (int update = 0; update < func.num_update_definitions(); update++) {
+            SCHEDULE(update_of(func, update), unscheduled);
+            if (!is_pure_along(func, update, 0) || func.rvars(update).empty()) {
+                continue;
+            }
+            const Named<Stage> stage = update_of(func, update);
+            const RVar r = func.rvars(update).front();
+            const int kind = dice.between(0, 7);
+            const bool may_vectorize = !algorithm.has_require;
+            if (kind <= 1 && may_have_threads()) {
+                // A block's threads then meet at each step of the sum.
+                SCHEDULE(stage, reorder, x, y, r);
                 dice.chance(2) ? SCHEDULE(stage, gpu_threads, x) : SCHEDULE(stage, gpu_threads, x, y);
+            } else if (kind <= 2 && algorithm.totals_are_sums && may_vectorize && !on_gpu) {
+                SCHEDULE(stage, atomic);
+                SCHEDULE(stage, vectorize, r, 8);
+            } else if (kind == 3 && algorithm.totals_are_sums && may_vectorize) {
+                factor(func, stage, r);
+            } else if (kind == 4 && may_vectorize) {
+                overshoots = true;
+                SCHEDULE(stage, split, y, y, zi, 2, algorithm.checks_values ? guard : TailStrategy::RoundUp);
+                dice.chance(2) ? SCHEDULE(stage, vectorize, zi) : void();
+            } else if (kind == 5) {
+                SCHEDULE(stage, unroll, r, 2);
             }
         }
-        if (const int kind = dice.between(0, 3); kind == 0) {
+    }
+
+    void factor(const Func &total, Named<Stage> stage, const RVar &r) {
+        const RVar group("group");
+        const RVar member("member");
+        SCHEDULE(stage, split, r, group, member, 4);
+        script.code << "Func partial = " << stage.code << ".rfactor(member, z);\n";
+        const Named<Func> partial{stage.handle.rfactor(member, z), "partial"};
+        SCHEDULE(partial, compute_at, total, x);
+        if (dice.chance(2)) {
+            SCHEDULE(update_of(partial.handle, 0), vectorize, z);
+        }
+    }
+
+    void schedule_lengths() {
+        const Named<Func> lengths = named(algorithm.counted);
+        // Stock Halide too would branch on lengths that were never computed, which the interpreter reports.
+        if (const int kind = on_gpu && overshoots ? 3 : dice.between(0, 3); kind == 0) {
             SCHEDULE(lengths, compute_at, result.output, yo);
         } else if (kind <= 2) {
             SCHEDULE(lengths, compute_root);
-            on_gpu &&kind == 1 ? SCHEDULE(lengths, gpu_blocks, y) : void();
+            (on_gpu && kind == 1) ? SCHEDULE(lengths, gpu_blocks, y) : void();
         }
     }
 
     void schedule_producer(size_t index) {
-        const Named<Func> func{producers[index], Script::spell(producers[index])};
-        if (index > 0 && !func.handle.has_update_definition() && dice.chance(6)) {
+        const Func &handle = algorithm.producers[index];
+        const Named<Func> func = named(handle);
+        if (index > 0 && !handle.has_update_definition() && dice.chance(6)) {
             has_own_loops = false;
             return;
         }
-        if (index == 0 && producers.size() > 1 && has_own_loops && !on_gpu && dice.chance(2)) {
-            SCHEDULE(func, compute_at, producers[1], x);
-            dice.chance(2) ? SCHEDULE(func, store_at, result.output, is_per_row ? yi : yo) : void();
+        if (index == 0 && has_own_loops && !on_gpu && dice.chance(3)) {
+            SCHEDULE(func, compute_at, algorithm.producers[1], x);
+            dice.chance(2) ? SCHEDULE(func, store_at, result.output, level()) : void();
             return;
         }
-        has_own_loops = !func.handle.has_update_definition();
-        is_per_row = is_per_row && !dice.chance(6);
-        SCHEDULE(func, compute_at, result.output, is_per_row ? yi : yo);
+        has_own_loops = !handle.has_update_definition();
+        is_per_row = is_per_row && !dice.chance(8);
+        SCHEDULE(func, compute_at, result.output, level());
         const Memory memory = dice.pick<Memory>(
             {global, global, global, MemoryType::GlobalContiguous, MemoryType::GlobalInterleaved, Memory::Auto});
         SCHEDULE(func, store_in, stock && memory != Memory::Auto ? Memory::Heap : memory);
-        if (func.handle.dimensions() == 2 && dice.chance(5)) {
+        if (handle.dimensions() == 2 && dice.chance(6)) {
             SCHEDULE(func, reorder_storage, y, x);
         }
-        schedule_along_x({func.handle, func.code},
-                         dice.pick<TailStrategy>({guard, TailStrategy::RoundUp, TailStrategy::ShiftInwards}));
-        for (int update = 0; update < func.handle.num_update_definitions(); update++) {
-            const Named<Stage> stage{producers[index].update(update),
-                                     func.code + ".update(" + std::to_string(update) + ")"};
-            SCHEDULE(stage, never_partition_all);
-            if (Internal::equal(func.handle.update_args(update).front(), x)) {
-                schedule_along_x(stage, guard);
+        schedule_points({handle, func.code}, handle.dimensions() == 2,
+                        dice.pick<TailStrategy>({guard, TailStrategy::RoundUp, TailStrategy::ShiftInwards}));
+        for (int update = 0; update < handle.num_update_definitions(); update++) {
+            SCHEDULE(update_of(handle, update), never_partition_all);
+            if (is_pure_along(handle, update, 0)) {
+                schedule_points(update_of(handle, update), false, guard);
             }
         }
     }
 
-    void schedule_along_x(const Named<Stage> &stage, TailStrategy tail) {
-        if (dice.chance(4)) {
+    void schedule_points(const Named<Stage> &stage, bool has_rows, TailStrategy tail) {
+        const int kind = dice.between(0, 7);
+        if (kind == 0 && has_rows) {
+            note("fused rows");
+            SCHEDULE(stage, fuse, x, y, x);
+            dice.chance(2) ? SCHEDULE(stage, split, x, x, zi, 16, tail) : void();
+        } else if (kind == 1 && has_rows) {
+            note("vectorized rows");
+            SCHEDULE(stage, split, y, y, zi, 2, tail);
+            SCHEDULE(stage, vectorize, zi);
+            has_own_loops = false;
+        } else if (kind <= 3) {
             SCHEDULE(stage, split, x, x, zi, 4, tail);
             dice.chance(4) ? SCHEDULE(stage, unroll, zi) : SCHEDULE(stage, vectorize, zi);
         }
-        if (on_gpu && !(is_per_thread && is_per_row) && !dice.chance(4)) {
+        if (may_have_threads() && !(kind == 1 && has_rows) && !dice.chance(4)) {
             dice.chance(5) ? void() : SCHEDULE(stage, split, x, xo, x, 8, tail);
             SCHEDULE(stage, gpu_threads, x);
         }
     }
 
     Dice dice;
-    const bool stock;
-    const int columns = 3;
-    const int rows = dice.between(5, 9);
-    const int bound = dice.pick<int>({60, 200, 300});
-    const bool on_gpu = !dice.chance(3);
-    const ImageParam input = random_input(UInt(8), {64, rows + 1});
-    Expr length, start, end;
-    Func counted{"counted"}, total{"total"};
-    std::vector<Func> producers;
-    bool is_per_thread = false, is_per_row = false;
+    const bool on_gpu, stock;
+    const RaggedAlgorithm algorithm;
+    const std::vector<int> sizes = {RaggedAlgorithm::columns, algorithm.rows};
+    bool is_fused = false, has_threads = false, is_per_thread = false, is_per_row = false, overshoots = false;
     bool has_own_loops = false;  // the Func just scheduled has one loop over x
     Script script;
     RandomPipeline result;
@@ -242,8 +223,12 @@ private:
 
 }  // namespace
 
-RandomPipeline random_ragged_pipeline(unsigned seed, bool stock) {
-    return DrawRagged(seed, stock).draw();
+RandomPipeline random_ragged_tasks(unsigned seed, bool stock) {
+    return DrawRagged(seed, false, stock).draw();
+}
+
+RandomPipeline random_ragged_kernel(unsigned seed, bool stock) {
+    return DrawRagged(seed, true, stock).draw();
 }
 
 }  // namespace spillway::test

@@ -9,10 +9,9 @@
 namespace spillway::lowering {
 namespace {
 
-/** A thread's unmarked array stays private up to this size ... */
-constexpr int64_t small_private_bytes = 128;
-/** ... or up to this one, the 255 registers of a CUDA thread, if all of its indices are constant. */
-constexpr int64_t register_file_bytes = 1020;
+/** A thread's unmarked array stays private up to this size. A GPU's driver sets private memory aside for every thread
+ * that the device can hold, which on an H100 is a gigabyte at this size. */
+constexpr int64_t most_private_bytes = 4096;
 
 Expr element_count(const Allocate *op) {
     Expr count = 1;
@@ -22,23 +21,10 @@ Expr element_count(const Allocate *op) {
     return simplify(count);
 }
 
-bool fits_in_registers(const Allocate *op, const Expr &count) {
-    const int64_t elements = count.defined() ? as_const_int(count).value_or(0) : 0;
-    if (elements <= 0) {
-        return false;
-    }
-    const auto indexed_at_run_time = [&](const auto *access) {
-        return access->name == op->name && !is_const(access->index);
-    };
-    const int64_t bytes = elements * op->type.bytes();
-    return bytes <= small_private_bytes ||
-           (bytes <= register_file_bytes && !contains<Load>(op->body, indexed_at_run_time) &&
-            !contains<Store>(op->body, indexed_at_run_time));
-}
-
 class CaptureKernel : public ContextMutator {
 public:
-    CaptureKernel(Kernel &result, const Marks &all) : ContextMutator(result.scratch), kernel(result), marks(all) {}
+    CaptureKernel(Kernel &result, const Marks &all, const Options &chosen)
+        : ContextMutator(result.scratch), kernel(result), marks(all), options(chosen) {}
 
     Timeline timeline;
 
@@ -68,12 +54,15 @@ private:
         }
         const Marks::value_type *mark = find_mark(marks, op);
         if (mark == nullptr) {
+            const std::string func = op->name.substr(0, op->name.find('.'));
+            if (stores_func(op->name) && marks.count(func) == 0) {
+                note_private(func, op, element_count(op));
+            }
             return ContextMutator::visit(op);
         }
         const Expr count = mark->second.is_size_forgotten ? Expr() : trusted_count(op);
         if (level == Level::Thread && stays_private(op, count, mark->second)) {
-            int64_t &bytes = kernel.registers[mark->first];
-            bytes = std::max(bytes, *as_const_int(count) * op->type.bytes());
+            note_private(mark->first, op, count);
             return Allocate::make(op->name, op->type, op->memory_type, {count}, op->condition, mutate(op->body), Expr(),
                                   "", op->padding);
         }
@@ -97,13 +86,23 @@ private:
         return is_in_lanes && !is_const(count) ? Expr() : count;
     }
 
+    /** Stock Halide keeps any that is of fixed size. */
     bool stays_private(const Allocate *op, const Expr &count, const Mark &mark) const {
-        if (mark.requested == Halide::MemoryType::Auto && has_driver(kernel.api)) {
-            return fits_in_registers(op, count);
+        if (!count.defined() || !is_positive_const(count)) {
+            return false;
         }
-        // As stock Halide has it.
-        return (mark.requested == Halide::MemoryType::Auto || is_private(mark.requested)) && count.defined() &&
-               is_positive_const(count);
+        const bool may_spill = has_driver(kernel.api) && options.automatic_spill;
+        return is_private(mark.requested) ||
+               (mark.requested == Halide::MemoryType::Auto &&
+                (!may_spill || *as_const_int(count) * op->type.bytes() <= most_private_bytes));
+    }
+
+    /** The elements of a Tuple are live together, and the allocations of a Func's several sites are not. */
+    void note_private(const std::string &func, const Allocate *op, const Expr &count) {
+        int64_t &bytes = private_elements[op->name.substr(0, op->name.rfind('.'))];
+        const int64_t more = std::max<int64_t>(as_const_int(count).value_or(0) * op->type.bytes() - bytes, 0);
+        bytes += more;
+        kernel.registers[func] += more;
     }
 
     Stmt visit(const Free *op) override {
@@ -111,6 +110,9 @@ private:
     }
 
     Stmt visit(const ProducerConsumer *op) override {
+        if (op->is_producer) {
+            kernel.computed.insert(op->name);
+        }
         if (const auto mark = marks.find(op->name); mark != marks.end() && !mark->second.reason_to_leave.empty()) {
             kernel.left_to_halide.emplace(op->name, mark->second.reason_to_leave);
         }
@@ -181,7 +183,9 @@ private:
 
     Kernel &kernel;
     const Marks &marks;
+    const Options &options;
     Scope<size_t> captured;
+    std::map<std::string, int64_t> private_elements;
     Level level = Level::Block;
     bool in_atomic = false;
 };
@@ -251,12 +255,12 @@ bool Kernel::is_stock_shared(const std::string &buffer) const {
                        [&](const Stmt &each) { return each.as<Allocate>()->name == buffer; });
 }
 
-Kernel capture_kernel(const For *outermost, const Marks &marks) {
+Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &options) {
     Kernel kernel;
     kernel.name = stage_of(outermost);
     kernel.api = outermost->device_api;
     kernel.scratch = scratch_of(outermost);
-    CaptureKernel capture(kernel, marks);
+    CaptureKernel capture(kernel, marks, options);
     kernel.body = capture.mutate(expose_atomic_adds(outermost));
     for (size_t id = 0; id < kernel.allocations.size(); id++) {
         kernel.allocations[id].lifetime = capture.timeline.lifetime(id, kernel.allocations[id]);

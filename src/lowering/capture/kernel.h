@@ -24,7 +24,9 @@ struct Kernel {
     /** What one thread runs. It accesses `allocations` by name, but no longer makes them. */
     Stmt body;
     std::vector<Allocation> allocations;
-    /** The bytes of each Func that we chose to leave private. */
+    /** All the Funcs that are computed inside its blocks. */
+    std::set<std::string> computed;
+    /** The bytes of each Func that a thread keeps to itself. */
     std::map<std::string, int64_t> registers;
     /** Why each Func that has no store_in(Heap) is Halide's to place, if it is. */
     std::map<std::string, std::string> left_to_halide;
@@ -42,7 +44,7 @@ struct Kernel {
 
 /** Takes apart the kernel that starts at `outermost`, and finds its allocations' lifetimes. A block's
  * are counted in barriers, and a thread's in statements. */
-Kernel capture_kernel(const For *outermost, const Marks &marks);
+Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &options);
 
 }  // namespace spillway::lowering
 

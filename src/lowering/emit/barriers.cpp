@@ -117,6 +117,17 @@ bool StretchMutator::has_barrier(const Stmt &s) {
     return result;
 }
 
+Stmt drop_barriers(const Stmt &body) {
+    class Drop : public IRMutator {
+        using IRMutator::visit;
+
+        Stmt visit(const Evaluate *op) override {
+            return is_barrier(op) ? Evaluate::make(0) : op;
+        }
+    };
+    return Drop().mutate(body);
+}
+
 Stmt harden_barriers(const Stmt &body) {
     return HardenBarriers().mutate(body);
 }

@@ -32,6 +32,10 @@ private:
     std::map<const IRNode *, std::pair<Stmt, bool>> known;  // holds each node, so that no address is reused
 };
 
+/** For a block of one thread, which has nobody to wait for. In a kernel with any barrier, PoCL adds more to each loop
+ * that all threads run alike, as are all of a single thread's, and PoCL 3.1 crashes on some of those. */
+Stmt drop_barriers(const Stmt &body);
+
 /** The same work, in a form that PoCL compiles right.
  *
  * PoCL 3.1 crashes on a barrier that a block may skip, so conditions move inside, and loops run at

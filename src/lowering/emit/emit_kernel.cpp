@@ -21,7 +21,7 @@ public:
     Stmt emit(const Kernel &kernel) const {
         Stmt host = record.bindings.wrap(launch_first_that_fits(kernel));
         if (record.threads.fit != Fit::Always) {
-            host = lease.fit_threads(kernel, record.threads, options.max_threads, host);
+            host = lease.fit_threads(kernel, record.threads, host);
         }
         return measure_on_device(kernel, record.lengths, lease, options, host);
     }
@@ -132,7 +132,7 @@ private:
         return LetStmt::make(limit_name, options.shared_limit > 0 ? min(allowed, asked) : allowed, host);
     }
 
-    /** The last version holds in shared memory only what may not be moved. */
+    /** The last version holds in shared memory only what may not be moved, or what fits all but embedded devices. */
     std::vector<Expr> why_it_cannot_fit(const Kernel &kernel, const Variant &last, const Expr &limit) const {
         const Version &version = record.plan.versions[last.version];
         std::vector<Expr> message = {"kernel " + kernel.name + " needs ", last.request.shared_bytes,
@@ -148,6 +148,9 @@ private:
         }
         std::string remedy = options.automatic_spill ? " remove their store_in(GPUShared) so that they can spill,"
                                                      : " turn Options::automatic_spill on,";
+        if (version.spilled.size() < record.plan.spill_order.size()) {
+            remedy = " give Options::shared_limit the device's limit,";
+        }
         if (!kernel.stock_shared.empty()) {
             std::set<std::string> funcs;
             for (const auto &[func, reason] : record.left_to_halide) {

@@ -7,7 +7,8 @@ namespace spillway::lowering {
 namespace {
 
 /** Halide looks for the shared allocation outside all others. */
-Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const Stmt &thread) {
+Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, Stmt thread) {
+    thread = is_const_one(kernel.thread_count()) ? drop_barriers(thread) : thread;
     if (rebased.shared_buffer.empty()) {
         return on_threads(kernel, rebased.origins.wrap(thread));
     }

@@ -23,7 +23,7 @@ Expr Lease::shared_limit(const LeaseRequest &last) const {
                        {handle(), int64(last.blocks), int64(last.threads), int64(last.shared_bytes)});
 }
 
-Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const {
+Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, Stmt body) const {
     for (size_t d = 0; d < plan.used.size(); d++) {
         if (plan.may_stride(d)) {
             body = LetStmt::make(plan.used.at(d).as<Variable>()->name,
@@ -32,7 +32,7 @@ Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_th
     }
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const Expr fields =
-        make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(max_threads),
+        make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(plan.max_threads),
                     int64(plan.has_lanes ? 1 : 0), int64(is_opencl ? identity_of(kernel.body, plan.used) : 0)});
     static_assert(sizeof(runtime::ThreadRequest) == 6 * sizeof(int64_t), "every field must be listed above");
     const Expr program = is_opencl ? opencl_program() : make_zero(Handle());

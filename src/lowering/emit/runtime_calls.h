@@ -21,7 +21,7 @@ public:
     Expr shared_limit(const LeaseRequest &last) const;
 
     /** Defines the plan's `used` threads around `body`. */
-    Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, int max_threads, Stmt body) const;
+    Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, Stmt body) const;
 
     /** Runs `body` with a pool, unless the launch is to be skipped. It can use `slots` and `memory`.
      * `cuda_kernel` is the runtime::CudaKernel that it launches, if any. */

@@ -3,10 +3,15 @@
 namespace spillway::lowering {
 namespace {
 
+/** Halide asks so whether all of a vector's lanes are on, and its OpenCL back end then takes the answer for a mask. */
+bool reduces_mask(const VectorReduce *op) {
+    return op->type.is_bool() && op->type.is_scalar();
+}
+
 bool has_predicates(const Stmt &s) {
     const auto is_predicated = [](const auto *access) { return !is_const_one(access->predicate); };
-    return contains<Load>(s, is_predicated) || contains<Store>(s, is_predicated) ||
-           contains<Call>(s, [](const Call *op) {
+    return contains<VectorReduce>(s, reduces_mask) || contains<Load>(s, is_predicated) ||
+           contains<Store>(s, is_predicated) || contains<Call>(s, [](const Call *op) {
                return op->is_intrinsic(Call::if_then_else) && op->args[0].type().is_vector();
            });
 }
@@ -71,6 +76,18 @@ class ScalarizePredicates : public IRMutator {
             return only_if(lane_of(op->args[0], lane), lane_of(op->args[1], lane),
                            op->args.size() > 2 ? lane_of(op->args[2], lane) : make_zero(op->type.element_of()));
         });
+    }
+
+    Expr visit(const VectorReduce *op) override {
+        if (!reduces_mask(op)) {
+            return IRMutator::visit(op);
+        }
+        Expr result = lane_of(op->value, 0);
+        for (int lane = 1; lane < op->value.type().lanes(); lane++) {
+            result =
+                op->op == VectorReduce::And ? result && lane_of(op->value, lane) : result || lane_of(op->value, lane);
+        }
+        return result;
     }
 
     Stmt visit(const Store *op) override {

@@ -70,6 +70,27 @@ Stmt store_scalar(const std::string &buffer, const Expr &value, const Expr &inde
     return Store::make(buffer, value, index, Parameter(), const_true(), ModulusRemainder());
 }
 
+bool is_modest(const Expr &e) {
+    constexpr int most_nodes = 500;
+    class Counter : public IRMutator {
+    public:
+        using IRMutator::mutate;
+        Expr mutate(const Expr &node) override {
+            return ++nodes > most_nodes ? node : IRMutator::mutate(node);
+        }
+
+        int nodes = 0;
+    } counter;
+    counter.mutate(e);
+    return counter.nodes <= most_nodes;
+}
+
+bool has_floats(const Expr &e) {
+    const auto is_float = [](const auto *op) { return op->type.is_float(); };
+    return contains<FloatImm>(e) || contains<Variable>(e, is_float) || contains<Cast>(e, is_float) ||
+           contains<Reinterpret>(e, is_float) || contains<Call>(e, is_float) || contains<Load>(e, is_float);
+}
+
 Expr Bindings::bind(const std::string &hint, const Expr &value) {
     Expr simplified = simplify(value);
     if (is_const(simplified) || simplified.as<Variable>() != nullptr) {

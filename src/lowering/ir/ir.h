@@ -112,6 +112,11 @@ inline bool has_overflow(const Expr &e) {
     return contains<Call>(e, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); });
 }
 
+/** Whether it is small enough to analyse once its shared parts are written out. */
+bool is_modest(const Expr &e);
+
+bool has_floats(const Expr &e);
+
 /** An ordered list of lets, which names each distinct value once. */
 class Bindings {
 public:

@@ -39,6 +39,7 @@ struct LaunchRecord {
     Context host;
     Lengths lengths;
     std::vector<Allocation> allocations;
+    std::set<std::string> computed;
     std::map<std::string, int64_t> registers;
     std::map<std::string, std::string> left_to_halide;
     /** What Halide placed can't move, so Options::shared_limit does not cut into it. */

@@ -44,6 +44,7 @@ LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Option
     record.api = kernel.api;
     record.host = host;
     record.allocations = kernel.allocations;
+    record.computed = kernel.computed;
     record.registers = kernel.registers;
     record.left_to_halide = kernel.left_to_halide;
     record.stock_shared_bytes = kernel.stock_shared_bytes();
@@ -51,18 +52,13 @@ LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Option
     Estimator estimator(host);
     record.plan = plan_versions(kernel, options, estimator);
 
-    // Every variant is compiled, so one, which spills the most and strides, serves all rare devices.
-    const Fit fit = record.threads.fit;
-    const size_t versions = record.plan.versions.size();
-    const size_t whole = fit == Fit::Never                                ? 0
-                         : fit != Fit::Always && record.plan.last_is_rare ? versions - 1
-                                                                          : versions;
-    const size_t first_strided = fit == Fit::Always ? versions : fit == Fit::Usually ? versions - 1 : 0;
-    for (size_t index = 0; index < whole; index++) {
-        record.variants.push_back(plan_variant(kernel, options, index, false, record));
-    }
-    for (size_t index = first_strided; index < versions; index++) {
-        record.variants.push_back(plan_variant(kernel, options, index, true, record));
+    for (const bool strides : {false, true}) {
+        if (record.threads.fit == (strides ? Fit::Always : Fit::Never)) {
+            continue;
+        }
+        for (size_t index = 0; index < record.plan.versions.size(); index++) {
+            record.variants.push_back(plan_variant(kernel, options, index, strides, record));
+        }
     }
     return record;
 }

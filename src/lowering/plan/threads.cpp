@@ -3,17 +3,20 @@
 namespace spillway::lowering {
 namespace {
 
-/** Blocks of up to so many threads fit all of an API's devices, nearly all, and some. */
+/** Blocks of up to so many threads are taken to fit all of an API's devices, and may fit some. */
 struct Allowance {
-    int64_t always, usually, sometimes;
+    int64_t always, sometimes;
 };
 
-/** 256 threads fit even with 255 registers each. */
-constexpr Allowance cuda_allowance = {256, 256, 1024};
+/** Halide caps a thread at 64 registers so that 1,024 fit. */
+constexpr Allowance cuda_allowance = {1024, 1024};
 constexpr int64_t cuda_z_extent = 64;
 
 /** Only mobile GPUs allow fewer than 256, and only CPUs more than 1,024. */
-constexpr Allowance opencl_allowance = {32, 256, 8192};
+constexpr Allowance opencl_allowance = {256, 8192};
+
+/** An OpenCL device that is a CPU has all of a block's private arrays on one stack, which is usually of 8 MB. */
+constexpr int64_t most_private_bytes_per_block = 4 << 20;
 
 /** Products of extents saturate here, far above any limit. */
 constexpr int64_t unbounded = 1 << 20;
@@ -22,6 +25,18 @@ int64_t constant_bound(const Expr &extent, Direction direction) {
     const Expr bound = find_constant_bound(extent, direction);
     const int64_t otherwise = direction == Direction::Upper ? unbounded : 1;
     return std::clamp<int64_t>(bound.defined() ? as_const_int(bound).value_or(otherwise) : otherwise, 1, unbounded);
+}
+
+/** 0 if only the device limits them. */
+int thread_limit(const Kernel &kernel, const Options &options) {
+    int64_t bytes = 0;
+    for (const auto &[func, its_bytes] : kernel.registers) {
+        bytes += its_bytes;
+    }
+    const int64_t room = std::max<int64_t>(most_private_bytes_per_block / std::max<int64_t>(bytes, 1), 1);
+    const bool is_short = kernel.api == DeviceAPI::OpenCL && room < opencl_allowance.sometimes &&
+                          (options.max_threads == 0 || room < options.max_threads);
+    return is_short ? static_cast<int>(room) : options.max_threads;
 }
 
 }  // namespace
@@ -42,12 +57,11 @@ ThreadPlan plan_threads(const Kernel &kernel, const Context &host, const Options
     }
 
     const Allowance allowance = kernel.api == DeviceAPI::CUDA ? cuda_allowance : opencl_allowance;
-    const int64_t cap = options.max_threads > 0 ? options.max_threads : INT64_MAX;
+    plan.max_threads = has_driver(kernel.api) ? thread_limit(kernel, options) : 0;
+    const int64_t cap = plan.max_threads > 0 ? plan.max_threads : INT64_MAX;
     const bool is_shallow = most_along_z <= cuda_z_extent;
     if (!has_driver(kernel.api) || (most <= std::min(allowance.always, cap) && is_shallow)) {
         plan.fit = Fit::Always;
-    } else if (most <= std::min(allowance.usually, cap) && is_shallow) {
-        plan.fit = Fit::Usually;
     } else {
         plan.fit = least <= std::min(allowance.sometimes, cap) ? Fit::Sometimes : Fit::Never;
     }

@@ -12,7 +12,7 @@
 namespace spillway::lowering {
 
 /** Whether a device will allow a block the threads that its schedule asks for. */
-enum class Fit { Always, Usually, Sometimes, Never };
+enum class Fit { Always, Sometimes, Never };
 
 struct ThreadPlan {
     Fit fit = Fit::Always;
@@ -21,6 +21,8 @@ struct ThreadPlan {
     /** Each is what was asked, or else a variable for the host to define. */
     std::array<Expr, 3> used = {1, 1, 1};
     bool has_lanes = false;
+    /** Beside the device's own limit; 0 if there is none. */
+    int max_threads = 0;
 
     bool may_stride(size_t dimension) const {
         return !equal(used.at(dimension), asked.at(dimension));

@@ -13,20 +13,16 @@ namespace {
 /** Each version is another kernel for Halide and for the driver to compile. */
 constexpr size_t max_versions = 5;
 
-/** OpenCL's embedded profile promises no more local memory than this. */
-constexpr int64_t least_opencl_shared = 1024;
-
-/** Its full profile promises this much. */
-constexpr int64_t usual_opencl_shared = 32 << 10;
+/** OpenCL's full profile promises 32 KB of local memory, of which a GPU's driver keeps a little. */
+constexpr int64_t least_opencl_shared = (32 << 10) - runtime::opencl_spare_shared;
 
 /** The most that a CUDA block can opt in to, on an H100. Only what can't spill is given more. */
 constexpr int64_t most_cuda_shared = 227 << 10;
 
-/** The limits of common devices, which the versions that we keep should suit. CUDA's are those that leave
- * room for a second block, on sm_90, sm_80 and sm_86. */
-using CommonLimits = std::array<int64_t, max_versions - 2>;
-constexpr CommonLimits common_opencl_limits = {48 << 10, 32 << 10, 16 << 10};
-constexpr CommonLimits common_cuda_limits = {113 << 10, 81 << 10, 49 << 10};
+/** A kernel of fixed size keeps the versions that suit these limits of common devices. CUDA's leaves room for a second
+ * block on an H100, and its last version suits every other device. */
+constexpr int64_t common_cuda_limit = 113 << 10;
+constexpr std::array<int64_t, max_versions - 2> common_opencl_limits = {128 << 10, 64 << 10, 48 << 10};
 
 /** For a block whose size is known only at run time. */
 constexpr int64_t typical_threads = 256;
@@ -89,7 +85,6 @@ public:
         lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
         lowest_limit = kernel.stock_shared.empty() ? lowest_limit : 0;
         highest_limit = std::min(asked, is_cuda ? most_cuda_shared : INT64_MAX);
-        common_limits = is_cuda ? common_cuda_limits : common_opencl_limits;
 
         std::vector<const Allocation *> movable;
         for (const Allocation &allocation : kernel.allocations) {
@@ -104,8 +99,11 @@ public:
             upper_bounds.push_back(most.defined() ? min(most, INT32_MAX) : int64(INT32_MAX));
             lower_bounds.push_back(is_const(least) ? least : int64(0));
         }
-        plan.spill_order =
-            rank_for_spilling(movable, is_cuda ? std::min(asked, common_limits.front()) : asked, estimator);
+        has_estimates = estimator.missing().empty() &&
+                        std::all_of(kernel.allocations.begin(), kernel.allocations.end(), [](const Allocation &each) {
+                            return each.size.probes.empty() && each.mark.ragged.sized.empty();
+                        });
+        plan.spill_order = rank_for_spilling(movable, is_cuda ? std::min(asked, common_cuda_limit) : asked, estimator);
     }
 
     Plan finish() {
@@ -128,7 +126,10 @@ public:
                 break;
             }
         }
-        if (plan.versions.size() > max_versions) {
+        // The schedule's own estimates say that nothing will spill, so one version serves for when they are wrong.
+        if (plan.versions.size() > 2 && has_estimates && estimated_bytes.front() <= lowest_limit) {
+            plan.versions = {plan.versions.front(), plan.versions.back()};
+        } else if (plan.versions.size() > max_versions || (sizes_are_constant && kernel.api == DeviceAPI::CUDA)) {
             thin_out(estimated_bytes, sizes_are_constant);
         }
         for (Version &version : plan.versions) {
@@ -140,9 +141,6 @@ public:
         if (kernel.api == DeviceAPI::CUDA) {
             take_back_what_always_fits(plan.versions.back());
         }
-        plan.last_is_rare = plan.versions.size() > 1 && kernel.stock_shared.empty() &&
-                            shared_bytes(plan.versions.end()[-2], upper_bounds, most_threads) <=
-                                std::min(highest_limit, usual_opencl_shared);
         return plan;
     }
 
@@ -225,8 +223,9 @@ private:
     void thin_out(const std::vector<int64_t> &estimated_bytes, bool sizes_are_constant) {
         const size_t last = plan.versions.size() - 1;
         std::set<size_t> kept = {0, last};
-        for (size_t i = 0; i < common_limits.size(); i++) {
-            const auto fits = [&](int64_t bytes) { return bytes <= common_limits.at(i); };
+        for (size_t i = 0; i < max_versions - 2; i++) {
+            const int64_t limit = kernel.api == DeviceAPI::CUDA ? common_cuda_limit : common_opencl_limits.at(i);
+            const auto fits = [&](int64_t bytes) { return bytes <= limit; };
             const auto first_to_fit = std::find_if(estimated_bytes.begin(), estimated_bytes.end() - 1, fits);
             kept.insert(sizes_are_constant ? static_cast<size_t>(first_to_fit - estimated_bytes.begin())
                                            : last * (i + 1) / (max_versions - 1));
@@ -241,7 +240,7 @@ private:
 
     const Kernel &kernel;
     Plan plan;
-    CommonLimits common_limits;
+    bool has_estimates;                                       // for all of its sizes, or needs none
     int64_t lowest_limit, highest_limit;                      // that a launch may meet
     std::vector<Expr> lower_bounds, estimates, upper_bounds;  // constant element counts
 };

@@ -46,8 +46,6 @@ struct Plan {
     std::vector<std::string> spill_order;  // Funcs, with the fewest accesses per byte first
     /** In order of falling use of shared memory. The host launches the first that fits. */
     std::vector<Version> versions;
-    /** The one before the last fits all but embedded devices. */
-    bool last_is_rare = false;
 };
 
 Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator);

@@ -125,7 +125,12 @@ void drop_hoisting(Function &func) {
     }
 }
 
-std::set<const Dim *> resolve_lanes(LoopNest &nest) {
+bool is_shared_by_lanes(LoopNest &nest, const Function &func) {
+    return func.schedule().memory_type() == Halide::MemoryType::Auto && has_own_loop(func, ForType::GPULane) &&
+           nest.any_site(func, in_threads);
+}
+
+std::set<const Dim *> resolve_lanes(LoopNest &nest, const std::set<std::string> &unstriped) {
     const std::set<const Dim *> with_threads = kernels_with(nest, ForType::GPUThread);
     std::set<const Dim *> as_threads;
     for (const Function &func : nest.stored_funcs()) {
@@ -135,7 +140,8 @@ std::set<const Dim *> resolve_lanes(LoopNest &nest) {
                 is_private(memory) && !in_threads(site) && with_threads.count(kernel_of(site)) != 0;
             // Halide would give each lane a copy, in Heap if its size varies.
             const bool is_repeated_by_lanes =
-                memory == Halide::MemoryType::Auto && in_threads(site) && !has_own_loop(func, ForType::GPULane);
+                memory == Halide::MemoryType::Auto && in_threads(site) &&
+                (!has_own_loop(func, ForType::GPULane) || unstriped.count(func.name()) != 0);
             if (may_cross_warps || ((is_global(memory) || is_repeated_by_lanes) && !has_loop(site, ForType::GPULane))) {
                 as_threads.insert(kernel_of(site));
             }

@@ -19,8 +19,12 @@ void drop_hoisting(Function &func);
 
 /** On CUDA, Halide stripes over the warp every allocation outside a gpu_lanes loop but shared
  * memory. So a kernel that pools one runs its lanes as threads, as does one whose warps may share a
- * private Func. Returns the kernels that keep their lanes. */
-std::set<const Dim *> resolve_lanes(LoopNest &nest);
+ * private Func, or that has a Func in `unstriped`. Returns the kernels that keep their lanes. */
+std::set<const Dim *> resolve_lanes(LoopNest &nest, const std::set<std::string> &unstriped);
+
+/** Whether the lanes of a warp share this Func, which has no store_in. Halide stripes it over their registers if its
+ * size is fixed. Otherwise it gives each lane a copy in Heap, and they never see each other's values. */
+bool is_shared_by_lanes(LoopNest &nest, const Function &func);
 
 /** Halide puts no barrier inside a thread loop, so threads can't share storage that is made in one.
  * Making that loop serial turns it into storage of the block, which the rows take turns at. */

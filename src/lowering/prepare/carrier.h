@@ -34,6 +34,10 @@ struct Mark {
     bool is_size_forgotten = false;
     /** The schedule gives every extent, so no loop changes its size. */
     bool is_size_scheduled = false;
+    /** It is Global only because Options::adopt_heap has made it so. */
+    bool is_adopted = false;
+    /** It was to slide, in a way that Halide gets wrong. */
+    bool is_window_stopped = false;
     Raggedness ragged = {};
 };
 

@@ -77,6 +77,15 @@ bool has_own_loop(const Function &func, ForType type) {
     return false;
 }
 
+bool has_fused_loops(const Function &func) {
+    const std::vector<StageDefinition> stages = definitions_of(func);
+    return std::any_of(stages.begin(), stages.end(), [](const StageDefinition &stage) {
+        const std::vector<Split> &splits = stage.definition.schedule().splits();
+        return std::any_of(splits.begin(), splits.end(),
+                           [](const Split &split) { return split.split_type == Split::FuseVars; });
+    });
+}
+
 void substitute_wrappers(const std::vector<Function> &outputs) {
     Environment env = build_environment(outputs);
     for (auto &[name, func] : env) {
@@ -91,9 +100,71 @@ bool has_storage(const Function &func) {
     return !func.schedule().compute_level().is_inlined() || !func.can_be_inlined();
 }
 
-LoopNest::LoopNest(const std::vector<Function> &outputs) : env(build_environment(outputs)) {
+bool is_always_pure(const Function &func, size_t dimension) {
+    const std::vector<StageDefinition> stages = definitions_of(func);
+    return std::all_of(stages.begin(), stages.end(), [&](const StageDefinition &stage) {
+        const Variable *arg = stage.definition.args()[dimension].as<Variable>();
+        return arg != nullptr && arg->name == func.args()[dimension];
+    });
+}
+
+Descent descent_of(const std::string &variable, const StageSchedule &schedule) {
+    Descent descent{{variable}};
+    std::set<std::string> &loops = descent.loops;
+    for (const Split &split : schedule.splits()) {
+        if (split.split_type == Split::FuseVars) {
+            if (loops.erase(split.inner) + loops.erase(split.outer) != 0) {
+                loops.insert(split.old_var);
+            }
+        } else if (loops.erase(split.old_var) != 0) {
+            loops.insert(split.outer);
+            if (split.split_type == Split::SplitVar) {
+                loops.insert(split.inner);
+                const bool is_guarded =
+                    split.tail == TailStrategy::GuardWithIf || split.tail == TailStrategy::Predicate;
+                descent.is_exact = descent.is_exact && (is_guarded || is_const_one(split.factor));
+                descent.is_guarded = descent.is_guarded || (is_guarded && !is_const_one(split.factor));
+            }
+        }
+    }
+    return descent;
+}
+
+size_t dimension_of(const Function &func, const std::string &variable) {
+    return static_cast<size_t>(std::find(func.args().begin(), func.args().end(), variable) - func.args().begin());
+}
+
+bool only_serves_callers(const Function &func, size_t dimension) {
+    const std::string &var = func.args()[dimension];
+    const std::vector<Bound> &bounds = func.schedule().bounds();
+    return std::none_of(bounds.begin(), bounds.end(), [&](const Bound &bound) { return bound.var == var; }) &&
+           is_always_pure(func, dimension);
+}
+
+Expr as_one_expression(const Definition &definition) {
+    std::vector<Expr> parts = definition.values();
+    parts.insert(parts.end(), definition.args().begin(), definition.args().end());
+    parts.push_back(definition.predicate());
+    return substitute_in_all_lets(Call::make(Int(32), Call::bundle, parts, Call::PureIntrinsic));
+}
+
+Site slides_along(const Function &func, const Site &site) {
+    const FuncSchedule &schedule = func.schedule();
+    if (schedule.store_level() == schedule.compute_level() || schedule.store_level().is_inlined()) {
+        return {};
+    }
+    const auto is_store_level = [&](const Loop &loop) { return loop.is_at(schedule.store_level()); };
+    return {std::find_if(site.rbegin(), site.rend(), is_store_level).base(), site.end()};
+}
+
+LoopNest::LoopNest(const std::vector<Function> &outputs) : roots(outputs), env(build_environment(outputs)) {
     for (auto &[name, func] : env) {
         func.lock_loop_levels();
+        for (const StageDefinition &stage : definitions_of(func)) {
+            for (const std::string &callee : callees(func, stage.definition)) {
+                callers[callee].emplace_back(name, stage);
+            }
+        }
     }
     for (const Function &output : outputs) {
         output_names.insert(output.name());
@@ -157,29 +228,28 @@ std::set<Site> LoopNest::sites_at(const std::string &func, const LoopLevel &leve
     if (parent == env.end()) {
         return {};
     }
-    std::set<Site> matching;
-    std::set<Site> consuming;
+    std::vector<std::pair<Definition, std::set<Site>>> matching;
     for (StageDefinition &stage : definitions_of(parent->second)) {
         Site loops = own_loops(parent->first, stage);
         const auto loop = std::find_if(loops.begin(), loops.end(), [&](const Loop &each) { return each.is_at(level); });
         if (loop != loops.end()) {
             loops.erase(loop + 1, loops.end());
-            (depends_on(parent->second, stage.definition, func) ? consuming : matching)
-                .merge(nest(parent->first, loops));
+            matching.emplace_back(stage.definition, nest(parent->first, loops));
         }
     }
+    std::set<Site> consuming;
+    std::set<Site> others;
+    for (auto &[definition, its_sites] : matching) {
+        (matching.size() == 1 || consumes(parent->second, definition, func) ? consuming : others).merge(its_sites);
+    }
     // With compute_with, the consumer can be a stage that is fused into the parent's loops.
-    return consuming.empty() ? matching : consuming;
+    return consuming.empty() ? others : consuming;
 }
 
 std::set<Site> LoopNest::sites_in_callers(const std::string &func) {
     std::set<Site> all;
-    for (const auto &[name, caller] : env) {
-        for (StageDefinition &stage : definitions_of(caller)) {
-            if (callees(caller, stage.definition).count(func) != 0) {
-                all.merge(nest(name, own_loops(name, stage)));
-            }
-        }
+    for (auto [name, stage] : callers_of(func)) {
+        all.merge(nest(name, own_loops(name, stage)));
     }
     return all;
 }
@@ -204,17 +274,14 @@ std::set<std::string> LoopNest::callees(const Function &caller, const Definition
     return names;
 }
 
-bool LoopNest::depends_on(const Function &caller, const Definition &definition, const std::string &func) {
-    const std::set<std::string> direct = callees(caller, definition);
-    return direct.count(func) != 0 || std::any_of(direct.begin(), direct.end(), [&](const std::string &name) {
-               const auto [entry, is_new] = known_dependences.try_emplace({name, func}, false);
-               if (is_new) {
-                   for (const StageDefinition &stage : definitions_of(env.at(name))) {
-                       entry->second = entry->second || depends_on(env.at(name), stage.definition, func);
-                   }
-               }
-               return entry->second;
-           });
+/** Directly or not. It searches from the Func outwards, since what is between the two is inside the caller's loops. */
+bool LoopNest::consumes(const Function &caller, const Definition &definition, const std::string &func) {
+    const auto [entry, is_new] = known_consumers.try_emplace({&definition.schedule(), func}, false);
+    for (const auto &[name, stage] : is_new ? callers_of(func) : Callers()) {
+        entry->second = entry->second || (name == caller.name() ? &stage.definition.schedule() == &definition.schedule()
+                                                                : consumes(caller, definition, name));
+    }
+    return entry->second;
 }
 
 }  // namespace spillway::lowering

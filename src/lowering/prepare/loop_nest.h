@@ -48,10 +48,39 @@ bool in_threads(const Site &site);
 const Dim *kernel_of(const Site &site);
 
 bool has_own_loop(const Function &func, ForType type);
+bool has_fused_loops(const Function &func);
 bool has_storage(const Function &func);
+
+/** Whether every update has the Func's own Var at that dimension. */
+bool is_always_pure(const Function &func, size_t dimension);
+
+/** Whether the Func's stages run along that dimension over what its callers ask for, and no more. */
+bool only_serves_callers(const Function &func, size_t dimension);
+
+/** The number of its dimensions if the variable is none of them. */
+size_t dimension_of(const Function &func, const std::string &variable);
+
+/** The loops that a variable has been split, fused or renamed into. */
+struct Descent {
+    std::set<std::string> loops;
+    /** No split on the way runs past the variable's range. */
+    bool is_exact = true;
+    /** Some split on the way has a test for its tail. */
+    bool is_guarded = false;
+};
+
+Descent descent_of(const std::string &variable, const StageSchedule &schedule);
+
+/** Its values, arguments and predicate, with no lets. Only what visits a shared node once should be given it. */
+Expr as_one_expression(const Definition &definition);
+
+/** The loops of one of a Func's sites that are inside its storage. Halide may slide it along any of them. */
+Site slides_along(const Function &func, const Site &site);
 
 class LoopNest {
 public:
+    using Callers = std::vector<std::pair<std::string, StageDefinition>>;
+
     /** Locks the loop levels of the outputs and of all that they call. */
     explicit LoopNest(const std::vector<Function> &outputs);
 
@@ -71,8 +100,17 @@ public:
         return output_names.count(func.name()) != 0;
     }
 
+    const std::vector<Function> &outputs() const {
+        return roots;
+    }
+
     const Environment &funcs() const {
         return env;
+    }
+
+    /** The other Funcs that read it, once for each of their definitions that does. */
+    const Callers &callers_of(const std::string &func) {
+        return callers[func];
     }
 
     /** Where a Func's values are evaluated: its sites, with its own loops inside. */
@@ -84,12 +122,15 @@ private:
     std::set<Site> sites_at(const std::string &func, const LoopLevel &level);
     std::set<Site> sites_in_callers(const std::string &func);
     std::set<std::string> callees(const Function &caller, const Definition &definition) const;
-    bool depends_on(const Function &caller, const Definition &definition, const std::string &func);
+    bool consumes(const Function &caller, const Definition &definition, const std::string &func);
 
+    std::vector<Function> roots;
     Environment env;
     std::set<std::string> output_names;
     std::map<std::string, std::set<Site>> known_sites;
-    std::map<std::pair<std::string, std::string>, bool> known_dependences;
+    std::map<std::string, Callers> callers;
+    /** By the address of a definition's schedule. */
+    std::map<std::pair<const StageSchedule *, std::string>, bool> known_consumers;
 };
 
 }  // namespace spillway::lowering

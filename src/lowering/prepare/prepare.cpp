@@ -3,6 +3,7 @@
 #include "lowering/prepare/adjustments.h"
 #include "lowering/prepare/serializable.h"
 #include "lowering/prepare/trial.h"
+#include "lowering/prepare/windows.h"
 #include "lowering/ragged/shorten.h"
 
 namespace spillway::lowering {
@@ -12,6 +13,13 @@ using Memory = Halide::MemoryType;
 
 /** What to do for the Funcs whose carriers Halide may fail on (see trial.h), from the least drastic. */
 enum class Caution { None, ForgetSizes, LeaveToHalide };
+
+/** What trials have shown. */
+struct Lessons {
+    Caution caution = Caution::None;
+    /** The Funcs that lanes share, and that Halide would put in Heap. */
+    std::set<std::string> unstriped;
+};
 
 bool in_kernel(const Site &site) {
     return kernel_of(site) != nullptr;
@@ -54,23 +62,27 @@ void check_marks(const LoopNest &nest) {
 class Preparation {
 public:
     Preparation(const std::vector<Function> &outputs, const Options &options, const std::optional<Target> &known_target,
-                Caution chosen)
-        : nest(outputs), target(known_target), caution(chosen) {
+                const Lessons &lessons)
+        : nest(outputs), target(known_target), caution(lessons.caution) {
         check_marks(nest);
         std::vector<Function> stored = nest.stored_funcs();
         for (Function &func : stored) {
             choose_memory(func, options);
         }
-        kernels_with_lanes = resolve_lanes(nest);
+        kernels_with_lanes = resolve_lanes(nest, lessons.unstriped);
         for (const Function &func : stored) {
             if (scheduled_in_global.count(func.name()) != 0 || (level_of(func) && reason_to_leave(func).empty())) {
                 serialize_rows_of_threads(nest, func);
             }
         }
+        stopped_windows = stop_unsound_windows(outputs);
         const std::map<std::string, Raggedness> ragged = shorten_ragged_funcs(outputs, sized_by_us(stored));
         nest = LoopNest(outputs);
-        kernels_with_lanes = resolve_lanes(nest);
+        kernels_with_lanes = resolve_lanes(nest, lessons.unstriped);
         for (Function &func : stored) {
+            if (is_shared_by_lanes(nest, func)) {
+                shared_by_lanes.insert(func.name());
+            }
             mark(func);
             if (marks.count(func.name()) != 0 && ragged.count(func.name()) != 0) {
                 marks[func.name()].ragged = ragged.at(func.name());
@@ -80,6 +92,7 @@ public:
 
     Marks marks;
     bool has_suspects = false;
+    std::set<std::string> shared_by_lanes;
     std::vector<std::string> warnings;
 
 private:
@@ -115,6 +128,9 @@ private:
         if (!foreign && !func.schedule().memoized() && (is_adopted || (memory == Memory::Auto && allows_races(func)))) {
             const bool was_shared = move_storage_inside_parallel_loops(nest, func);
             memory = is_adopted || was_shared ? MemoryType::Global : memory;
+            if (is_adopted) {
+                adopted.insert(func.name());
+            }
         }
     }
 
@@ -175,6 +191,8 @@ private:
         Mark &mark = marks[func.name()];
         mark = {schedule.memory_type(), schedule.store_level() != schedule.compute_level(),
                 scheduled_in_global.count(func.name()) != 0, reason_to_leave(func)};
+        mark.is_adopted = adopted.count(func.name()) != 0;
+        mark.is_window_stopped = stopped_windows.count(func.name()) != 0;
         mark.is_size_scheduled = std::all_of(func.args().begin(), func.args().end(), [&](const std::string &var) {
             return std::any_of(schedule.bounds().begin(), schedule.bounds().end(),
                                [&](const Bound &bound) { return bound.var == var && bound.extent.defined(); });
@@ -186,7 +204,7 @@ private:
                           [](const Site &site) { return in_kernel(site) || has_loop(site, ForType::Parallel); })) {
             drop_hoisting(func);
         }
-        const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func);
+        const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, spreads);
         has_suspects = has_suspects || is_suspect;
         // The host needs the size, and a ring buffer's last stride is made of it.
         mark.is_size_forgotten = is_suspect && caution != Caution::None && !schedule.ring_buffer().defined() &&
@@ -195,26 +213,50 @@ private:
     }
 
     LoopNest nest;
+    KnownSpreads spreads;
     const std::optional<Target> target;
     const Caution caution;
-    std::set<std::string> scheduled_in_global;
+    std::set<std::string> scheduled_in_global, adopted, stopped_windows;
     std::set<const Dim *> kernels_with_lanes;
 };
 
-Caution least_caution(const std::vector<Function> &outputs, const Options &options,
-                      const std::optional<Target> &target) {
-    for (const Caution caution : {Caution::None, Caution::ForgetSizes}) {
-        const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
-        if (!Preparation(copies, options, target, caution).has_suspects) {
-            return caution;
+/** Those of `funcs` that are computed, but have no allocation of their own in a kernel. */
+std::set<std::string> moved_to_heap(const std::set<std::string> &funcs, const Stmt &lowered) {
+    std::set<std::string> moved;
+    for_each_node<ProducerConsumer>(lowered, [&](const ProducerConsumer *op) {
+        if (funcs.count(op->name) != 0) {
+            moved.insert(op->name);
         }
-        const Trial trial = try_lowering(copies);
+    });
+    for_each_node<Allocate>(lowered, [&](const Allocate *op) {
+        if (op->memory_type != Memory::Heap && stores_func(op->name)) {
+            moved.erase(op->name.substr(0, op->name.find('.')));
+        }
+    });
+    return moved;
+}
+
+Lessons learn_by_trials(const std::vector<Function> &outputs, const Options &options,
+                        const std::optional<Target> &target) {
+    Lessons lessons;
+    while (lessons.caution != Caution::LeaveToHalide) {
+        const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
+        const Preparation prepared(copies, options, target, lessons);
+        const Trial trial = prepared.has_suspects || !prepared.shared_by_lanes.empty() ? try_lowering(copies) : Trial();
         // An error that caution did not cause is the real compile's to report, for the real target.
-        if (trial == Trial::Lowers || (trial == Trial::OtherError && caution == Caution::None)) {
-            return caution;
+        if (trial.trips_on_a_size || (trial.has_failed && lessons.caution != Caution::None)) {
+            lessons.caution = lessons.caution == Caution::None ? Caution::ForgetSizes : Caution::LeaveToHalide;
+            continue;
+        }
+        const size_t known = lessons.unstriped.size();
+        if (trial.lowered.defined()) {
+            lessons.unstriped.merge(moved_to_heap(prepared.shared_by_lanes, trial.lowered));
+        }
+        if (lessons.unstriped.size() == known) {
+            break;
         }
     }
-    return Caution::LeaveToHalide;
+    return lessons;
 }
 
 }  // namespace
@@ -229,7 +271,7 @@ std::vector<Function> copy_funcs(const std::vector<Func> &outputs) {
 }
 
 Marks prepare(const std::vector<Function> &outputs, const Options &options, const std::optional<Target> &target) {
-    const Preparation preparation(outputs, options, target, least_caution(outputs, options, target));
+    const Preparation preparation(outputs, options, target, learn_by_trials(outputs, options, target));
     for (const std::string &warning : preparation.warnings) {
         issue_warning(("Warning: Spillway: " + warning + "\n").c_str());
     }

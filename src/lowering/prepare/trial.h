@@ -7,12 +7,12 @@
  * error about a repeated name, or find no bound. That is before our pass runs, so only a trial can tell.
  */
 
-#include "lowering/prepare/loop_nest.h"
+#include "lowering/prepare/footprint.h"
 
 namespace spillway::lowering {
 
 /** False where the schedule shows that there is no need of a trial. */
-bool may_trip_halide(LoopNest &nest, const Function &func);
+bool may_trip_halide(LoopNest &nest, const Function &func, KnownSpreads &known);
 
 /** A custom pass that keeps what it is given. */
 class Snapshot : public IRMutator {
@@ -28,7 +28,15 @@ public:
 /** Spares the compiling of kernels. It needs exceptions. */
 Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target);
 
-enum class Trial { Lowers, TripsOnASize, OtherError };
+/** `enable` does not know the real one. */
+Target trial_target();
+
+struct Trial {
+    /** Undefined after an error, and where Halide has no exceptions. */
+    Stmt lowered;
+    bool has_failed = false;
+    bool trips_on_a_size = false;
+};
 
 Trial try_lowering(const std::vector<Function> &outputs);
 

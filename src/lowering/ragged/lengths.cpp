@@ -35,8 +35,8 @@ Probe by_itself(const Probe &probe) {
         return loops;
     };
     for (Enclosure &at : outermost_first) {
-        at.value = without_length_markers(at.value);
-        at.extent = without_length_markers(at.extent);
+        at.value = without_limit_markers(at.value);
+        at.extent = without_limit_markers(at.extent);
         if (at.kind == Kind::Let || at.kind == Kind::Loop) {
             follows[at.name] = loops_of(at.kind == Kind::Let ? at.value : at.value + at.extent);
         }
@@ -44,7 +44,7 @@ Probe by_itself(const Probe &probe) {
             follows[at.name].insert(at.name);
         }
     }
-    const Expr value = without_length_markers(probe.value);
+    const Expr value = without_limit_markers(probe.value);
     std::set<std::string> needed = loops_of(value);
     const auto is_needed = [&](const Enclosure &guard) {
         const std::set<std::string> loops = loops_of(guard.value);
@@ -87,10 +87,10 @@ private:
     using ContextMutator::visit;
 
     Expr visit(const Call *op) override {
-        has_markers = has_markers || is_length_marker(op);
-        if (is_length_marker(op) && !marked_axis(op).empty()) {
+        has_markers = has_markers || is_limit_marker(op);
+        if (is_limit_marker(op) && !marked_axis(op).empty()) {
             Sighting &func = funcs[func_of(marked_axis(op))];
-            const Probe probe = by_itself({op->args[0], context});
+            const Probe probe = by_itself({Expr(op) - op->args[1], context});
             if (op->type.is_scalar() && bound_without_scratch(probe, scratch).same_as(probe.value)) {
                 func.lengths[marked_axis(op)].push_back({int64(probe.value), probe.context});
             } else {
@@ -219,7 +219,7 @@ private:
     }
 
     void visit(const Call *op) override {
-        if (is_length_marker(op) && !allocated.contains(func_of(marked_axis(op)))) {
+        if (is_limit_marker(op) && !allocated.contains(func_of(marked_axis(op)))) {
             strays.insert(func_of(marked_axis(op)));
         }
         IRVisitor::visit(op);
@@ -263,9 +263,8 @@ Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
             resolution.values.merge(as_inferred(func, mark.ragged));
         }
     }
-    const Stmt resolved =
-        without_length_markers(substitute(resolution.values, resolution.extents.mutate(Stmt(launch))));
-    return survey.has_markers ? trim_loops(resolved) : resolved;
+    const Stmt sized = substitute(resolution.values, resolution.extents.mutate(Stmt(launch)));
+    return survey.has_markers ? without_limit_markers(trim_loops(sized)) : sized;
 }
 
 Stmt resolve_other_lengths(const Stmt &pipeline, const Marks &marks) {
@@ -273,7 +272,7 @@ Stmt resolve_other_lengths(const Stmt &pipeline, const Marks &marks) {
     for (const auto &[func, mark] : marks) {
         values.merge(as_inferred(func, mark.ragged));
     }
-    return without_length_markers(substitute(values, pipeline));
+    return without_limit_markers(substitute(values, pipeline));
 }
 
 }  // namespace spillway::lowering

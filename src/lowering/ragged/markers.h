@@ -2,7 +2,14 @@
 #define SPILLWAY_LOWERING_RAGGED_MARKERS_H
 
 /** \file
- * Calls that take a ragged Func's lengths through Halide's lowering, which can't see into them, to our pass.
+ * Calls that take a ragged Func's lengths through Halide's lowering to our pass.
+ *
+ * Halide's bounds inference learns nothing from any of them. So every Func keeps the region that stock Halide gives
+ * it, and no input has to be larger.
+ *
+ * That needs one more care. Halide takes a repeated expression out from under the conditions that would narrow its
+ * bounds, so nothing that we add may repeat a part of the definition, or be repeated itself around a part. Hence
+ * the `id`s, and the copies of within_region.
  */
 
 #include "lowering/ir/ir.h"
@@ -18,31 +25,57 @@ struct Axis {
     }
 };
 
-/** Equal to `length`. The pass measures its largest value. */
-Expr mark_length(const Axis &axis, const Expr &length);
+/** The coordinates that Halide allocates along an axis, from `min` up to, and not including, `end`. These can be used
+ * in any definition that touches the Func. */
+struct Realized {
+    /** `output` is the buffer of any of the pipeline's outputs. */
+    Realized(const Axis &axis, const Parameter &output);
 
-/** Equal to `limit`, and not measured. Halide would evaluate a plain one before the conditions around it. */
-Expr mark_limit(const Expr &limit);
+    Expr min, end;
+    /** An extent for the storage, which the pass can make either the longest row, or the one that Halide infers. */
+    Expr stored_extent;
+};
 
-/** An extent for the axis's storage that the pass can make either the longest row, or the one that Halide infers. */
-Expr marked_extent(const Axis &axis);
+/** A 64-bit `limit` as a 32-bit one. For a coordinate from `low` up to `high`, comparing with either is the same. */
+Expr clamp_limit(const Expr &limit, const Expr &low, const Expr &high);
 
-bool is_length_marker(const Call *call);
+/** Equal to clamp_limit. Halide would evaluate a plain one before the conditions around it. */
+Expr mark_limit(const Expr &limit, const Expr &low, const Expr &high);
 
-/** The name of the axis whose length this marks; empty for a limit. */
-std::string marked_axis(const Call *length_marker);
+/** The same for the end of a row that starts at `low`. The pass measures the longest such row. */
+Expr mark_row_end(const Axis &axis, const Expr &limit, const Expr &low, const Expr &high);
 
-/** Variables of marked_extent, once name_unknowns has run. One of the two must be 0, and `inferred` at most 1. */
+/** Equal to `offset`, though bounds inference takes it for 0. Halide takes two with different `id`s for different
+ * values. */
+Expr mark_offset(const Expr &offset, int id);
+
+/** Makes the load only if `start <= index < end`. The `id` is that of the load's offset. */
+Expr load_if_within(const Expr &load, const Expr &index, const Expr &start, const Expr &end, const Expr &otherwise,
+                    int id);
+
+/** A copy of part of a definition, to put elsewhere in it. It promises that each coordinate is within the stage's
+ * region, since Halide's bounds on a split or fused one can be looser than that. */
+Expr within_region(const Expr &e, const std::string &stage, const Parameter &output);
+bool is_region_promise(const Call *call);
+
+/** Of mark_limit or mark_row_end. Its arguments are theirs. */
+bool is_limit_marker(const Call *call);
+
+/** The name of the axis whose row this ends; empty for another limit. */
+std::string marked_axis(const Call *limit_marker);
+
+/** Variables of a stored extent, once name_unknowns has run. One of the two must be 0, and `inferred` at most 1. */
 // @{
 std::string longest_variable(const Axis &axis);
 std::string inferred_variable(const Axis &axis);
 // @}
 
-/** Makes them variables, within every expression that they decide, and drops Halide's checks of those extents. */
+/** Makes them variables, within every expression that they decide, and drops Halide's checks of those extents. It
+ * also reveals the offsets and the tests. */
 Stmt name_unknowns(const Stmt &pipeline);
 
-Expr without_length_markers(const Expr &e);
-Stmt without_length_markers(const Stmt &s);
+Expr without_limit_markers(const Expr &e);
+Stmt without_limit_markers(const Stmt &s);
 
 }  // namespace spillway::lowering
 

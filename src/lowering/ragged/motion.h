@@ -2,24 +2,31 @@
 #define SPILLWAY_LOWERING_RAGGED_MOTION_H
 
 /** \file
- * How the coordinates of a Func's consumers follow the loops that it is computed in. It is read from the
- * schedule, and steers what is worth doing. No value depends on it.
+ * Which coordinates a Func's consumers run over, given the loops that the Func is computed in. It is read from the
+ * schedule, by the rule that Halide infers regions by: a Func runs over whatever its callers ask of it.
  */
 
 #include <tuple>
 
-#include "lowering/prepare/loop_nest.h"
+#include "lowering/ragged/reads.h"
 
 namespace spillway::lowering {
 
 /** Loops by their Func, stage and variable, which outlive a change to the schedule as a Site does not. */
 using LoopNames = std::set<std::tuple<std::string, int, std::string>>;
 
-LoopNames names_of(const std::set<Site> &sites);
+LoopNames names_of(const Site &site);
 
 struct Motion {
-    /** Equal for two coordinates that take the same values. */
+    /** The coordinate, in terms of the outermost consumers' variables. Over a whole run, it stays within the range
+     * of this expression, unless it overshoots. */
     Expr identity;
+    /** It covers all of that range, since no condition on the way narrows it. */
+    bool is_whole = true;
+    /** The tail of a split can take it past the region that Halide computes producers over. */
+    bool overshoots = false;
+
+    // These two only steer what is worth doing.
     /** It has one value for each iteration of the loops. */
     bool is_fixed = true;
     /** Its range changes from one iteration to another. */
@@ -28,18 +35,20 @@ struct Motion {
 
 class Motions {
 public:
-    /** `stored` are the Funcs that can call others once those that are inlined have been. */
-    Motions(const std::vector<Function> &stored, const LoopNames &enclosing) : funcs(stored), loops(enclosing) {}
+    /** Some Func slides along each of the loops in `sliding`, which Halide may start early. */
+    Motions(const CallGraph &calls, const LoopNames &sliding, LoopNames enclosing)
+        : graph(calls), slid(sliding), loops(std::move(enclosing)) {}
 
-    /** Of an expression in one of the consumer's definitions. */
-    Motion of(const Function &consumer, const StageDefinition &stage, const Expr &e);
+    /** Of an expression at one of the reader's reads. */
+    Motion of(const Reader &reader, const Read &read, const Expr &e);
 
 private:
-    Motion of_variable(const Function &consumer, const StageDefinition &stage, const std::string &variable);
+    Motion of_variable(const Reader &reader, const std::string &variable);
     Motion of_dimension(const Function &func, size_t dimension);
 
-    const std::vector<Function> &funcs;
-    const LoopNames &loops;
+    const CallGraph &graph;
+    const LoopNames &slid;
+    const LoopNames loops;
     std::map<std::pair<std::string, size_t>, Motion> known;
 };
 

@@ -1,21 +1,65 @@
 #include "lowering/ragged/reads.h"
 
+#include <numeric>
+
 namespace spillway::lowering {
 namespace {
 
 constexpr int most_visits = 20000;
-constexpr int most_nodes = 500;
 
-class RewriteReads : public IRMutator {
+/** Whether it may fail, or have an effect, on arguments that the algorithm never gives it. */
+bool observes_arguments(const Call *op) {
+    return !is_load(op) && (!op->is_pure() || op->is_intrinsic({Call::require, Call::unsafe_promise_clamped,
+                                                                Call::div_round_to_zero, Call::mod_round_to_zero}));
+}
+
+/** Visits a call once for each way in which it is reached, since each has its own conditions. */
+class VisitReads : public IRMutator {
 public:
-    RewriteReads(const std::string &name, const std::function<std::vector<Expr>(const Read &)> &action)
-        : func(name), rewrite(action) {}
+    using Action = std::function<Expr(const Call *, const Read &)>;
 
-    Expr rewrite_all(const Expr &e, const std::vector<Expr> &holding, const std::vector<Expr> &chosen, bool in_value) {
-        guards = holding;
-        choices = chosen;
-        is_in_value = in_value;
-        return reads(e) ? common_subexpression_elimination(mutate(substitute_in_all_lets(e))) : e;
+    VisitReads(const std::string &name, Action on_read) : func(name), action(std::move(on_read)) {}
+
+    /** False if there are too many. */
+    bool visit_all(Definition &definition) {
+        const std::vector<Expr> terms = terms_of(substitute_in_all_lets(definition.predicate()));
+        std::vector<Expr> guards;
+        std::copy_if(terms.begin(), terms.end(), std::back_inserter(guards),
+                     [&](const Expr &term) { return !reads(term); });
+
+        // Halide may test the terms of a predicate in any order, so one does not keep another from loading.
+        at = {{}, Read::Place::Predicate, {}, guards};
+        std::vector<Expr> rewritten = terms;
+        if (visit_each(rewritten)) {
+            definition.predicate() =
+                std::accumulate(rewritten.begin() + 1, rewritten.end(), rewritten.front(), And::make);
+        }
+        at = {{}, Read::Place::Argument, guards, {}};
+        visit_each(definition.args());
+        at.place = Read::Place::Value;
+        visit_each(definition.values());
+        return visits <= most_visits;
+    }
+
+private:
+    using IRMutator::mutate;
+    using IRMutator::visit;
+
+    /** Returns whether any has changed. */
+    bool visit_each(std::vector<Expr> &all) {
+        bool is_changed = false;
+        for (Expr &e : all) {
+            const Expr plain = reads(e) ? substitute_in_all_lets(e) : e;
+            if (const Expr visited = mutate(plain); !visited.same_as(plain)) {
+                e = common_subexpression_elimination(visited);
+                is_changed = true;
+            }
+        }
+        return is_changed;
+    }
+
+    bool is_read(const Call *op) const {
+        return op->call_type == Call::Halide && op->name == func;
     }
 
     bool reads(const Expr &e) {
@@ -26,53 +70,142 @@ public:
         return known->second;
     }
 
-    int visits = 0;
-
-private:
-    using IRMutator::mutate;
-    using IRMutator::visit;
-
-    bool is_read(const Call *op) const {
-        return op->call_type == Call::Halide && op->name == func;
-    }
-
     Expr mutate(const Expr &e) override {
-        if (visits > most_visits || !reads(e)) {
-            return e;
-        }
-        visits++;
-        return IRMutator::mutate(e);
+        return visits > most_visits || !reads(e) ? e : (visits++, IRMutator::mutate(e));
     }
 
     Expr mutate_if(const Expr &condition, const Expr &e) {
-        std::vector<Expr> more = choices;
-        const std::vector<Expr> terms = terms_of(condition);
-        more.insert(more.end(), terms.begin(), terms.end());
-        const ScopedValue<std::vector<Expr>> scoped(choices, more);
+        const ScopedValue<Read> scoped(at);
+        at.choices.push_back(condition);
         return mutate(e);
     }
 
     Expr visit(const Select *op) override {
         const Expr condition = mutate(op->condition);
-        return Select::make(condition, mutate_if(condition, op->true_value), mutate_if(!condition, op->false_value));
+        const Expr true_value = mutate_if(op->condition, op->true_value);
+        const Expr false_value = mutate_if(!op->condition, op->false_value);
+        const bool is_same = condition.same_as(op->condition) && true_value.same_as(op->true_value) &&
+                             false_value.same_as(op->false_value);
+        return is_same ? op : Select::make(condition, true_value, false_value);
     }
 
     Expr visit(const Call *op) override {
+        // A select further in could still hide an unused value, but that is too rare to tell apart.
+        const ScopedValue<bool> scoped(at.is_observed,
+                                       at.is_observed || (observes_arguments(op) && !at.choices.empty()));
+        const Expr visited = IRMutator::visit(op);
         if (!is_read(op)) {
-            return IRMutator::visit(op);
+            return visited;
         }
-        const Read read{mutate_with_changes(op->args).first, guards, choices, is_in_value};
-        return Call::make(op->type, op->name, rewrite(read), op->call_type, op->func, op->value_index);
+        Read read = at;
+        read.args = op->args;
+        return action(visited.as<Call>(), read);
     }
 
     const std::string &func;
-    const std::function<std::vector<Expr>(const Read &)> &rewrite;
+    const Action action;
     std::map<Expr, bool, ExprCompare> readers;
-    std::vector<Expr> guards, choices;
-    bool is_in_value = false;
+    Read at;
+    int visits = 0;
 };
 
+/** When Halide inlines into a definition with a predicate, it goes on to find what the two have in common, and that
+ * changes the bounds that it infers. So a predicate is left with something to inline. */
+void inline_keeping_bounds(const Function &caller, const Function &callee) {
+    for (StageDefinition &stage : definitions_of(caller)) {
+        Expr &predicate = stage.definition.predicate();
+        if (!is_const_one(predicate) &&
+            contains<Call>(stage.definition, [&](const Call *op) { return op->name == callee.name(); })) {
+            Func always("spillway_always");
+            always() = const_true();
+            always.function().lock_loop_levels();
+            predicate = predicate && always();
+        }
+    }
+    inline_function(caller, callee);
+}
+
 }  // namespace
+
+bool Read::narrows(const Expr &e) const {
+    const auto tests_it = [&](const Expr &condition) {
+        const std::set<std::string> tested = coordinates_outside_loads(condition);
+        return contains<Variable>(e, [&](const Variable *op) { return tested.count(op->name) != 0; });
+    };
+    return std::any_of(guards.begin(), guards.end(), tests_it) || std::any_of(choices.begin(), choices.end(), tests_it);
+}
+
+void rewrite_reads(Definition definition, const std::string &func, const std::function<Expr(const Call *)> &rewrite) {
+    VisitReads(func, [&](const Call *call, const Read &) { return rewrite(call); }).visit_all(definition);
+}
+
+CallGraph::CallGraph(const LoopNest &nest) {
+    for (const std::string &name : topological_order(nest.outputs(), nest.funcs())) {
+        const Function &func = nest.funcs().at(name);
+        for (const auto &[callee, unused] : find_direct_calls(func)) {
+            callers[callee].push_back(order.size());
+        }
+        if (nest.is_output(func) || has_storage(func)) {
+            stored.push_back(func);
+        } else {
+            inlined.insert(order.size());
+        }
+        order.push_back(func);
+        callers.try_emplace(name);
+    }
+}
+
+std::optional<std::vector<Reader>> CallGraph::readers_of(const Function &func) const {
+    // A set's iterator reaches what is inserted ahead of it, and callers come later in the order.
+    std::set<size_t> reaching(callers.at(func.name()).begin(), callers.at(func.name()).end());
+    for (const size_t caller : reaching) {
+        if (inlined.count(caller) != 0) {
+            const std::vector<size_t> &further = callers.at(order[caller].name());
+            reaching.insert(further.begin(), further.end());
+        }
+    }
+    std::vector<Reader> readers;
+    for (const size_t place : reaching) {
+        const Function &caller = order[place];
+        if (inlined.count(place) != 0) {
+            continue;
+        }
+        if (caller.has_extern_definition()) {
+            return std::nullopt;
+        }
+        for (const size_t between : reverse_view(reaching)) {
+            if (inlined.count(between) != 0 && find_direct_calls(caller).count(order[between].name()) != 0) {
+                inline_keeping_bounds(caller, order[between]);
+            }
+        }
+        for (const StageDefinition &stage : definitions_of(caller)) {
+            Reader reader{caller, stage, {}};
+            const auto note = [&](const Call *call, const Read &read) { return reader.reads.push_back(read), call; };
+            if (!VisitReads(func.name(), note).visit_all(reader.stage.definition)) {
+                return std::nullopt;
+            }
+            if (!reader.reads.empty()) {
+                readers.push_back(reader);
+            }
+        }
+    }
+    return readers;
+}
+
+std::set<std::string> CallGraph::consumers_of(const std::set<std::string> &funcs) const {
+    std::set<std::string> consumers;
+    for (const Function &func : order) {
+        if (funcs.count(func.name()) == 0 && consumers.count(func.name()) == 0) {
+            continue;
+        }
+        for (const size_t caller : callers.at(func.name())) {
+            if (!order[caller].same_as(func)) {
+                consumers.insert(order[caller].name());
+            }
+        }
+    }
+    return consumers;
+}
 
 std::vector<Expr> terms_of(const Expr &condition) {
     const Not *negation = condition.as<Not>();
@@ -88,38 +221,6 @@ std::vector<Expr> terms_of(const Expr &condition) {
     const std::vector<Expr> more = terms_of(parts[1]);
     terms.insert(terms.end(), more.begin(), more.end());
     return terms;
-}
-
-bool rewrite_reads(Definition &definition, const std::string &func,
-                   const std::function<std::vector<Expr>(const Read &)> &rewrite) {
-    RewriteReads reader(func, rewrite);
-    const std::vector<Expr> terms = terms_of(substitute_in_all_lets(definition.predicate()));
-    std::vector<Expr> guards;
-    std::copy_if(terms.begin(), terms.end(), std::back_inserter(guards),
-                 [&](const Expr &term) { return !reader.reads(term); });
-
-    // Halide may test the terms of a predicate in any order, so one does not keep another from loading.
-    Expr predicate = const_true();
-    for (const Expr &term : terms) {
-        predicate = predicate && common_subexpression_elimination(reader.rewrite_all(term, {}, guards, false));
-    }
-    std::vector<Expr> args = definition.args();
-    std::vector<Expr> values = definition.values();
-    for (Expr &arg : args) {
-        arg = reader.rewrite_all(arg, guards, {}, false);
-    }
-    for (Expr &value : values) {
-        value = reader.rewrite_all(value, guards, {}, true);
-    }
-    if (reader.visits > most_visits) {
-        return false;
-    }
-    if (guards.size() < terms.size()) {
-        definition.predicate() = predicate;
-    }
-    definition.args() = args;
-    definition.values() = values;
-    return true;
 }
 
 bool is_load(const Call *call) {
@@ -152,31 +253,6 @@ std::set<std::string> coordinates_outside_loads(const Expr &e) {
     } finder;
     e.accept(&finder);
     return finder.names;
-}
-
-Expr without_promises(const Expr &e) {
-    class Drop : public IRMutator {
-        using IRMutator::visit;
-
-        Expr visit(const Call *op) override {
-            return op->is_intrinsic(Call::promise_clamped) ? mutate(op->args[0]) : IRMutator::visit(op);
-        }
-    };
-    return Drop().mutate(e);
-}
-
-bool is_modest(const Expr &e) {
-    class Counter : public IRMutator {
-    public:
-        using IRMutator::mutate;
-        Expr mutate(const Expr &node) override {
-            return ++nodes > most_nodes ? node : IRMutator::mutate(node);
-        }
-
-        int nodes = 0;
-    } counter;
-    counter.mutate(e);
-    return counter.nodes <= most_nodes;
 }
 
 }  // namespace spillway::lowering

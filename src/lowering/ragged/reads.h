@@ -2,29 +2,61 @@
 #define SPILLWAY_LOWERING_RAGGED_READS_H
 
 /** \file
- * Where a definition reads a Func, and under what conditions.
+ * Where a pipeline reads a Func, and under what conditions.
  */
 
 #include <functional>
+#include <optional>
 
-#include "lowering/ir/ir.h"
+#include "lowering/prepare/loop_nest.h"
 
 namespace spillway::lowering {
 
 /** Its expressions have no lets. */
 struct Read {
+    enum class Place { Predicate, Argument, Value };
+
     std::vector<Expr> args;
+    Place place;
     /** Unless these hold, nothing is loaded. */
     std::vector<Expr> guards;
-    /** Unless these hold, the value is not used. */
+    /** Unless these hold, the value is loaded but not used. */
     std::vector<Expr> choices;
-    bool is_in_value;
+    /** Even where it is not used, its value reaches something that a wrong one could break, such as a promise. */
+    bool is_observed = false;
+
+    /** Whether any of the conditions could make Halide infer a smaller range for a variable of `e`. */
+    bool narrows(const Expr &e) const;
 };
 
-/** Gives each call to `func` the arguments that `rewrite` returns, which must be quick: a call that is reached
- * in several ways is visited for each. Returns false, and changes nothing, if there are too many. */
-bool rewrite_reads(Definition &definition, const std::string &func,
-                   const std::function<std::vector<Expr>(const Read &)> &rewrite);
+/** One definition that reads a Func, which may be an update of its own. */
+struct Reader {
+    Function func;
+    StageDefinition stage;
+    std::vector<Read> reads;
+};
+
+/** Replaces each call to `func` by what `rewrite` returns, in the order of Reader::reads. */
+void rewrite_reads(Definition definition, const std::string &func, const std::function<Expr(const Call *)> &rewrite);
+
+class CallGraph {
+public:
+    explicit CallGraph(const LoopNest &nest);
+
+    /** Inlines the Funcs through which they read it. Fails if an extern stage does, or if there are too many reads. */
+    std::optional<std::vector<Reader>> readers_of(const Function &func) const;
+
+    /** Those that read any of `funcs`, directly or not. */
+    std::set<std::string> consumers_of(const std::set<std::string> &funcs) const;
+
+    /** The Funcs that are not inlined, with producers first. */
+    std::vector<Function> stored;
+
+private:
+    std::vector<Function> order;
+    std::set<size_t> inlined;                            // by their places in `order`
+    std::map<std::string, std::vector<size_t>> callers;  // likewise
+};
 
 /** The conditions that all hold when this one does. */
 std::vector<Expr> terms_of(const Expr &condition);
@@ -37,12 +69,6 @@ bool is_coordinate(const Variable *variable);
 
 /** Those of them that `e` uses, other than to say where to load from. */
 std::set<std::string> coordinates_outside_loads(const Expr &e);
-
-/** Without the promises that rewriting a Func adds for bounds inference. */
-Expr without_promises(const Expr &e);
-
-/** Whether it is small enough to analyse once its shared parts are written out. */
-bool is_modest(const Expr &e);
 
 }  // namespace spillway::lowering
 

@@ -9,25 +9,36 @@ namespace {
 /** Up to this many elements, a guard costs more than it saves. */
 constexpr int shortest_worthwhile_row = 32;
 
-/** Writes out the integer Funcs that a length may hide behind, and drops what only annotates. */
-class Expand : public IRMutator {
-public:
-    explicit Expand(const std::set<std::string> &stored) : outside(stored) {}
+/** Marks the Func's own coordinates apart from its readers'. */
+const std::string own_prefix = "spillway.own.";
 
-private:
+Expr own_variable(const std::string &name) {
+    return Variable::make(Int(32), own_prefix + name);
+}
+
+bool is_swept(const Variable *op) {
+    return is_coordinate(op) && !starts_with(op->name, own_prefix);
+}
+
+bool reads_a_func(const Expr &e) {
+    return contains<Call>(e, [](const Call *op) { return op->call_type == Call::Halide; });
+}
+
+/** Writes out the inlined integer Funcs that a length may hide behind, and drops what only annotates. */
+class Expand : public IRMutator {
     using IRMutator::visit;
 
     Expr visit(const Call *op) override {
         constexpr int deepest = 4;
-        if (op->is_tag() || is_length_marker(op)) {
+        if (op->is_tag() || is_region_promise(op)) {
             return mutate(op->args[0]);
         }
         Expr visited = IRMutator::visit(op);
-        if (op->call_type != Call::Halide || op->type.is_float() || outside.count(op->name) != 0 || depth == deepest) {
+        if (op->call_type != Call::Halide || op->type.is_float() || !op->func.defined() || depth == deepest) {
             return visited;
         }
         const Function func(op->func);
-        if (!func.is_pure() || !is_const_one(func.definition().predicate())) {
+        if (has_storage(func)) {
             return visited;
         }
         std::map<std::string, Expr> args;
@@ -40,27 +51,21 @@ private:
         return expanded.defined() && is_modest(expanded) ? expanded : visited;
     }
 
-    const std::set<std::string> &outside;
     int depth = 0;
 };
-
-/** Whether the index has a Var whose range only Halide will know. A row must then take in nothing that the index
- * does not reach by itself, or the inputs would have to be larger. */
-bool is_open(const Reader &reader, const Expr &index) {
-    const std::set<std::string> swept = coordinates_outside_loads(index);
-    return std::any_of(reader.func.args().begin(), reader.func.args().end(),
-                       [&](const std::string &var) { return swept.count(var) != 0 && reader.used.count(var) == 0; });
-}
 
 /** A read, in terms of the Func's own coordinates wherever that is possible. */
 struct Reach {
     const Reader *reader;
     const Read *read;
+    /** The reader's value for each of those coordinates. */
+    std::map<std::string, Expr> row;
     Expr index;
-    std::vector<Expr> conditions;
-    Scope<Interval> ranges;
-    std::set<std::string> loads;  // all that it makes of those that hold still
+    std::vector<Expr> guards, choices;
+    /** Those that are made whenever it is. */
+    ExprSet loads;
     Span span;
+    bool may_pass_a_bound = false;
 };
 
 class RowFinder {
@@ -69,328 +74,357 @@ public:
         : func(ragged), dimension(along), motions(all_motions), outside(stored) {}
 
     RowFinding find(const std::vector<Reader> &readers) {
-        std::vector<Reach> reads;
-        std::vector<Reach> own_reads;
+        for (const Reader &reader : readers) {
+            reader_names.insert(reader.func.name());
+        }
         for (const Reader &reader : readers) {
             for (const Read &read : reader.reads) {
-                if (!reads_what_it_writes(reader, read)) {
-                    (is_own(reader) ? own_reads : reads).push_back(reach_of(reader, read));
-                }
+                reaches.push_back(reach_of(reader, read));
             }
         }
-        if (reads.empty()) {
-            return {};
-        }
-        Span span = reads.front().span;
-        for (const Reach &reach : reads) {
-            span.include(reach.span);
-        }
-        for (const Reach &reach : own_reads) {
-            if (is_loaded(reach.span)) {
-                span.include(reach.span);
+        std::optional<Span> asked;
+        for (const Reach &reach : reaches) {
+            if (!is_own(reach)) {
+                asked = asked.value_or(reach.span);
+                asked->include(reach.span);
             }
         }
-        if (!is_loaded(span) || !has_loaded_length(span)) {
-            return {std::nullopt, what_spoils_it(reads)};
+        if (!asked || !is_ragged(*asked, symbols)) {
+            return {std::nullopt, what_spoils_it()};
         }
-        if (!hold_own_reads(span, own_reads)) {
+        Span span = *asked;
+        for (const Reach &reach : reaches) {
+            span.include(is_own(reach) ? beyond_what_it_writes(reach, span) : span);
+        }
+        if (!is_ragged(span, symbols)) {
             return {std::nullopt, "its updates read past the length"};
         }
-        for (const Reach &reach : reads) {
-            if (is_open(*reach.reader, reach.read->args[dimension]) && !steady.used_by(span.start).empty() &&
-                !steady.used_by(simplify(without_promises(reach.index) - span.start)).empty()) {
-                return {std::nullopt, lacks_bound(reach)};
-            }
-        }
-        return describe(span, readers, reads, own_reads);
+        return describe(span, readers);
     }
 
 private:
-    bool is_own(const Reader &reader) const {
-        return reader.func.same_as(func);
+    bool is_own(const Reach &reach) const {
+        return reach.reader->func.same_as(func);
     }
 
-    /** Such a read is skipped along with the write. */
-    bool reads_what_it_writes(const Reader &reader, const Read &read) const {
-        const std::vector<Expr> &written = reader.stage.definition.args();
-        return is_own(reader) && read.is_in_value &&
-               std::equal(written.begin(), written.end(), read.args.begin(),
-                          [](const Expr &a, const Expr &b) { return graph_equal(substitute_in_all_lets(a), b); });
+    /** A reader that is in no launch has the launch inside it, and is still being computed. */
+    bool is_complete(const Call *load) const {
+        return load->call_type == Call::Image ||
+               (outside.count(load->name) != 0 && reader_names.count(load->name) == 0);
     }
 
-    static Expr own_variable(const std::string &name) {
-        return Variable::make(Int(32), own_prefix + name);
+    static bool is_ragged(const Span &span, const Symbols &in) {
+        return span.end.defined() &&
+               !in.loads_behind(span.start.defined() ? simplify(span.end - span.start) : span.end).empty();
     }
 
-    bool holds_still(const Variable *op) const {
-        return !is_coordinate(op) || starts_with(op->name, own_prefix) || steady.is_stand_in(op->name);
-    }
-
-    bool is_loaded(const Span &span) const {
-        return span.is_bounded() && !steady.used_by(span.start + span.end).empty();
-    }
-
-    bool has_loaded_length(const Span &span) const {
-        return !steady.used_by(span.length()).empty();
-    }
-
-    /** `e` with the read's other arguments as the Func's coordinates, and its loads as stand-ins. */
-    Expr in_own_terms(const Reader &reader, const Read &read, Expr e) {
+    /** `e` with the read's other arguments as the Func's coordinates. So are those of the reader's variables that
+     * pick a load and hold still while the Func is computed, under names that are added for them. */
+    Expr in_own_terms(Reach &reach, Expr e) {
         if (!is_modest(e)) {
             return Variable::make(e.type(), fresh_name("intricate"));
         }
-        e = Expand(outside).mutate(e);
-        for (size_t i = 0; i < read.args.size(); i++) {
-            if (i != dimension && !is_const(read.args[i]) && is_modest(read.args[i])) {
-                e = substitute(Expand(outside).mutate(read.args[i]), own_variable(func.args()[i]), e);
+        e = Expand().mutate(e);
+        const std::vector<Expr> &args = reach.read->args;
+        for (size_t i = 0; i < args.size(); i++) {
+            if (i != dimension && !is_const(args[i]) && is_modest(args[i]) &&
+                !contains<Call>(args[i], [](const Call *op) { return op->call_type == Call::Extern; })) {
+                e = substitute(Expand().mutate(args[i]), own_variable(func.args()[i]), e);
             }
         }
-        std::map<std::string, Expr> fixed;
         for_each_node<Call>(e, [&](const Call *load) {
-            for_each_node<Variable>(Expr(load), [&](const Variable *op) {
-                if (is_load(load) && !is_own(reader) && !holds_still(op)) {
-                    const Motion motion = motions.of(reader.func, reader.stage, op);
-                    if (motion.is_fixed) {
-                        const std::string name = "added." + std::to_string(added.size());
-                        fixed[op->name] = own_variable(added.emplace(motion.identity, name).first->second);
-                    }
+            for_each_node<Variable>(is_load(load) && !is_own(reach) ? Expr(load) : 0, [&](const Variable *op) {
+                const Motion motion = is_swept(op) ? motion_of(reach, op) : Motion{Expr(), false, false, false};
+                if (motion.is_fixed) {
+                    reach.row.emplace(added.emplace(motion.identity, unique_name("spillway_row")).first->second, op);
                 }
             });
         });
-        return steady.hide(substitute(fixed, e), [&](const Call *load) {
-            return (load->call_type == Call::Image || outside.count(load->name) != 0) &&
-                   !contains<Variable>(Expr(load), [&](const Variable *op) { return !holds_still(op); }) &&
-                   !contains<Call>(Expr(load), [&](const Call *op) {
-                       return op != load && (!op->is_intrinsic() || !op->is_pure() || op->type.is_float());
-                   });
-        });
+        for (const auto &[identity, name] : added) {
+            e = reach.row.count(name) != 0 ? substitute(reach.row[name], own_variable(name), e) : e;
+        }
+        return e;
+    }
+
+    Motion motion_of(const Reach &reach, const Expr &e) const {
+        return is_modest(e) ? motions.of(*reach.reader, *reach.read, e)
+                            : Motion{Variable::make(Int(32), fresh_name("intricate")), false, true, false, true};
     }
 
     Reach reach_of(const Reader &reader, const Read &read) {
-        Reach reach{&reader, &read, in_own_terms(reader, read, read.args[dimension]), {}, {}, {}, {}};
-        std::vector<Expr> conditions = telling_choices(reader, read, dimension, motions);
-        conditions.insert(conditions.end(), read.guards.begin(), read.guards.end());
-        for (const Expr &condition : conditions) {
-            reach.conditions.push_back(in_own_terms(reader, read, condition));
+        Reach reach{&reader, &read, {}, {}, {}, {}, {}, {}};
+        for (size_t i = 0; i < read.args.size(); i++) {
+            reach.row[func.args()[i]] = read.args[i];
         }
-        for (const ReductionVariable &rvar : reader.stage.definition.schedule().rvars()) {
-            reach.ranges.push(rvar.var, Interval(rvar.min, rvar.min + rvar.extent - 1));
+        for (const Expr &guard : read.guards) {
+            reach.guards.push_back(in_own_terms(reach, guard));
         }
-        note_variables(reach, reach.index);
-        for (const Expr &condition : reach.conditions) {
-            note_variables(reach, condition);
+        for (const Expr &choice : read.choices) {
+            reach.choices.push_back(in_own_terms(reach, choice));
         }
-        reach.span = span_of(reach.index, reach.conditions, reach.ranges);
+        reach.index = in_own_terms(reach, read.args[dimension]);
+        for (const std::vector<Expr> &all : {reach.guards, reach.choices, {reach.index}}) {
+            for (const Expr &e : all) {
+                reach.loads.merge(symbols.loads_behind(e));
+            }
+        }
+        reach.span = facts_at(reach, symbols).span_of(reach.index);
         return reach;
     }
 
-    void note_variables(Reach &reach, const Expr &e) const {
-        reach.loads.merge(steady.used_by(e));
-        for_each_node<Variable>(e, [&](const Variable *op) {
-            if (!holds_still(op) && !reach.ranges.contains(op->name)) {
-                reach.ranges.push(op->name, Interval::everything());
-            }
-        });
-    }
-
-    /** An update will run only where it writes within the span. Widens the span until that keeps its reads within. */
-    bool hold_own_reads(Span &span, std::vector<Reach> &own_reads) {
-        constexpr int most_rounds = 2;
-        for (int round = 0; round < most_rounds && span.is_bounded(); round++) {
-            const Span guarded = span;
-            bool holds_all = true;
-            for (Reach &reach : own_reads) {
-                std::vector<Expr> conditions = reach.conditions;
-                if (reach.read->is_in_value) {
-                    const Expr &arg = reach.reader->stage.definition.args()[dimension];
-                    const Expr written = in_own_terms(*reach.reader, *reach.read, substitute_in_all_lets(arg));
-                    note_variables(reach, written);
-                    conditions.insert(conditions.end(), {written >= guarded.start, written < guarded.end});
-                }
-                const Span reached =
-                    is_loaded(reach.span) ? reach.span : span_of(reach.index, conditions, reach.ranges);
-                if (!is_loaded(reach.span) && !guarded.covers(reached)) {
-                    holds_all = false;
-                    span.include(reached);
-                }
-            }
-            if (holds_all) {
-                return has_loaded_length(span);
+    Facts facts_at(Reach &reach, Symbols &steady, bool trusts_all_choices = false) const {
+        const StageSchedule &schedule = reach.reader->stage.definition.schedule();
+        const bool trusts_choices = trusts_all_choices || !reach.read->is_observed;
+        Facts facts(steady);
+        for (const ReductionVariable &rvar : schedule.rvars()) {
+            facts.assume_range(rvar.var, rvar.min, rvar.extent);
+        }
+        // A tail may go past a bound, though nothing uses what it computes there.
+        for (const Bound &bound : reach.reader->func.schedule().bounds()) {
+            const bool is_exact = descent_of(bound.var, schedule).is_exact;
+            if (bound.min.defined() && bound.extent.defined() && expr_uses_var(reach.index, bound.var) &&
+                (is_exact || trusts_choices)) {
+                facts.assume_range(bound.var, bound.min, bound.extent);
+                reach.may_pass_a_bound = reach.may_pass_a_bound || !is_exact;
             }
         }
-        return false;
-    }
-
-    static std::string lacks_bound(const Reach &reach) {
-        return reach.reader->func.name() + " reads it at a Var that has no bound in its schedule";
-    }
-
-    bool would_be_ragged_with_a_bound(const Reach &reach) {
-        constexpr int any_extent = 1 << 20;
-        Reader bounded = *reach.reader;
-        for (const std::string &var : bounded.func.args()) {
-            bounded.used.emplace(var, Interval(0, any_extent));
+        for (const Expr &guard : reach.guards) {
+            facts.assume(guard);
         }
-        const Span span = reach_of(bounded, *reach.read).span;
-        return !is_loaded(reach.span) && is_loaded(span) && has_loaded_length(span);
+        for (const Expr &choice : trusts_choices ? reach.choices : std::vector<Expr>()) {
+            facts.assume(choice);
+        }
+        return facts;
+    }
+
+    /** Such a read is skipped along with the write. */
+    bool reads_what_it_writes(const Reach &reach) const {
+        const Expr written = substitute_in_all_lets(reach.reader->stage.definition.args()[dimension]);
+        return is_own(reach) && reach.read->place == Read::Place::Value &&
+               graph_equal(written, reach.read->args[dimension]);
+    }
+
+    /** What an update's read adds to `span`, given that it writes only within that. */
+    Span beyond_what_it_writes(Reach reach, const Span &span) {
+        if (reads_what_it_writes(reach)) {
+            return span;
+        }
+        if (reach.read->place != Read::Place::Value) {
+            return reach.span;
+        }
+        const Expr written =
+            in_own_terms(reach, substitute_in_all_lets(reach.reader->stage.definition.args()[dimension]));
+        Facts facts = facts_at(reach, symbols);
+        return {facts.is_ordered(written, reach.index) ? span.start : reach.span.start,
+                facts.is_ordered(reach.index, written) ? span.end : reach.span.end};
     }
 
     /** Empty unless some read looks as if it was meant to stop at a length. */
-    std::string what_spoils_it(const std::vector<Reach> &reads) {
-        const bool is_any_ragged = std::any_of(reads.begin(), reads.end(), [&](const Reach &reach) {
-            return is_loaded(reach.span) && has_loaded_length(reach.span);
-        });
-        for (const Reach &reach : reads) {
-            if (std::string obstacle = obstacle_to(reach); !obstacle.empty()) {
+    std::string what_spoils_it() {
+        bool is_any_ragged = false;
+        for (Reach &reach : reaches) {
+            if (std::string obstacle = is_own(reach) ? "" : obstacle_to(reach); !obstacle.empty()) {
                 return obstacle;
             }
-            if (would_be_ragged_with_a_bound(reach)) {
-                return lacks_bound(reach);
-            }
+            is_any_ragged = is_any_ragged || (!is_own(reach) && is_ragged(reach.span, symbols));
         }
-        for (const Reach &reach : reads) {
-            if (is_any_ragged && !is_loaded(reach.span)) {
+        for (const Reach &reach : reaches) {
+            if (is_any_ragged && !is_own(reach) && !is_ragged(reach.span, symbols)) {
                 return reach.reader->func.name() + " reads it past the length";
             }
         }
-        return "";
+        return is_any_ragged ? "its reads together reach both ends" : "";
     }
 
     /** Takes every load that does not follow the index for a length, and says why that is not so. */
-    std::string obstacle_to(const Reach &reach) const {
+    std::string obstacle_to(Reach &reach) {
+        if (is_ragged(reach.span, symbols)) {
+            return "";
+        }
+        const std::string &reader = reach.reader->func.name();
+        if (is_ragged(facts_at(reach, symbols, true).span_of(reach.index), symbols)) {
+            return reader + " passes it to a promise, a require or an extern call even where a select drops it";
+        }
         const std::set<std::string> swept = coordinates_outside_loads(reach.index);
-        SteadyLoads hoped;
-        const auto hide = [&](const Expr &e) {
-            return hoped.hide(e, [&](const Call *load) {
-                return !contains<Variable>(Expr(load), [&](const Variable *op) {
-                    return !holds_still(op) && (swept.count(op->name) != 0 || op->reduction_domain.defined());
-                });
-            });
-        };
-        std::vector<Expr> conditions;
-        std::transform(reach.conditions.begin(), reach.conditions.end(), std::back_inserter(conditions), hide);
-        const Span span = span_of(hide(reach.index), conditions, reach.ranges);
-        for (const std::string &name : span.is_bounded() ? hoped.used_by(span.length()) : std::set<std::string>()) {
-            const Expr load = hoped.reveal(Variable::make(Int(32), name));
-            const Call *call = load.as<Call>();
-            if (call->call_type == Call::Halide && outside.count(call->name) == 0) {
-                return "its length comes from " + call->name + ", which is computed in the same launch";
+        const auto may_hold_still = [&](const Variable *op) { return !is_swept(op) || swept.count(op->name) == 0; };
+        Symbols hoped([](const Call *) { return true; }, may_hold_still);
+        Facts facts = facts_at(reach, hoped, true);
+        const Span span = facts.span_of(reach.index);
+        for (const Expr &load : is_ragged(span, hoped) ? hoped.loads_behind(span.end) : ExprSet()) {
+            const std::string &name = load.as<Call>()->name;
+            if (!is_complete(load.as<Call>())) {
+                return "its length comes from " + name + ", which is computed in the same launch";
             }
-            return "its length, from " + call->name + ", changes within one of its rows";
+            if (!symbols.holds_still(load)) {
+                return "its length, from " + name + ", changes within one of its rows";
+            }
+        }
+        for (const std::vector<Expr> &conditions : {reach.guards, reach.choices}) {
+            for (const Expr &condition : conditions) {
+                const auto is_length = [&](const Call *op) {
+                    return is_load(op) && !contains<Variable>(Expr(op), is_swept);
+                };
+                const std::set<std::string> tested = coordinates_outside_loads(condition);
+                if (contains<Call>(condition, is_length) &&
+                    std::any_of(swept.begin(), swept.end(),
+                                [&](const std::string &var) { return tested.count(var) != 0; })) {
+                    return reader + " reads it under a condition that is not known to limit the index";
+                }
+            }
         }
         return "";
     }
 
-    /** Each row of the Func is about to load its length, so whatever asks for that row must already do so. */
-    bool loads_nothing_new(const Span &span, const std::vector<size_t> &row_dimensions, const std::vector<Reach> &reads,
-                           const std::vector<Reach> &own_reads) {
-        std::set<std::string> wanted = steady.used_by(span.start + span.end);
-        for (const Reach &reach : own_reads) {
-            for (const std::string &load : reach.loads) {
-                wanted.erase(load);
-            }
-        }
-        std::map<Expr, std::set<std::string>, IRDeepCompare> missing;
-        for (const Reach &reach : reads) {
-            std::vector<Expr> row;
-            for (const size_t i : row_dimensions) {
-                if (!is_modest(reach.read->args[i])) {
-                    return false;
-                }
-                row.push_back(motions.of(reach.reader->func, reach.reader->stage, reach.read->args[i]).identity);
-            }
-            const Expr key = Call::make(Int(32), Call::bundle, row, Call::PureIntrinsic);
-            std::set<std::string> &lacks = missing.emplace(key, wanted).first->second;
-            for (const std::string &load : reach.loads) {
-                lacks.erase(load);
-            }
-        }
-        return std::all_of(missing.begin(), missing.end(), [](const auto &entry) { return entry.second.empty(); });
-    }
-
-    /** Undefined if the reader has no such variable. */
-    Expr variable_for(const Reader &reader, const Expr &identity) {
-        std::vector<Expr> candidates;
-        for (const Expr &arg : reader.stage.definition.args()) {
-            if (const Variable *op = arg.as<Variable>(); op != nullptr && is_coordinate(op)) {
-                candidates.push_back(arg);
-            }
-        }
-        for (const ReductionVariable &rvar : reader.stage.definition.schedule().rvars()) {
+    /** Gives a read that has no load for an added coordinate the variable that takes the same values, if it has one. */
+    bool find_variable(Reach &reach, const Expr &identity, const std::string &name) const {
+        std::vector<Expr> candidates = reach.reader->stage.definition.args();
+        for (const ReductionVariable &rvar : reach.reader->stage.definition.schedule().rvars()) {
             candidates.push_back(Variable::make(Int(32), rvar.var));
         }
-        const auto found = std::find_if(candidates.begin(), candidates.end(), [&](const Expr &candidate) {
-            return equal(motions.of(reader.func, reader.stage, candidate).identity, identity);
-        });
-        return found != candidates.end() ? *found : Expr();
+        for (const Expr &candidate : is_own(reach) ? std::vector<Expr>() : candidates) {
+            if (candidate.as<Variable>() != nullptr && equal(motion_of(reach, candidate).identity, identity)) {
+                reach.row.emplace(name, candidate);
+            }
+        }
+        return is_own(reach) || reach.row.count(name) != 0;
     }
 
-    bool is_worth_sizing(const Span &span, const std::vector<Reach> &reads) {
-        const Expr longest = find_constant_bound(span.end - 1, Direction::Upper);
-        const Expr first = find_constant_bound(span.start, Direction::Lower);
-        if (longest.defined() && first.defined() && can_prove(longest < first + shortest_worthwhile_row)) {
+    /** Of all the coordinates that tell rows apart, together. */
+    Motion motion_of_row(const Reach &reach, const std::vector<std::string> &coordinates) const {
+        std::vector<Expr> row;
+        row.reserve(coordinates.size());
+        for (const std::string &name : coordinates) {
+            row.push_back(reach.row.at(name));
+        }
+        return motion_of(reach, Call::make(Int(32), Call::bundle, row, Call::PureIntrinsic));
+    }
+
+    /** Whether stock Halide makes the load for every row that the Func is computed or read at. */
+    bool is_loaded_anyway(const Expr &load, const std::vector<std::string> &coordinates) const {
+        std::map<Expr, bool, IRDeepCompare> is_made_for;  // all the rows of that identity
+        ExprSet rows_without_it;
+        for (const Reach &reach : reaches) {
+            if (is_own(reach)) {
+                continue;
+            }
+            const Motion row = motion_of_row(reach, coordinates);
+            const bool makes_it = reach.loads.count(load) != 0;
+            is_made_for[row.identity] |= makes_it && row.is_whole;
+            // A condition may keep a load from some rows, and not a read in a predicate, or our copy of a Func's load.
+            const bool may_escape = reach.read->place == Read::Place::Predicate || reads_a_func(load) ||
+                                    reads_a_func(Expand().mutate(row.identity));
+            if (!makes_it || (may_escape && !row.is_whole)) {
+                if (row.overshoots) {
+                    return false;
+                }
+                rows_without_it.insert(row.identity);
+            }
+        }
+        // Halide computes the rows between those of two reads too. Their loads must be between those reads' loads.
+        const auto is_monotonic_index = [&](const Expr &index) {
+            std::set<std::string> used;
+            for_each_node<Variable>(index, [&](const Variable *op) {
+                if (is_coordinate(op)) {
+                    used.insert(op->name);
+                }
+            });
+            return used.empty() || (used.size() == 1 && is_monotonic(index, *used.begin()) != Monotonic::Unknown);
+        };
+        const std::vector<Expr> &indices = load.as<Call>()->args;
+        return (is_made_for.size() == 1 || std::all_of(indices.begin(), indices.end(), is_monotonic_index)) &&
+               std::all_of(rows_without_it.begin(), rows_without_it.end(),
+                           [&](const Expr &row) { return is_made_for[row]; });
+    }
+
+    bool is_worth_sizing(const Span &span) const {
+        const Expr length = symbols.reveal(simplify(span.start.defined() ? span.end - span.start : span.end));
+        if (constant_integer_bounds(length) <= shortest_worthwhile_row) {
             return false;
         }
-        return std::any_of(reads.begin(), reads.end(), [&](const Reach &reach) {
+        return std::any_of(reaches.begin(), reaches.end(), [&](const Reach &reach) {
             const std::set<std::string> swept = coordinates_outside_loads(reach.index);
-            return is_loaded(reach.span) && std::none_of(swept.begin(), swept.end(), [&](const std::string &name) {
-                       return reach.ranges.contains(name) &&
-                              motions.of(reach.reader->func, reach.reader->stage, Variable::make(Int(32), name)).moves;
+            return !is_own(reach) && is_ragged(reach.span, symbols) &&
+                   std::none_of(swept.begin(), swept.end(), [&](const std::string &name) {
+                       return !starts_with(name, own_prefix) && motion_of(reach, Variable::make(Int(32), name)).moves;
                    });
         });
     }
 
-    RowFinding describe(const Span &span, const std::vector<Reader> &readers, const std::vector<Reach> &reads,
-                        const std::vector<Reach> &own_reads) {
-        const Expr ends = steady.reveal(span.start + span.end);
-        std::map<std::string, Expr> names;
-        std::vector<size_t> row_dimensions;
+    RowFinding describe(const Span &span, const std::vector<Reader> &readers) {
+        const bool is_segment = !symbols.loads_behind(span.start).empty();
+        const Expr ends = symbols.reveal(is_segment ? span.start + span.end : span.end);
+        Rows rows;
+        std::vector<std::string> coordinates;
         for (size_t i = 0; i < func.args().size(); i++) {
             if (expr_uses_var(ends, own_prefix + func.args()[i])) {
-                names[own_prefix + func.args()[i]] = Variable::make(Int(32), func.args()[i]);
-                row_dimensions.push_back(i);
-            }
-        }
-        for (const StageDefinition &stage : definitions_of(func)) {
-            for (const size_t i : row_dimensions) {
-                if (!equal(stage.definition.args()[i], Variable::make(Int(32), func.args()[i]))) {
+                coordinates.push_back(func.args()[i]);
+                if (!is_always_pure(func, i)) {
                     return {std::nullopt, "an update goes from one row to another"};
                 }
             }
         }
-        if (!loads_nothing_new(span, row_dimensions, reads, own_reads)) {
-            return {std::nullopt, "some of its rows are read without their length"};
+        // These two indices get copied, to where Halide may ask for more of the Func that gives them.
+        const auto gathers_from_a_func = [](const Expr &index) {
+            return contains<Call>(index, [](const Call *op) {
+                return op->call_type == Call::Halide && contains<Variable>(Expr(op), is_swept);
+            });
+        };
+        for (const StageDefinition &stage : definitions_of(func)) {
+            const Expr written = substitute_in_all_lets(stage.definition.args()[dimension]);
+            if (!is_modest(written) ||
+                (!is_const_one(stage.definition.predicate()) && gathers_from_a_func(Expand().mutate(written)))) {
+                return {std::nullopt, "an update with a where writes where another Func says"};
+            }
         }
-        Rows rows;
         for (const auto &[identity, name] : added) {
             if (!expr_uses_var(ends, own_prefix + name)) {
                 continue;
             }
-            rows.added.push_back({unique_name("spillway_row"), {}});
-            names[own_prefix + name] = Variable::make(Int(32), rows.added.back().name);
-            for (const Reader &reader : readers) {
-                rows.added.back().in_readers.push_back(is_own(reader) ? names[own_prefix + name]
-                                                                      : variable_for(reader, identity));
-                if (!rows.added.back().in_readers.back().defined()) {
-                    return {std::nullopt, reader.func.name() + " reads it without knowing the row"};
+            coordinates.push_back(name);
+            rows.added.push_back(name);
+            for (Reach &reach : reaches) {
+                if (!find_variable(reach, identity, name)) {
+                    return {std::nullopt, reach.reader->func.name() + " reads it without knowing the row"};
                 }
             }
         }
-        const auto finish = [&](const Expr &e) { return substitute(names, steady.reveal(e)); };
-        rows.start = finish(span.start);
-        rows.length = finish(span.length());
-        rows.last = finish(simplify(span.end - 1));
-        rows.is_worth_sizing = is_worth_sizing(span, reads);
+        for (const Expr &load : symbols.loads_behind(ends)) {
+            if (!is_loaded_anyway(load, coordinates)) {
+                return {std::nullopt, "some of its rows are read without their length"};
+            }
+        }
+
+        std::map<std::string, Expr> names;
+        for (const std::string &name : coordinates) {
+            names[own_prefix + name] = Variable::make(Int(32), name);
+        }
+        rows.start = is_segment ? substitute(names, symbols.reveal(span.start)) : Expr();
+        rows.end = substitute(names, symbols.reveal(span.end));
+        rows.is_worth_sizing = is_worth_sizing(span);
+        rows.accesses.resize(readers.size());
+        for (const Reach &reach : reaches) {
+            RowAccess access;
+            for (const std::string &name : rows.added) {
+                access.added.push_back(is_own(reach) ? Variable::make(Int(32), name) : reach.row.at(name));
+            }
+            access.needs_test =
+                !reads_what_it_writes(reach) && (!reach.choices.empty() || reach.may_pass_a_bound ||
+                                                 (!is_own(reach) && motion_of_row(reach, coordinates).overshoots));
+            if (access.needs_test && gathers_from_a_func(reach.index)) {
+                return {std::nullopt, reach.reader->func.name() + " selects it at an index that another Func gives"};
+            }
+            rows.accesses[static_cast<size_t>(reach.reader - readers.data())].push_back(access);
+        }
         return {rows, ""};
     }
-
-    static inline const std::string own_prefix = "spillway.own.";
 
     const Function &func;
     const size_t dimension;
     Motions &motions;
     const std::set<std::string> &outside;
-    SteadyLoads steady;
+    std::set<std::string> reader_names;
+    Symbols symbols{[this](const Call *load) { return is_complete(load); }, std::not_fn(is_swept)};
+    std::vector<Reach> reaches;
     std::map<Expr, std::string, IRDeepCompare> added;  // by their identity
 };
 
@@ -398,35 +432,18 @@ private:
 
 RowFinding find_rows(const Function &func, size_t dimension, const std::vector<Reader> &readers, Motions &motions,
                      const std::set<std::string> &outside) {
-    return RowFinder(func, dimension, motions, outside).find(readers);
-}
-
-std::vector<Expr> telling_choices(const Reader &reader, const Read &read, size_t dimension, Motions &motions) {
-    if (is_open(reader, read.args[dimension])) {
-        return {};
-    }
-    const std::set<std::string> in_index = coordinates_outside_loads(read.args[dimension]);
-    std::set<std::string> swept;
-    for (const std::string &name : in_index) {
-        if (!motions.of(reader.func, reader.stage, Variable::make(Int(32), name)).is_fixed) {
-            swept.insert(name);
-        }
-    }
-    const auto follows_index = [&](const Call *op) {
-        return is_load(op) &&
-               contains<Variable>(Expr(op), [&](const Variable *each) { return swept.count(each->name) != 0; });
+    const auto loads_integer = [](const Expr &e) {
+        return contains<Call>(e, [](const Call *op) { return is_load(op) && !op->type.is_float(); });
     };
-    std::vector<Expr> telling;
-    std::copy_if(read.choices.begin(), read.choices.end(), std::back_inserter(telling), [&](const Expr &choice) {
-        return !contains<Call>(choice, follows_index) || contains<And>(choice) || contains<Or>(choice);
+    const auto may_stop_at_a_length = [&](const Read &read) {
+        return loads_integer(read.args[dimension]) ||
+               std::any_of(read.guards.begin(), read.guards.end(), loads_integer) ||
+               std::any_of(read.choices.begin(), read.choices.end(), loads_integer);
+    };
+    const bool is_worth_a_look = std::any_of(readers.begin(), readers.end(), [&](const Reader &reader) {
+        return std::any_of(reader.reads.begin(), reader.reads.end(), may_stop_at_a_length);
     });
-    for (const auto &[name, range] : reader.used) {
-        if (in_index.count(name) != 0) {
-            telling.insert(telling.end(),
-                           {range.min <= Variable::make(Int(32), name), Variable::make(Int(32), name) <= range.max});
-        }
-    }
-    return telling;
+    return is_worth_a_look ? RowFinder(func, dimension, motions, outside).find(readers) : RowFinding();
 }
 
 }  // namespace spillway::lowering

@@ -2,10 +2,8 @@
 #define SPILLWAY_LOWERING_RAGGED_SHORTEN_H
 
 /** \file
- * Rewrites the definitions of ragged Funcs, so that each row starts at 0 and is computed only to its length.
- *
- *     f(x) = g(x)                                   f(x, y) = g(x + p(y)), where x < n(y)
- *     s(y) += f(p(y) + r), where r < n(y)     ->    s(y) += f(r, y), where r < n(y)
+ * Goes from consumers to producers, and rewrites each Func that rows.h proves ragged, and whose schedule allows it.
+ * A consumer's new predicate is then what makes its producers ragged.
  */
 
 #include "lowering/prepare/carrier.h"

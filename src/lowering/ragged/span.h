@@ -2,7 +2,15 @@
 #define SPILLWAY_LOWERING_RAGGED_SPAN_H
 
 /** \file
- * The indices that one read can reach, where some loads are known to hold still while it sweeps them.
+ * The indices that one read can reach, in terms of values that hold still while it sweeps them.
+ *
+ * Expressions are first translated into 64-bit arithmetic on symbols. Whatever is not plain integer arithmetic becomes
+ * a symbol as a whole, so the simplifier never sees a float, and no sum of 32-bit values overflows. A bound then comes
+ * from three rules, and from nothing else:
+ *
+ * 1. What holds still is its own bound, and a variable has its range.
+ * 2. Sums, differences, min, max, select, %, and products and quotients by a constant follow interval arithmetic.
+ * 3. Where `a <= b` holds, `e <= e + (b - a)` and `e - (b - a) <= e`. That is used if the variables of `e` cancel.
  */
 
 #include <functional>
@@ -11,40 +19,69 @@
 
 namespace spillway::lowering {
 
-/** From `start` up to, and not including, `end`. It is empty if `end` is not above `start`. */
+/** From `start` up to, and not including, `end`. Either is undefined if there is no bound on that side. */
 struct Span {
     Expr start, end;
 
-    bool is_bounded() const {
-        return start.defined() && end.defined();
-    }
-
-    Expr length() const;
-    bool covers(const Span &other) const;
     void include(const Span &other);
 };
 
-/** Stands variables in for loads, which Halide's simplifier and interval analysis treat as changing. */
-class SteadyLoads {
+using ExprSet = std::set<Expr, IRDeepCompare>;
+
+/** Stands 64-bit variables in for the values that hold still. */
+class Symbols {
 public:
-    /** Replaces the integer loads that `is_steady`, innermost first. */
-    Expr hide(const Expr &e, const std::function<bool(const Call *)> &is_steady);
+    /** These say which loads and variables hold still, if their arguments do. */
+    Symbols(std::function<bool(const Call *)> of_load, std::function<bool(const Variable *)> of_variable)
+        : is_steady_load(std::move(of_load)), is_steady_variable(std::move(of_variable)) {}
+
+    /** Whether `e` has one value throughout a row, and can safely be evaluated once more, anywhere in that row. */
+    bool holds_still(const Expr &e) const;
+
+    Expr symbol_for(const Expr &steady);
     Expr reveal(const Expr &e) const;
-
-    /** The stand-ins in `e`. */
-    std::set<std::string> used_by(const Expr &e) const;
-
-    bool is_stand_in(const std::string &name) const {
-        return loads.count(name) != 0;
+    bool is_symbol(const std::string &name) const {
+        return meanings.count(name) != 0;
     }
 
+    /** The loads that the symbols in `e` make. `e` may be undefined. */
+    ExprSet loads_behind(const Expr &e) const;
+
 private:
-    std::map<std::string, Expr> loads;
-    std::map<Expr, Expr, IRDeepCompare> stand_ins;
+    const std::function<bool(const Call *)> is_steady_load;
+    const std::function<bool(const Variable *)> is_steady_variable;
+    std::map<std::string, Expr> meanings;
+    std::map<Expr, Expr, IRDeepCompare> symbols;
 };
 
-/** The values of `index` while the conditions hold. The variables in `ranges` sweep, and all others hold still. */
-Span span_of(const Expr &index, const std::vector<Expr> &conditions, const Scope<Interval> &ranges);
+/** What is known at one read. */
+class Facts {
+public:
+    explicit Facts(Symbols &steady) : symbols(steady) {}
+
+    void assume(const Expr &condition);
+    /** That a variable has `extent` values from `min`. */
+    void assume_range(const std::string &variable, const Expr &min, const Expr &extent);
+
+    /** In symbols. */
+    Span span_of(const Expr &index);
+
+    /** Whether `low <= high`, at any values. */
+    bool is_ordered(const Expr &low, const Expr &high);
+
+private:
+    Expr translate(const Expr &e);
+    Expr translate_arithmetic(const Expr &e);
+    Expr unknown(const Expr &e);
+    std::set<std::string> swept_in(const Expr &e) const;
+    Expr bound(const Expr &e, Direction direction, int most_facts) const;
+    Expr bound_by_parts(const Expr &e, Direction direction, int most_facts) const;
+
+    Symbols &symbols;
+    std::vector<Expr> slacks;  // each is at least 0
+    std::map<std::string, Span> ranges;
+    std::map<Expr, Expr, IRDeepCompare> unknowns;
+};
 
 }  // namespace spillway::lowering
 

@@ -1,10 +1,42 @@
 #include "lowering/ragged/trim_loops.h"
 
 #include "lowering/ir/context.h"
+#include "lowering/ragged/markers.h"
 #include "lowering/ragged/reads.h"
+#include "lowering/size/maximum.h"
 
 namespace spillway::lowering {
 namespace {
+
+/** Names a row's 64-bit limit within 32-bit arithmetic. */
+const char *const limit_name = "spillway.unclamped";
+
+/** A limit is clamped to bounds that may follow the loop. Without them it lets the same coordinates through. */
+class UnclampLimits : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Call *op) override {
+        return is_limit_marker(op) ? Call::make(op->type, limit_name, {op->args[0]}, Call::PureExtern)
+                                   : IRMutator::visit(op);
+    }
+};
+
+/** Solving moves terms next to a length, which may be any int32. So the result is evaluated in 64 bits. */
+Expr in_64_bits(const Expr &e) {
+    class Reveal : public IRMutator {
+        using IRMutator::visit;
+
+        Expr visit(const Cast *op) override {
+            const Call *call = op->value.as<Call>();
+            return call != nullptr && call->name == limit_name ? cast(op->type, call->args[0]) : IRMutator::visit(op);
+        }
+
+        Expr visit(const Call *op) override {
+            return op->name == limit_name ? saturating_cast(op->type, op->args[0]) : IRMutator::visit(op);
+        }
+    };
+    return Reveal().mutate(substitute_in_all_lets(widen(e, nullptr)));
+}
 
 /** A scalar condition that holds if `condition` does in some lane, for some values within `ranges`. */
 Expr sometimes(const Expr &condition, const Scope<Interval> &ranges) {
@@ -31,7 +63,24 @@ Expr sometimes(const Expr &condition, const Scope<Interval> &ranges) {
     if (const auto *op = condition.as<LE>()) {
         return ordered(op->a, op->b, false);
     }
+    if (const auto *op = condition.as<EQ>(); op != nullptr && op->a.type().element_of() == Int(32)) {
+        return ordered(op->a, op->b, false) && ordered(op->b, op->a, false);
+    }
     return condition.type().is_scalar() && !expr_uses_vars(condition, ranges) ? condition : const_true();
+}
+
+Expr compared_in_64_bits(const Expr &condition) {
+    if (const auto *op = condition.as<And>()) {
+        return compared_in_64_bits(op->a) && compared_in_64_bits(op->b);
+    }
+    if (const auto *op = condition.as<Or>()) {
+        return compared_in_64_bits(op->a) || compared_in_64_bits(op->b);
+    }
+    if (const auto *op = condition.as<LT>()) {
+        return in_64_bits(op->a) < in_64_bits(op->b);
+    }
+    const auto *op = condition.as<LE>();
+    return op != nullptr ? in_64_bits(op->a) <= in_64_bits(op->b) : in_64_bits(condition) != 0;
 }
 
 /** Finds the iterations of one loop in which a statement may have an effect. */
@@ -45,6 +94,12 @@ public:
         }
     }
 
+    /** 64-bit. */
+    Interval of_loop() {
+        return under(0 < loop->extent, [&] { return of(loop->body); });
+    }
+
+private:
     Interval of(const Stmt &s) {
         if (const auto *op = s.as<Block>()) {
             return either(of(op->first), of(op->rest));
@@ -58,7 +113,7 @@ public:
             const Expr value = spelled_out(op->value);
             const ScopedBinding<Interval> unknown(!value.defined(), inner, op->name, Interval::everything());
             lets[op->name] = value.defined() ? value : Variable::make(op->value.type(), op->name);
-            Interval body = is_pure(op->value) || !contains<Call>(op->value, has_effect) ? of(op->body) : all();
+            Interval body = !contains<Call>(op->value, has_effect) ? of(op->body) : all();
             lets.erase(op->name);
             return body;
         }
@@ -83,9 +138,8 @@ public:
         return is_no_op(s) || is_barrier(s) || s.as<Free>() != nullptr ? Interval::nothing() : all();
     }
 
-private:
     static bool has_effect(const Call *op) {
-        return !op->is_pure();
+        return !op->is_pure() && !is_limit_marker(op);
     }
 
     static Interval all() {
@@ -98,9 +152,19 @@ private:
 
     /** In terms of what is defined outside the loop, and of loops. Undefined if it could not be evaluated there. */
     Expr spelled_out(const Expr &e) const {
-        Expr value = substitute(lets, substitute_in_all_lets(e));
-        const bool is_movable = is_modest(value) && !contains<Call>(value, has_effect) &&
-                                !contains<Load>(value, [&](const Load *op) { return scratch.count(op->name) != 0; });
+        Expr value = substitute_in_all_lets(e);
+        if (!is_modest(value)) {
+            return {};
+        }
+        value = substitute(lets, UnclampLimits().mutate(value));
+        const auto is_tied = [](const Call *op) {
+            return has_effect(op) || op->is_intrinsic({Call::if_then_else, Call::require});
+        };
+        const auto is_out_of_reach = [&](const Load *op) {
+            return scratch.count(op->name) != 0 || !is_const_one(op->predicate);
+        };
+        const bool is_movable =
+            is_modest(value) && !contains<Call>(value, is_tied) && !contains<Load>(value, is_out_of_reach);
         return is_movable ? value : Expr();
     }
 
@@ -119,8 +183,11 @@ private:
         }
         std::vector<Expr> terms;
         for (const Expr &term : terms_of(condition)) {
-            if (const Expr spelled = spelled_out(term); spelled.defined()) {
-                terms.push_back(substitute_in_all_lets(simplify(spelled)));
+            // Floats are left as they are, and Halide's simplifier gives up on large constants.
+            const Expr spelled = spelled_out(term);
+            const Expr simple = spelled.defined() && !has_floats(spelled) ? simplify(spelled) : Expr();
+            if (simple.defined() && !has_overflow(simple)) {
+                terms.push_back(substitute_in_all_lets(simple));
             }
         }
         // A length may be there to load only where the condition holds.
@@ -128,10 +195,10 @@ private:
         {
             const ScopedBinding<Interval> binding(inner, loop->name, Interval(first, last));
             for (const Expr &term : terms) {
-                is_reached = is_reached && sometimes(term, inner);
+                is_reached = is_reached && compared_in_64_bits(sometimes(term, inner));
             }
         }
-        live = {lazily(is_reached, live.min, last + 1), lazily(is_reached, live.max, first - 1)};
+        live = {lazily(is_reached, live.min, int64(last) + 1), lazily(is_reached, live.max, int64(first) - 1)};
         for (const Expr &term : terms) {
             live = Interval::make_intersection(live, allowed_by(sometimes(term, inner)));
         }
@@ -140,7 +207,7 @@ private:
 
     static Expr lazily(const Expr &condition, const Expr &limit, const Expr &otherwise) {
         return contains<Load>(limit)
-                   ? Call::make(Int(32), Call::if_then_else, {condition, limit, otherwise}, Call::PureIntrinsic)
+                   ? Call::make(Int(64), Call::if_then_else, {condition, limit, otherwise}, Call::PureIntrinsic)
                    : limit;
     }
 
@@ -152,7 +219,11 @@ private:
             return all();
         }
         const Interval allowed = solve_for_outer_interval(simplify(condition), loop->name);
-        return allowed.is_empty() ? all() : allowed;
+        const auto side = [&](bool is_there, const Expr &limit, const Expr &otherwise) {
+            return is_there && !allowed.is_empty() && !has_overflow(limit) ? in_64_bits(limit) : otherwise;
+        };
+        return {side(allowed.has_lower_bound(), allowed.min, Interval::neg_inf()),
+                side(allowed.has_upper_bound(), allowed.max, Interval::pos_inf())};
     }
 
     const For *loop;
@@ -190,15 +261,18 @@ private:
         }
         const Scope<Interval> &varying =
             contains<Call>(op->body, joins_threads) ? by_thread : Scope<Interval>::empty_scope();
-        const Interval live = LiveRange(op, scratch, varying).of(op->body);
+        const Interval live = LiveRange(op, scratch, varying).of_loop();
         if (live.is_empty() || live.is_everything()) {
             return IRMutator::visit(op);
         }
         const Expr end = op->min + op->extent;
         Bindings lets;
-        const auto bind = [&](const Expr &e) { return lets.bind("trimmed", common_subexpression_elimination(e)); };
-        const Expr min = live.has_lower_bound() ? bind(clamp(live.min, op->min, end)) : op->min;
-        const Expr stop = live.has_upper_bound() ? bind(max(Halide::min(live.max, end - 1) + 1, min)) : end;
+        // No CSE, which would take a load out from under its condition.
+        const auto bind = [&](const Expr &limit, const Expr &low) {
+            return lets.bind("trimmed", clamp_limit(limit, low, end));
+        };
+        const Expr min = live.has_lower_bound() ? bind(live.min, op->min) : op->min;
+        const Expr stop = live.has_upper_bound() ? bind(live.max + 1, min) : end;
         return lets.wrap(For::make(op->name, min, simplify(stop - min), op->for_type, op->partition_policy,
                                    op->device_api, mutate(op->body)));
     }

@@ -1,0 +1,30 @@
+#ifndef SPILLWAY_LOWERING_PREPARE_FOOTPRINT_H
+#define SPILLWAY_LOWERING_PREPARE_FOOTPRINT_H
+
+/** \file
+ * What the schedule alone tells of the size of one realization of a Func. It spares most pipelines a trial lowering.
+ */
+
+#include "lowering/prepare/loop_nest.h"
+
+namespace spillway::lowering {
+
+/** A range of constant extent around `place`, which is undefined if its extent may vary. Halide does not always find
+ * the bound of one that does. */
+struct Spread {
+    Expr place;
+    bool is_point = false;
+};
+
+/** By a compute level, a Func and a dimension. The Funcs of a chain share their consumers' entries. */
+using KnownSpreads = std::map<std::tuple<std::string, std::string, size_t>, Spread>;
+
+/** Whether one of a stage's loops has a constant minimum and extent. */
+bool has_constant_bounds(const StageSchedule &schedule, std::string loop);
+
+/** Whether Halide will make the Func's size a constant. False where that can't be told. */
+bool has_fixed_size(LoopNest &nest, const Function &func, KnownSpreads &known);
+
+}  // namespace spillway::lowering
+
+#endif
