@@ -22,22 +22,33 @@ public:
 
     /** False if there are too many. */
     bool visit_all(Definition &definition) {
-        const std::vector<Expr> terms = terms_of(substitute_in_all_lets(definition.predicate()));
-        std::vector<Expr> guards;
-        std::copy_if(terms.begin(), terms.end(), std::back_inserter(guards),
-                     [&](const Expr &term) { return !reads(term); });
-
-        // Halide may test the terms of a predicate in any order, so one does not keep another from loading.
-        at = {{}, Read::Place::Predicate, {}, guards};
-        std::vector<Expr> rewritten = terms;
-        if (visit_each(rewritten)) {
-            definition.predicate() =
-                std::accumulate(rewritten.begin() + 1, rewritten.end(), rewritten.front(), And::make);
+        std::vector<Expr> terms = definition.split_predicate();
+        const auto guards_among = [&](auto first, auto last) {
+            std::vector<Expr> guards;
+            for (; first != last; ++first) {
+                if (!reads(*first)) {
+                    guards.push_back(substitute_in_all_lets(*first));
+                }
+            }
+            return guards;
+        };
+        const std::vector<Expr> guards = guards_among(terms.begin(), terms.end());
+        // Halide tests a term that reads a Func after those before it, and maybe before those after it.
+        const std::vector<Expr> written = terms;
+        for (auto term = written.begin(); term != written.end(); ++term) {
+            at = {{}, Read::Place::Predicate, guards_among(written.begin(), term), guards_among(term, written.end())};
+            if (visit_whole(terms[static_cast<size_t>(term - written.begin())])) {
+                definition.predicate() = std::accumulate(terms.begin() + 1, terms.end(), terms.front(), And::make);
+            }
         }
         at = {{}, Read::Place::Argument, guards, {}};
-        visit_each(definition.args());
+        for (Expr &arg : definition.args()) {
+            visit_whole(arg);
+        }
         at.place = Read::Place::Value;
-        visit_each(definition.values());
+        for (Expr &value : definition.values()) {
+            visit_whole(value);
+        }
         return visits <= most_visits;
     }
 
@@ -45,17 +56,14 @@ private:
     using IRMutator::mutate;
     using IRMutator::visit;
 
-    /** Returns whether any has changed. */
-    bool visit_each(std::vector<Expr> &all) {
-        bool is_changed = false;
-        for (Expr &e : all) {
-            const Expr plain = reads(e) ? substitute_in_all_lets(e) : e;
-            if (const Expr visited = mutate(plain); !visited.same_as(plain)) {
-                e = common_subexpression_elimination(visited);
-                is_changed = true;
-            }
+    /** Returns whether it has changed. */
+    bool visit_whole(Expr &e) {
+        const Expr plain = reads(e) ? substitute_in_all_lets(e) : e;
+        const Expr visited = mutate(plain);
+        if (!visited.same_as(plain)) {
+            e = common_subexpression_elimination(visited);
         }
-        return is_changed;
+        return !visited.same_as(plain);
     }
 
     bool is_read(const Call *op) const {
@@ -119,7 +127,7 @@ void inline_keeping_bounds(const Function &caller, const Function &callee) {
             Func always("spillway_always");
             always() = const_true();
             always.function().lock_loop_levels();
-            predicate = predicate && always();
+            predicate = always() && predicate;
         }
     }
     inline_function(caller, callee);
