@@ -58,7 +58,7 @@ std::string reason_by_rule(const LaunchRecord &record, size_t id, const FuncPlan
 
 std::string reason_for(const LaunchRecord &record, size_t id, const FuncPlan &func, const LaunchPlan &launch) {
     return reason_by_rule(record, id, func, launch) +
-           (record.allocations[id].mark.is_window_stopped ? "; not sliding, which Halide would get wrong" : "");
+           (record.allocations[id].mark.is_window_stopped ? "; not sliding, which Halide can get wrong here" : "");
 }
 
 }  // namespace spillway::explaining

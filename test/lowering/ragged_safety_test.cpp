@@ -211,6 +211,65 @@ TEST_F(RaggedSafety, ABlockOfOneThreadMayHaveSeveralSegments) {
     EXPECT_TRUE(pooled_computes(out, expected, gpu(), Options()));
 }
 
+TEST_F(RaggedSafety, RowsMayRunAlongAnyDimensionAndAlongTwo) {
+    RDom both(0, 40, 0, 50);
+    both.where(both.x < lengths(y) && both.y < pointers(y));
+    f(y, z, x) = x * 7 + y + z * z;
+    out(y) = sum(f(y, both.x, both.y));
+    expect_right_and_short_in_tasks();
+}
+
+TEST_F(RaggedSafety, AProducerMayBeClonedAway) {
+    r.where(r < lengths(y));
+    g(x) = x;
+    g(x) += 3;
+    f(x, y) = g(x) + y;
+    out(y) = sum(f(r, y));
+    g.clone_in(f);
+    expect_right_and_short_in_tasks();
+}
+
+TEST_F(RaggedSafety, AProducerInsideATileThatRoundsUpNeedsNoLargerInput) {
+    const ImageParam data = random_input(Int(32), {300});
+    r.where(r < lengths(y));
+    g(x) = data(x);
+    f(x, y) = g(x) + y;
+    out(y) = sum(f(r, y));
+    f.split(x, xo, xi, 32, TailStrategy::ShiftInwards);
+    g.compute_at(f, xo).vectorize(x, 16, TailStrategy::RoundUp);
+    expect_right_and_short_in_tasks();
+    g.align_extent(x, 16);
+    EXPECT_TRUE(pooled_computes(out, expected, cpu()));
+}
+
+TEST_F(RaggedSafety, LoopsThatAreSharedWithATallerFuncLoadNoMoreLengths) {
+    Func taller("taller");
+    r.where(r < lengths(y));
+    f(x, y) = x + y;
+    g(y) = sum(f(r, y));
+    taller(y) = y * y;
+    out(y) = g(y) + taller(y - 1) + taller(y + 8);
+    expected = reference(out, {8});
+    g.compute_root().parallel(y);
+    taller.compute_root().parallel(y).compute_with(g, y);
+    f.compute_at(g, y).store_in(global);
+    EXPECT_TRUE(pooled_computes(out, expected, cpu()));
+}
+
+TEST_F(RaggedSafety, ALengthThatASpecializationDropsIsNotLoaded) {
+    const Param<bool> is_other("is_other", false);
+    const ImageParam other = random_input(Int(32), {1});
+    r.where(r < select(is_other, other(y), lengths(y)));
+    f(x, y) = 1;
+    g(y) += f(r, y);
+    out(y) = g(y);
+    expected = Buffer<int>(8).fill([&](int row) { return std::max(lengths(row), 0); });
+    out.parallel(y);
+    g.compute_at(out, y).update().specialize(is_other);
+    f.compute_at(out, y).store_in(global);
+    EXPECT_TRUE(pooled_computes(out, expected, cpu()));
+}
+
 TEST_F(RaggedSafety, TheFarEndOfAChainGetsNoLongerAPredicateThanTheNear) {
     r.where(r < lengths(y));
     std::vector<Func> chain(48);

@@ -39,11 +39,13 @@ TEST_F(Windows, AChainOfLineBuffersSlides) {
     EXPECT_TRUE(slides(f) && slides(g) && slides(h));
 }
 
-TEST_F(Windows, OneSlidesAlongTwoLoops) {
+TEST_F(Windows, AChainSlidesAlongTwoLoops) {
     f(x, y) = x * 3 + y * y;
-    finish(f(x, y) + f(x + 1, y + 1));
+    g(x, y) = f(x - 1, y) + f(x, y + 1);
+    finish(select(y < 3, 0, g(x, y) + g(x + 1, y + 1)));
     f.store_root().compute_at(out, x);
-    EXPECT_TRUE(slides(f));
+    g.store_root().compute_at(out, x);
+    EXPECT_TRUE(slides(f) && slides(g));
 }
 
 TEST_F(Windows, OneSlidesBehindAClampIfItsLoopDoesNotStartEarly) {
@@ -72,13 +74,13 @@ TEST_F(Windows, OneWithAProducerBetweenItsLoopsDoesNot) {
     EXPECT_FALSE(slides(g));
 }
 
-TEST_F(Windows, OneWhoseTailGoesBackOverWhatItKeepsDoesNot) {
+TEST_F(Windows, OneWhoseTailWouldGoBackOverWhatItKeepsSlidesWithAGuard) {
     f(x, y) = x * 3 + y * y;
     g(x, y) = f(x, y) * 5;
     finish(g(x - 2, y) + g(x + 2, y));
     g.store_at(out, y).compute_at(out, x).split(x, xo, xi, 4, TailStrategy::ShiftInwards);
     f.compute_at(out, x);
-    EXPECT_FALSE(slides(g));
+    EXPECT_TRUE(slides(g));
 }
 
 TEST_F(Windows, OneThatIsStoredOutsideItsSlidingProducerDoesNot) {

@@ -56,6 +56,11 @@ private:
                 ends->at(row) = dice.pick<int>({INT32_MAX, INT32_MAX, INT32_MAX - 1, -INT32_MAX + 1000, 1 << 30});
             }
         }
+        if (has_extremes) {
+            const auto row = static_cast<size_t>(dice.between(0, result.rows - 1));
+            starts.at(row) = INT32_MAX;
+            starts.at(row + 1) = -INT32_MAX + 1000;
+        }
         const auto repeated = [](const std::vector<int> &values) {
             return [values](int at, int) { return values[static_cast<unsigned>(at) % values.size()]; };
         };
@@ -202,8 +207,8 @@ private:
 
     void define_producer(bool is_last) {
         Func func("stage_" + std::to_string(result.producers.size()));
-        const bool has_rows =
-            (!result.producers.empty() && result.producers.back().dimensions() == 2) || !dice.chance(3);
+        const bool has_rows = (!result.producers.empty() && result.producers.back().dimensions() == 2) ||
+                              dice.between(1, 3) > (is_diagonal ? 2 : 1);
         const Expr row = has_rows ? Expr(y) : 2;
         const Expr value = draw_source(has_rows, row) * 3 + cast<uint32_t>(x + row);
         FuncRef point = has_rows ? func(x, y) : func(x);
@@ -223,7 +228,7 @@ private:
 
     Expr draw_guard(const Expr &r) {
         const Expr n = dice.chance(8) ? draw_length() : length;
-        switch (oddity(3, 17)) {
+        switch (has_extremes && dice.chance(3) ? 16 : oddity(3, 17)) {
         case 0:
             return r <= n;
         case 1:
@@ -325,7 +330,7 @@ private:
 
     Expr draw_term(RDom &r) {
         const Expr dropped = cast<uint32_t>(r);
-        switch (oddity(2, 8)) {
+        switch (result.checks_values && dice.chance(2) ? 2 : oddity(2, 8)) {
         case 0:
         case 1:
             r.where(r < clamp(pointers(y + 1), 0, bound) - start());

@@ -55,7 +55,8 @@ private:
 
     Expr read(const Func &source) {
         const Expr column = coordinate(x);
-        return source(column, coordinate(y));
+        const Expr value = source(column, coordinate(y));
+        return dice.chance(6) ? select(dice.pick<Expr>({x < 5, x >= 7, y < 4, y >= 3}), value, 1) : value;
     }
 
     void define_func() {
@@ -101,7 +102,7 @@ private:
         SCHEDULE(func, compute_at, result.output, levels.at(static_cast<size_t>(level)));
         if (level > outermost && !dice.chance(4)) {
             stored =
-                dice.chance(2) && stored < level ? std::max(stored, outermost) : dice.between(outermost, level - 1);
+                !dice.chance(3) && stored < level ? std::max(stored, outermost) : dice.between(outermost, level - 1);
             SCHEDULE(func, store_at, result.output, levels.at(static_cast<size_t>(stored)));
         }
         if (dice.chance(2) && !stock) {

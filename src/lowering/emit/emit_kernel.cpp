@@ -72,7 +72,8 @@ private:
         std::vector<Expr> conditions;
         for (const Variant &variant : record.variants) {
             const Expr &bytes = variant.request.shared_bytes;
-            conditions.push_back(lets.bind("fits", (is_const_zero(bytes) ? const_true() : bytes <= limit) &&
+            const bool always_fits = as_const_int(bytes).value_or(INT64_MAX) <= record.plan.assured_shared;
+            conditions.push_back(lets.bind("fits", (always_fits ? const_true() : bytes <= limit) &&
                                                        (variant.strides ? const_true() : threads_fit)));
         }
         return conditions;

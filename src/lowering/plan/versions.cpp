@@ -141,6 +141,7 @@ public:
         if (kernel.api == DeviceAPI::CUDA) {
             take_back_what_always_fits(plan.versions.back());
         }
+        plan.assured_shared = lowest_limit;
         return plan;
     }
 

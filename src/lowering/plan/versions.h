@@ -46,6 +46,8 @@ struct Plan {
     std::vector<std::string> spill_order;  // Funcs, with the fewest accesses per byte first
     /** In order of falling use of shared memory. The host launches the first that fits. */
     std::vector<Version> versions;
+    /** So many bytes of shared memory are taken to fit any device. */
+    int64_t assured_shared = 0;
 };
 
 Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator);

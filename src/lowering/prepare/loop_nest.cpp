@@ -141,6 +141,32 @@ bool only_serves_callers(const Function &func, size_t dimension) {
            is_always_pure(func, dimension);
 }
 
+void guard_tails(const Function &func) {
+    for (StageDefinition &stage : definitions_of(func)) {
+        for (Split &split : stage.definition.schedule().splits()) {
+            split.tail = split.split_type == Split::SplitVar ? TailStrategy::GuardWithIf : split.tail;
+        }
+    }
+}
+
+bool has_odd_vectors(const StageSchedule &schedule, const std::function<bool(const std::string &)> &is_unguarded) {
+    const std::vector<Split> &splits = schedule.splits();
+    return std::any_of(schedule.dims().begin(), schedule.dims().end(), [&](const Dim &dim) {
+        const auto split = std::find_if(splits.rbegin(), splits.rend(), [&](const Split &each) {
+            return each.split_type == Split::SplitVar && each.inner == dim.var;
+        });
+        return dim.for_type == ForType::Vectorized &&
+               (split == splits.rend() ? !is_unguarded(dim.var) : !is_const_power_of_two_integer(split->factor));
+    });
+}
+
+bool can_guard_tails(const Function &func) {
+    const std::vector<StageDefinition> stages = definitions_of(func);
+    return std::none_of(stages.begin(), stages.end(), [](const StageDefinition &stage) {
+        return has_odd_vectors(stage.definition.schedule(), [](const std::string &) { return true; });
+    });
+}
+
 Expr as_one_expression(const Definition &definition) {
     std::vector<Expr> parts = definition.values();
     parts.insert(parts.end(), definition.args().begin(), definition.args().end());

@@ -71,6 +71,14 @@ struct Descent {
 
 Descent descent_of(const std::string &variable, const StageSchedule &schedule);
 
+/** Makes GuardWithIf the tail of each of the Func's splits, so that it computes no point that is not asked for. */
+void guard_tails(const Function &func);
+
+/** Whether that would make a vector's accesses predicated in a way that LLVM aborts on, as it does if some piece has a
+ * single lane. A loop that is vectorized whole counts unless it `is_unguarded`. */
+bool has_odd_vectors(const StageSchedule &schedule, const std::function<bool(const std::string &)> &is_unguarded);
+bool can_guard_tails(const Function &func);
+
 /** Its values, arguments and predicate, with no lets. Only what visits a shared node once should be given it. */
 Expr as_one_expression(const Definition &definition);
 

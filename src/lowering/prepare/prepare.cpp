@@ -78,6 +78,7 @@ public:
         stopped_windows = stop_unsound_windows(outputs);
         const std::map<std::string, Raggedness> ragged = shorten_ragged_funcs(outputs, sized_by_us(stored));
         nest = LoopNest(outputs);
+        stored = nest.stored_funcs();
         kernels_with_lanes = resolve_lanes(nest, lessons.unstriped);
         for (Function &func : stored) {
             if (is_shared_by_lanes(nest, func)) {

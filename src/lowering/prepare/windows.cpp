@@ -63,15 +63,12 @@ public:
         for (const auto &[name, stage] : nest.callers_of(func.name())) {
             const Function &caller = nest.funcs().at(name);
             const StageSchedule &schedule = stage.definition.schedule();
-            const Expr whole = as_one_expression(stage.definition);
-            const size_t before = drifts.size();
-            for_each_node<Call>(whole, [&](const Call *op) {
+            for_each_node<Call>(as_one_expression(stage.definition), [&](const Call *op) {
                 if (op->call_type == Call::Halide && op->name == func.name()) {
                     drifts.push_back(of(caller, schedule, op->args[dimension]));
                 }
             });
-            const bool moves = drifts.size() > before && !is_zero(drifts.back());
-            if (caller.has_extern_definition() || (moves && tests_what_moves(caller, schedule, whole))) {
+            if (caller.has_extern_definition()) {
                 drifts.emplace_back();
             }
         }
@@ -113,61 +110,56 @@ private:
         return contains<Variable>(e, [&](const Variable *op) { return !is_zero(part(op)); }) ? Expr() : 0;
     }
 
-    /** Halide narrows a region by such a test, as a clamp would. */
-    bool tests_what_moves(const Function &func, const StageSchedule &schedule, const Expr &whole) {
-        const auto moves = [&](const auto *op) {
-            const Expr drift = op->a.type() == Int(32) && is_modest(op) ? of(func, schedule, op->a - op->b) : Expr();
-            return drift.defined() && !is_zero(drift);
-        };
-        return contains<LT>(whole, moves) || contains<LE>(whole, moves) || contains<GT>(whole, moves) ||
-               contains<GE>(whole, moves) || contains<EQ>(whole, moves);
-    }
-
     LoopNest &nest;
     const Loop loop;
     std::map<std::pair<std::string, size_t>, Expr> known;
 };
 
+enum class Remedy { None, GuardTails, Stop };
+
 class Windows {
 public:
     Windows(const std::vector<Function> &outputs, Slides found) : nest(outputs), slides(std::move(found)) {}
 
-    std::set<std::string> unsound() {
-        std::set<std::string> names;
+    std::map<std::string, Remedy> remedies() {
+        std::map<std::string, Remedy> found;
         for (const auto &[name, slid] : slides.loops) {
-            const Function &func = nest.funcs().at(name);
-            if (nest.any_site(func, [&](const Site &site) { return !is_sound(func, site); })) {
-                names.insert(name);
+            for (const Site &site : nest.sites(name)) {
+                if (const Remedy remedy = remedy_for(nest.funcs().at(name), site); remedy != Remedy::None) {
+                    found[name] = std::max(found[name], remedy);
+                }
             }
         }
-        return names;
+        return found;
     }
 
 private:
-    bool is_sound(const Function &func, const Site &site) {
-        Site slid;
-        std::copy_if(site.begin(), site.end(), std::back_inserter(slid),
-                     [&](const Loop &loop) { return slides.loops.at(func.name()).count(name_of(loop)) != 0; });
-        for (const Loop &loop : slid) {
-            const std::vector<Site> inside = producers_inside(func, loop);
-            const auto is_between = [&](const Site &other) { return other.size() < site.size(); };
-            if ((slid.size() > 1 && (!inside.empty() || is_shared(func, loop))) ||
-                std::any_of(inside.begin(), inside.end(), is_between)) {
-                return false;
+    Remedy remedy_for(const Function &func, const Site &site) {
+        Remedy remedy = Remedy::None;
+        const std::set<std::string> &slid = slides.loops.at(func.name());
+        for (auto loop = site.begin(); loop != site.end(); ++loop) {
+            if (slid.count(name_of(*loop)) == 0) {
+                continue;
             }
-            const auto inward =
-                std::find_if(site.begin(), site.end(), [&](const Loop &each) { return each.dim == loop.dim; });
+            const std::vector<Site> inside = producers_inside(func, *loop);
+            const auto is_between = [&](const Site &other) { return other.size() < site.size(); };
+            if (std::any_of(inside.begin(), inside.end(), is_between) ||
+                (slid.size() > 1 && is_shared_unevenly(func, *loop))) {
+                return Remedy::Stop;
+            }
             for (size_t dimension = 0; dimension < func.args().size(); dimension++) {
                 const auto moves_along = [&](const Loop &each) {
                     return !Drift::is_zero(drift(func, dimension, each));
                 };
-                if ((slides.started_early.count(name_of(loop)) != 0 && !drift(func, dimension, loop).defined()) ||
-                    (!inside.empty() && has_tails(func, dimension) && std::any_of(inward, site.end(), moves_along))) {
-                    return false;
+                if (slides.started_early.count(name_of(*loop)) != 0 && !drift(func, dimension, *loop).defined()) {
+                    return Remedy::Stop;
+                }
+                if (!inside.empty() && has_tails(func, dimension) && std::any_of(loop, site.end(), moves_along)) {
+                    remedy = can_guard_tails(func) ? Remedy::GuardTails : Remedy::Stop;
                 }
             }
         }
-        return true;
+        return remedy;
     }
 
     Expr drift(const Function &func, size_t dimension, const Loop &loop) {
@@ -181,9 +173,12 @@ private:
         });
     }
 
-    bool is_shared(const Function &func, const Loop &loop) const {
+    /** With a window that is stored or computed at another level. */
+    bool is_shared_unevenly(const Function &func, const Loop &loop) const {
         return std::any_of(slides.loops.begin(), slides.loops.end(), [&](const auto &entry) {
-            return entry.first != func.name() && entry.second.count(name_of(loop)) != 0;
+            const FuncSchedule &other = nest.funcs().at(entry.first).schedule();
+            return entry.second.count(name_of(loop)) != 0 && (other.store_level() != func.schedule().store_level() ||
+                                                              other.compute_level() != func.schedule().compute_level());
         });
     }
 
@@ -208,16 +203,26 @@ private:
     std::map<const Dim *, Drift> drifts;
 };
 
-std::set<std::string> find_unsound_windows(const std::vector<Function> &outputs) {
+std::map<std::string, Remedy> find_remedies(const std::vector<Function> &outputs) {
     const auto copy = [&] {
         const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
         substitute_wrappers(copies);
         return copies;
     };
     try {
-        return Windows(copy(), find_slides(copy())).unsound();
+        return Windows(copy(), find_slides(copy())).remedies();
     } catch (const Halide::Error &) {
         return {};  // the real compile will report it
+    }
+}
+
+void store_where_computed(FuncSchedule &schedule) {
+    schedule.store_level() = schedule.compute_level();
+    if (!schedule.ring_buffer().defined()) {
+        schedule.hoist_storage_level() = schedule.compute_level();
+    }
+    for (StorageDim &dim : schedule.storage_dims()) {
+        dim.fold_factor = dim.bound = Expr();
     }
 }
 
@@ -230,23 +235,20 @@ std::set<std::string> stop_unsound_windows(const std::vector<Function> &outputs)
         return !schedule.store_level().is_inlined() && schedule.store_level() != schedule.compute_level();
     };
     std::set<std::string> stopped;
-    // Stopping one window changes how Halide slides the others.
+    // Mending one window changes how Halide slides the others.
     while (std::any_of(env.begin(), env.end(), may_slide)) {
-        const std::set<std::string> unsound = find_unsound_windows(outputs);
-        for (const std::string &name : unsound) {
-            FuncSchedule &schedule = env.at(name).schedule();
-            schedule.store_level() = schedule.compute_level();
-            if (!schedule.ring_buffer().defined()) {
-                schedule.hoist_storage_level() = schedule.compute_level();
-            }
-            for (StorageDim &dim : schedule.storage_dims()) {
-                dim.fold_factor = dim.bound = Expr();
+        const std::map<std::string, Remedy> remedies = find_remedies(outputs);
+        for (const auto &[name, remedy] : remedies) {
+            if (remedy == Remedy::GuardTails) {
+                guard_tails(env.at(name));
+            } else {
+                store_where_computed(env.at(name).schedule());
+                stopped.insert(name);
             }
         }
-        if (unsound.empty()) {
+        if (remedies.empty()) {
             break;
         }
-        stopped.insert(unsound.begin(), unsound.end());
     }
     return stopped;
 }

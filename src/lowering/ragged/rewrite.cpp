@@ -100,11 +100,6 @@ public:
         }
         definition.predicate() = definition.predicate() && is_within;
         written = is_moved() ? written + mark_offset(copy(offset()), 0) : written;
-
-        // Any other tail would compute rows whose length nothing has asked for.
-        for (Split &split : definition.schedule().splits()) {
-            split.tail = split.split_type == Split::SplitVar ? TailStrategy::GuardWithIf : split.tail;
-        }
     }
 
 private:

@@ -199,9 +199,9 @@ private:
 
     /** Such a read is skipped along with the write. */
     bool reads_what_it_writes(const Reach &reach) const {
-        const Expr written = substitute_in_all_lets(reach.reader->stage.definition.args()[dimension]);
         return is_own(reach) && reach.read->place == Read::Place::Value &&
-               graph_equal(written, reach.read->args[dimension]);
+               graph_equal(substitute_in_all_lets(reach.reader->stage.definition.args()[dimension]),
+                           reach.read->args[dimension]);
     }
 
     /** What an update's read adds to `span`, given that it writes only within that. */

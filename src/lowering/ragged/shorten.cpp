@@ -28,18 +28,6 @@ bool may_have_lengths(const Definition &definition) {
     });
 }
 
-/** A guard makes a vector's accesses predicated, and LLVM aborts on a piece of one that has a single lane. */
-bool has_odd_vectors(const StageSchedule &schedule, const std::function<bool(const std::string &)> &is_unguarded) {
-    const std::vector<Split> &splits = schedule.splits();
-    return std::any_of(schedule.dims().begin(), schedule.dims().end(), [&](const Dim &dim) {
-        const auto split = std::find_if(splits.rbegin(), splits.rend(), [&](const Split &each) {
-            return each.split_type == Split::SplitVar && each.inner == dim.var;
-        });
-        return dim.for_type == ForType::Vectorized &&
-               (split == splits.rend() ? !is_unguarded(dim.var) : !is_const_power_of_two_integer(split->factor));
-    });
-}
-
 class Shortening {
 public:
     explicit Shortening(const std::vector<Function> &outputs) : nest(outputs), graph(nest) {
@@ -50,6 +38,9 @@ public:
             } else if (!func.has_extern_definition()) {
                 for (const Site &site : nest.sites(func.name())) {
                     enclosing[func.name()].merge(names_of(site));
+                    for (const Loop &loop : site) {
+                        inside[loop.func].emplace(func.name(), func);
+                    }
                 }
             }
             for (const Site &site : nest.sites(func.name())) {
@@ -58,6 +49,10 @@ public:
             for (const StageDefinition &stage : definitions_of(func)) {
                 if (const LoopLevel &level = stage.definition.schedule().fuse_level().level; !level.is_inlined()) {
                     computed_with.insert({func.name(), level.func()});
+                }
+                for (const Specialization &special : stage.definition.specializations()) {
+                    for_each_node<Variable>(special.condition,
+                                            [&](const Variable *op) { specialized_on[op->name].insert(func.name()); });
                 }
             }
             if (func.schedule().memoized()) {
@@ -99,18 +94,48 @@ private:
         return value_bounds.at({call->name, call->value_index});
     }
 
-    /** Halide warms a window up in iterations before the first. A row's guard would skip those of the Func's own
-     * loops, and those of the loops around it would load lengths before the first. */
-    bool is_beside_a_window(const Function &func) const {
+    /** In the schedules of the Funcs around it and inside it. */
+    std::string obstacle_around(const Function &func, const Rows &rows) {
         const LoopNames &around = enclosing.at(func.name());
-        const auto own = slid.lower_bound({func.name(), 0, ""});
-        return (own != slid.end() && std::get<0>(*own) == func.name()) ||
-               std::any_of(around.begin(), around.end(), [&](const auto &loop) { return slid.count(loop) != 0; });
+        const auto is_around = [&](const std::string &name) {
+            return std::any_of(around.begin(), around.end(),
+                               [&](const auto &loop) { return std::get<0>(loop) == name; });
+        };
+        // Halide warms a window up in iterations before the first. A row's guard would skip those of the Func's own
+        // loops, and those of the loops around it would load lengths before the first.
+        if (std::any_of(slid.begin(), slid.end(), [&](const auto &loop) {
+                return std::get<0>(loop) == func.name() || around.count(loop) != 0;
+            })) {
+            return "a producer slides along its loops, or along those around it";
+        }
+        // Either can give it rows whose lengths stock Halide does not load.
+        if (computed_with.count(func.name()) != 0 ||
+            std::any_of(computed_with.begin(), computed_with.end(), is_around)) {
+            return "it is in a compute_with";
+        }
+        if (std::any_of(shortened_and_fused.begin(), shortened_and_fused.end(), is_around)) {
+            return "it is computed inside the fused loops of a ragged Func";
+        }
+        // A consumer may then do without a load that the rows would still make.
+        for (const auto &[parameter, specialized] : specialized_on) {
+            for (const std::string &name : rows.depend_on(parameter) ? specialized : std::set<std::string>()) {
+                if (name != func.name() && !is_around(name)) {
+                    return name + " is specialized on " + parameter + ", which its length depends on";
+                }
+            }
+        }
+        // Guarding a tail makes the last tile partial, and whatever rounds that up would go past the end.
+        for (const auto &[name, producer] : inside[func.name()]) {
+            if (!producer.schedule().bounds().empty() || !can_guard_tails(producer)) {
+                return name + " is computed inside it, and needs whole tiles";
+            }
+        }
+        return "";
     }
 
     /** Empty if nothing in the schedule needs the Func to be computed and stored as it is. */
     std::string obstacle_in(const Function &func, size_t dimension, const Rows &rows,
-                            const std::vector<Reader> &readers) const {
+                            const std::vector<Reader> &readers) {
         const FuncSchedule &schedule = func.schedule();
         const std::string &var = func.args()[dimension];
         for (const Bound &bound : schedule.bounds()) {
@@ -123,17 +148,8 @@ private:
             std::any_of(dims.begin(), dims.end(), [](const StorageDim &dim) { return dim.fold_factor.defined(); })) {
             return "it slides, or its storage is folded";
         }
-        if (is_beside_a_window(func)) {
-            return "a producer slides along its loops, or along those around it";
-        }
-        // Halide's bounds on a fused loop's tile can take in rows that the Func around it does not have.
-        const LoopNames &around = enclosing.at(func.name());
-        if (std::any_of(around.begin(), around.end(),
-                        [&](const auto &loop) { return shortened_and_fused.count(std::get<0>(loop)) != 0; })) {
-            return "it is computed inside the fused loops of a ragged Func";
-        }
-        if (computed_with.count(func.name()) != 0) {
-            return "it is in a compute_with";
+        if (std::string obstacle = obstacle_around(func, rows); !obstacle.empty()) {
+            return obstacle;
         }
         if (memoized.count(func.name()) != 0 || !func.debug_file().empty() || func.is_tracing_loads() ||
             func.is_tracing_stores() || func.is_tracing_realizations()) {
@@ -179,6 +195,11 @@ private:
                 if (finding.obstacle.empty()) {
                     const bool is_sized = is_placed && finding.rows->is_worth_sizing;
                     rewrite_as_rows(func, dimension, *finding.rows, is_sized, *readers, context, result);
+                    // Any other tail would compute rows whose length nothing has asked for.
+                    guard_tails(func);
+                    for (const auto &[name, producer] : inside[func.name()]) {
+                        guard_tails(producer);
+                    }
                     readers = graph.readers_of(func);
                 }
             }
@@ -196,6 +217,8 @@ private:
     std::set<std::string> shortened_and_fused;
     Environment memoized;  // with all that they call, which goes into their keys
     std::map<std::string, LoopNames> enclosing;
+    std::map<std::string, Environment> inside;                    // each Func's loops
+    std::map<std::string, std::set<std::string>> specialized_on;  // each parameter
     LoopNames slid;
     std::map<LoopNames, Motions> motions;
 };
