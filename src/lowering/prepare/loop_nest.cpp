@@ -115,6 +115,7 @@ Descent descent_of(const std::string &variable, const StageSchedule &schedule) {
         if (split.split_type == Split::FuseVars) {
             if (loops.erase(split.inner) + loops.erase(split.outer) != 0) {
                 loops.insert(split.old_var);
+                descent.is_fused = true;
             }
         } else if (loops.erase(split.old_var) != 0) {
             loops.insert(split.outer);

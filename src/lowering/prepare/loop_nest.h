@@ -67,6 +67,7 @@ struct Descent {
     bool is_exact = true;
     /** Some split on the way has a test for its tail. */
     bool is_guarded = false;
+    bool is_fused = false;
 };
 
 Descent descent_of(const std::string &variable, const StageSchedule &schedule);

@@ -77,9 +77,6 @@ public:
                 (!level.is_inlined() && found.count(level.func()) != 0 && found[level.func()].is_shortened);
             if (is_placed || is_link) {
                 found[func.name()] = shorten(func, is_placed, is_link);
-                if (found[func.name()].is_shortened && has_fused_loops(func)) {
-                    shortened_and_fused.insert(func.name());
-                }
             }
         }
         return found;
@@ -108,13 +105,19 @@ private:
             })) {
             return "a producer slides along its loops, or along those around it";
         }
-        // Either can give it rows whose lengths stock Halide does not load.
+        // That can give it rows whose lengths stock Halide does not load.
         if (computed_with.count(func.name()) != 0 ||
             std::any_of(computed_with.begin(), computed_with.end(), is_around)) {
             return "it is in a compute_with";
         }
-        if (std::any_of(shortened_and_fused.begin(), shortened_and_fused.end(), is_around)) {
-            return "it is computed inside the fused loops of a ragged Func";
+        // Around a producer, Halide narrows the Func's region to its tile, which for fused rows can take in others.
+        for (const StageDefinition &stage :
+             inside[func.name()].empty() ? std::vector<StageDefinition>() : definitions_of(func)) {
+            for (const std::string &var : func.args()) {
+                if (rows.depend_on(var) && descent_of(var, stage.definition.schedule()).is_fused) {
+                    return "its rows are in a fused loop, with a producer inside";
+                }
+            }
         }
         // A consumer may then do without a load that the rows would still make.
         for (const auto &[parameter, specialized] : specialized_on) {
@@ -214,7 +217,6 @@ private:
     FuncValueBounds value_bounds;
     std::set<std::string> outside;  // of any launch
     std::set<std::string> computed_with;
-    std::set<std::string> shortened_and_fused;
     Environment memoized;  // with all that they call, which goes into their keys
     std::map<std::string, LoopNames> enclosing;
     std::map<std::string, Environment> inside;                    // each Func's loops
