@@ -449,6 +449,22 @@ TEST_F(NotShortened, WhereARowIsReadWhoseLengthIsNotLoaded) {
     expect_right(f, "without their length");
 }
 
+TEST_F(NotShortened, WhereAWhereLeavesOutRows) {
+    f(x, y) = x * 3 + y;
+    sum_where(y < 4 && r < length, f(r, y));
+    expected = reference(out, {2, rows});
+    expect_right(f, "without their length");
+}
+
+TEST_F(NotShortened, WithFusedRowsAroundAProducer) {
+    g(x, y) = x - y;
+    f(x, y) = g(x, y) * 3;
+    sum_where(r < length, f(r, y));
+    expected = reference(out, {2, rows});
+    g.compute_at(f.fuse(x, y, z), z);
+    expect_right(f, "in a fused loop");
+}
+
 class RaggedPlan : public Rows {
 protected:
     MemoryPlan plan() {

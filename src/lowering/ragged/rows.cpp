@@ -308,7 +308,15 @@ private:
                 continue;
             }
             const Motion row = motion_of_row(reach, coordinates);
-            const bool makes_it = reach.loads.count(load) != 0;
+            // Halide does not always see a test of the row alone where the rows load, as it does where the reader does.
+            const auto leaves_out_rows = [&](const Expr &guard) {
+                return !contains<Call>(guard, is_load) && !contains<Variable>(guard, is_swept) &&
+                       contains<Variable>(guard, [&](const Variable *op) {
+                           return is_coordinate(op) && expr_uses_var(load, op->name);
+                       });
+            };
+            const bool makes_it =
+                reach.loads.count(load) != 0 && std::none_of(reach.guards.begin(), reach.guards.end(), leaves_out_rows);
             is_made_for[row.identity] |= makes_it && row.is_whole;
             // A condition may keep a load from some rows, and not a read in a predicate, or our copy of a Func's load.
             const bool may_escape = reach.read->place == Read::Place::Predicate || reads_a_func(load) ||
