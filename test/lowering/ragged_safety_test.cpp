@@ -235,9 +235,11 @@ TEST_F(RaggedSafety, AProducerInsideATileThatRoundsUpNeedsNoLargerInput) {
     g(x) = data(x);
     f(x, y) = g(x) + y;
     out(y) = sum(f(r, y));
-    f.split(x, xo, xi, 32, TailStrategy::ShiftInwards);
+    expected = reference(out, {8});
+    out.parallel(y);
+    f.compute_at(out, y).store_in(global).split(x, xo, xi, 32, TailStrategy::ShiftInwards);
     g.compute_at(f, xo).vectorize(x, 16, TailStrategy::RoundUp);
-    expect_right_and_short_in_tasks();
+    expect_right_and_short(cpu());
     g.align_extent(x, 16);
     EXPECT_TRUE(pooled_computes(out, expected, cpu()));
 }

@@ -147,26 +147,21 @@ TEST(PropertyOnCpu, SlidingWindowsEqualTheReference) {
     judge_seeds(random_window, 60);
 }
 
-TEST(PropertyDraws, HaveFuncsThatAreShortenedAndFuncsThatCannotBe) {
+TEST(PropertyDraws, HaveEveryRaggedFeatureAndFuncsThatAreShortenedAndFuncsThatCannotBe) {
+    std::set<std::string> features;
     int shortened = 0;
     int obstructed = 0;
-    for (unsigned seed = 0; seed < 20; seed++) {
-        Func output = random_ragged_tasks(seed).output;
-        enable(output);
-        for (const auto &[func, mark] : lowering::find_pass(output.custom_lowering_passes())->marks) {
+    for (unsigned seed = 0; seed < 60; seed++) {
+        RandomPipeline drawn = random_ragged_tasks(seed);
+        features.merge(drawn.features);
+        enable(drawn.output);
+        for (const auto &[func, mark] : lowering::find_pass(drawn.output.custom_lowering_passes())->marks) {
             shortened += mark.ragged.sized.empty() ? 0 : 1;
             obstructed += mark.ragged.obstacle.empty() ? 0 : 1;
         }
     }
-    EXPECT_GE(shortened, 10);
-    EXPECT_GE(obstructed, 2);
-}
-
-TEST(PropertyDraws, CoverEveryRaggedFeatureInTheQuickShare) {
-    std::set<std::string> features;
-    for (unsigned seed = 0; seed < 60; seed++) {
-        features.merge(random_ragged_tasks(seed).features);
-    }
+    EXPECT_GE(shortened, 30);
+    EXPECT_GE(obstructed, 6);
     EXPECT_THAT(features, testing::UnorderedElementsAre("parameters", "division", "negation", "reversal", "diagonals",
                                                         "selects", "promises", "extreme ends", "ends that fall",
                                                         "several consumers", "scans", "fused rows", "vectorized rows",

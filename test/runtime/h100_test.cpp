@@ -78,7 +78,7 @@ TEST_F(CudaSlots, AreFewerWhereRegistersLimitTheBlocks) {
 TEST_F(CudaSlots, ABlockHasTheThreadsThatItsRegistersAllow) {
     for (const auto &[registers, threads] : {std::pair("64", 1024), {"65", 896}, {"128", 512}, {"255", 256}}) {
         setenv("HL_CUDA_JIT_MAX_REGISTERS", registers, 1);
-        EXPECT_EQ(window.run(window_cuda_wide), 0);
+        EXPECT_EQ(window.run(window_cuda_c), 0);  // which asks for 2,048
         EXPECT_EQ(launched().threads, threads);
     }
     unsetenv("HL_CUDA_JIT_MAX_REGISTERS");
