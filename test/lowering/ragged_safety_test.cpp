@@ -153,6 +153,23 @@ TEST_F(RaggedSafety, SegmentsMayStartAndEndAtAnyInt) {
     }
 }
 
+TEST_F(RaggedSafety, ASlotIsAsLargeAsHalidesOwnBoundsEvenWhereTheyWrap) {
+    // Halide's minimum for `f` has the difference of two of these in it.
+    pointers = buffer_of({INT32_MAX, 8, 11, INT32_MAX, INT32_MAX, 1000 - INT32_MAX, 82});
+    r = RDom(0, 56);
+    r.where(r >= pointers(y) && r < pointers(y + 1));
+    const RDom fill(1, 59);
+    f(x, y) = x * 3;
+    f(fill, y) = fill * 7;
+    g(x, y) += f(r + x, y) + f(r, y);
+    out(x, y) = g(x, y);
+    expected = reference(out, {3, 6});
+    out.fuse(x, y, y).split(y, yo, yi, 1, guard).parallel(yo);
+    g.compute_at(out, yi).update().unroll(r, 2);
+    f.compute_at(out, yi).store_in(global);
+    EXPECT_TRUE(pooled_computes(out, expected, cpu(), with_slots(1)));
+}
+
 TEST_F(RaggedSafety, RowsThatAreFusedWithTheirColumnsLoadNoLengthPastTheLast) {
     r.where(r < lengths(y));
     f(x, y) = x * 7 + y;

@@ -456,6 +456,14 @@ TEST_F(NotShortened, WhereAWhereLeavesOutRows) {
     expect_right(f, "without their length");
 }
 
+TEST_F(NotShortened, WhereAParameterMayTurnTheReadOff) {
+    const Param<bool> is_wanted("is_wanted", false);
+    f(x, y) = x * 3 + y;
+    sum_where(r < length && is_wanted, f(r, y));
+    expected = reference(out, {2, rows});
+    expect_right(f, "without their length");
+}
+
 TEST_F(NotShortened, WithFusedRowsAroundAProducer) {
     g(x, y) = x - y;
     f(x, y) = g(x, y) * 3;

@@ -54,6 +54,7 @@ void set_exact_inputs(const Func &output, const std::vector<int> &sizes, const s
     for (Input input : inputs) {
         const Buffer<> asked = input.param.get();
         std::vector<int> mins;
+        mins.reserve(static_cast<size_t>(asked.dimensions()));
         for (int d = 0; d < asked.dimensions(); d++) {
             mins.push_back(asked.dim(d).min());
         }

@@ -267,9 +267,9 @@ private:
     }
 
     Expr draw_index(const Expr &r) {
-        // Halide's own bounds multiply an end as they do the index, and would overflow.
+        // Halide's own bounds do to an end what is done to the index, and would overflow.
         const int kind = oddity(3, 18);
-        switch (has_extremes && (kind == 1 || kind == 3) ? -1 : kind) {
+        switch (has_extremes && (kind == 1 || kind == 3 || kind == 8) ? -1 : kind) {
         case 0:
             return r - 2;
         case 1:

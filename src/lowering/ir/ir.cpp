@@ -91,6 +91,11 @@ bool has_floats(const Expr &e) {
            contains<Reinterpret>(e, is_float) || contains<Call>(e, is_float) || contains<Load>(e, is_float);
 }
 
+bool has_magnitude_below(const Expr &e, int64_t limit) {
+    const ConstantInterval values = constant_integer_bounds(e);
+    return values.is_bounded() && -limit < values.min && values.max < limit;
+}
+
 Expr Bindings::bind(const std::string &hint, const Expr &value) {
     Expr simplified = simplify(value);
     if (is_const(simplified) || simplified.as<Variable>() != nullptr) {

@@ -117,6 +117,9 @@ bool is_modest(const Expr &e);
 
 bool has_floats(const Expr &e);
 
+/** Whether its constants and types alone show so. */
+bool has_magnitude_below(const Expr &e, int64_t limit);
+
 /** An ordered list of lets, which names each distinct value once. */
 class Bindings {
 public:

@@ -69,11 +69,7 @@ private:
             points[op->name] = spread.place;
             is_point = is_point && spread.is_point;
         });
-        constexpr int small = 1 << 12;
-        const ConstantInterval values = constant_integer_bounds(e);
-        return is_point                            ? Spread{substitute(points, e), true}
-               : values > -small && values < small ? Spread{0}
-                                                   : Spread();
+        return is_point ? Spread{substitute(points, e), true} : has_magnitude_below(e, 1 << 12) ? Spread{0} : Spread();
     }
 
     Spread of_variable(const Function &func, const StageSchedule &schedule, const std::string &variable) {

@@ -205,7 +205,7 @@ private:
 
 std::map<std::string, Remedy> find_remedies(const std::vector<Function> &outputs) {
     const auto copy = [&] {
-        const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
+        std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
         substitute_wrappers(copies);
         return copies;
     };

@@ -101,7 +101,7 @@ private:
         // A select further in could still hide an unused value, but that is too rare to tell apart.
         const ScopedValue<bool> scoped(at.is_observed,
                                        at.is_observed || (observes_arguments(op) && !at.choices.empty()));
-        const Expr visited = IRMutator::visit(op);
+        Expr visited = IRMutator::visit(op);
         if (!is_read(op)) {
             return visited;
         }

@@ -308,12 +308,13 @@ private:
                 continue;
             }
             const Motion row = motion_of_row(reach, coordinates);
-            // Halide does not always see a test of the row alone where the rows load, as it does where the reader does.
-            const auto leaves_out_rows = [&](const Expr &guard) {
-                return !contains<Call>(guard, is_load) && !contains<Variable>(guard, is_swept) &&
-                       contains<Variable>(guard, [&](const Variable *op) {
-                           return is_coordinate(op) && expr_uses_var(load, op->name);
-                       });
+            // Under a test of the row alone, or of a parameter, Halide may ask for fewer of the reader's loads than of
+            // the rows'.
+            const auto leaves_out_rows = [](const Expr &guard) {
+                const auto follows_row = [](const Call *op) {
+                    return is_load(op) && contains<Variable>(Expr(op), is_coordinate);
+                };
+                return !is_const(guard) && !contains<Variable>(guard, is_swept) && !contains<Call>(guard, follows_row);
             };
             const bool makes_it =
                 reach.loads.count(load) != 0 && std::none_of(reach.guards.begin(), reach.guards.end(), leaves_out_rows);

@@ -123,7 +123,7 @@ private:
         for (const auto &[parameter, specialized] : specialized_on) {
             for (const std::string &name : rows.depend_on(parameter) ? specialized : std::set<std::string>()) {
                 if (name != func.name() && !is_around(name)) {
-                    return name + " is specialized on " + parameter + ", which its length depends on";
+                    return name + " is specialized on a parameter that its length depends on";
                 }
             }
         }

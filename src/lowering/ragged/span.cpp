@@ -187,8 +187,7 @@ Span Facts::span_of(const Expr &index) {
     const auto side = [&](Direction direction, int past) {
         const Expr found = tidy(combine<Add>(bound(translated, direction, longest_chain_of_facts), int64(past)));
         const auto may_overflow = [&](const Mul *op) {
-            const ConstantInterval product = constant_integer_bounds(symbols.reveal(op));
-            return !(product > -largest_product && product < largest_product);
+            return !has_magnitude_below(symbols.reveal(op), largest_product);
         };
         return found.defined() && !contains<Mul>(found, may_overflow) ? found : Expr();
     };
