@@ -52,6 +52,7 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
     const Context estimated = lengths.estimated(host);
     Kernel kernel = capture_kernel(resolved.as<For>(), marks, options);
     find_sizes(kernel.allocations, kernel.scratch, estimated);
+    kernel.body = with_exact_bounds(kernel.body);
     LaunchRecord record = plan_kernel(kernel, estimated, options);
     record.lengths = lengths;
     report(record);
@@ -68,7 +69,7 @@ Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
     LaunchRecord record = plan_tasks(tasks, estimated, share, options);
     record.lengths = lengths;
     report(record);
-    return emit_tasks(tasks, record);
+    return with_exact_bounds(emit_tasks(tasks, record));
 }
 
 void Pass::report(const LaunchRecord &record) const {

@@ -153,11 +153,13 @@ TEST_F(RaggedSafety, SegmentsMayStartAndEndAtAnyInt) {
     }
 }
 
-TEST_F(RaggedSafety, ASlotIsAsLargeAsHalidesOwnBoundsEvenWhereTheyWrap) {
-    // Halide's minimum for `f` has the difference of two of these in it.
+TEST_F(RaggedSafety, AFuncStaysInItsSlotWhereHalidesOwnBoundsWrap) {
+    // Halide's minimum for `f` has one of these in it twice.
     pointers = buffer_of({INT32_MAX, 8, 11, INT32_MAX, INT32_MAX, 1000 - INT32_MAX, 82});
+    ImageParam ends(Int(32), 1);
+    ends.set(pointers);
     r = RDom(0, 56);
-    r.where(r >= pointers(y) && r < pointers(y + 1));
+    r.where(ends(y) <= r && r < ends(y + 1));
     const RDom fill(1, 59);
     f(x, y) = x * 3;
     f(fill, y) = fill * 7;

@@ -195,6 +195,20 @@ Expr is_close(const Expr &bound, const Expr &reached) {
     return bound - reached <= reached / 4;
 }
 
+Stmt with_exact_bounds(const Stmt &body) {
+    class WidenBounds : public IRMutator {
+        using IRMutator::visit;
+
+        Stmt visit(const LetStmt *op) override {
+            const bool may_wrap = op->name.find("_realized") != std::string::npos && op->value.type() == Int(32) &&
+                                  contains<Load>(op->value);
+            return may_wrap ? LetStmt::make(op->name, int32(widen(simplify(op->value), nullptr)), mutate(op->body))
+                            : IRMutator::visit(op);
+        }
+    };
+    return WidenBounds().mutate(body);
+}
+
 void find_sizes(std::vector<Allocation> &allocations, const Scratch &scratch, const Context &host) {
     Estimator estimator(host);
     for (Allocation &allocation : allocations) {

@@ -11,6 +11,10 @@ void find_sizes(std::vector<Allocation> &allocations, const Scratch &scratch, co
 /** Whether a bound is near enough to a value that is reached to be used in place of the maximum. */
 Expr is_close(const Expr &bound, const Expr &reached);
 
+/** Halide's bounds on an allocation may add up loaded values, and wrap. It then allocates the more, but our sizes are
+ * for the true bounds. So this has a launch's body compute those in 64 bits. */
+Stmt with_exact_bounds(const Stmt &body);
+
 }  // namespace spillway::lowering
 
 #endif
