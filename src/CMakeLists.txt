@@ -65,6 +65,7 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/grid.cpp
                      lowering/emit/host_calls.cpp
                      lowering/emit/measure.cpp
+                     lowering/emit/pocl_faults.cpp
                      lowering/emit/profiler.cpp
                      lowering/emit/prologue.cpp
                      lowering/emit/ptx_faults.cpp
@@ -95,6 +96,8 @@ spillway_add_library(Schedule STATIC
                      lowering/ragged/lengths.cpp
                      lowering/ragged/markers.cpp
                      lowering/ragged/motion.cpp
+                     lowering/ragged/obstacles.cpp
+                     lowering/ragged/reach.cpp
                      lowering/ragged/reads.cpp
                      lowering/ragged/rewrite.cpp
                      lowering/ragged/rows.cpp

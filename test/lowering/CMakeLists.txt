@@ -22,6 +22,7 @@ spillway_add_test_program(lowering_tests
                           language_test.cpp
                           on_cuda_test.cpp
                           other_apis_test.cpp
+                          pocl_faults_test.cpp
                           ragged_safety_test.cpp
                           ragged_test.cpp
                           sizes_test.cpp

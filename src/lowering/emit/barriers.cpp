@@ -12,64 +12,6 @@ void flatten(const Stmt &s, std::vector<Stmt> &statements) {
     }
 }
 
-class HardenBarriers : public StretchMutator {
-    using StretchMutator::visit;
-
-    Stmt rewrite(const Stmt &stretch) override {
-        return guard.defined() && !is_no_op(stretch) ? IfThenElse::make(guard, stretch) : stretch;
-    }
-
-    /** What is now evaluated whether or not the guard holds must not read memory unless it does. */
-    Expr guarded(const Expr &e) const {
-        const bool is_safe = !guard.defined() || (is_pure(e) && !contains<Load>(e));
-        return is_safe ? e
-                       : Call::make(e.type(), Call::if_then_else, {guard, e, make_zero(e.type())}, Call::PureIntrinsic);
-    }
-
-    Stmt mutate_if(const Expr &condition, const Stmt &s) {
-        const std::string name = fresh_name("guard");
-        const Expr value = guard.defined() ? guard && condition : condition;
-        const ScopedValue<Expr> scoped(guard, Variable::make(Bool(), name));
-        return LetStmt::make(name, value, mutate(s));
-    }
-
-    Stmt visit(const LetStmt *op) override {
-        return LetStmt::make(op->name, guarded(op->value), mutate(op->body));
-    }
-
-    Stmt visit(const IfThenElse *op) override {
-        const std::string name = fresh_name("condition");
-        const Expr holds = Variable::make(Bool(), name);
-        Stmt both = mutate_if(holds, op->then_case);
-        if (op->else_case.defined()) {
-            both = Block::make(both, mutate_if(!holds, op->else_case));
-        }
-        return LetStmt::make(name, guarded(op->condition), both);
-    }
-
-    Stmt visit(const For *op) override {
-        if (!guard.defined() && is_positive_const(op->extent)) {
-            return with_body(op, mutate(op->body));
-        }
-        const std::string name = fresh_name("extent");
-        const Expr extent = Variable::make(Int(32), name);
-        // A select, since PoCL's max is a call that LLVM knows nothing of.
-        const Expr runs = guard.defined() ? guard && extent > 0 : extent > 0;
-        const Stmt loop = For::make(op->name, guarded(op->min), select(runs, extent, 1), op->for_type,
-                                    op->partition_policy, op->device_api, mutate_if(extent > 0, op->body));
-        return LetStmt::make(name, guarded(op->extent), loop);
-    }
-
-    Stmt visit(const Evaluate *op) override {
-        // Halide prints a call's name as it is, and would merge calls with equal arguments.
-        const char *const anchor = "(\n#ifdef POCL_DEVICE_ADDRESS_BITS\n(volatile int){0} +\n#endif\n0) + (int)";
-        return Block::make(op, Evaluate::make(call_extern(Int(32), anchor, {barriers++})));
-    }
-
-    Expr guard;  // undefined outside any
-    int barriers = 0;
-};
-
 }  // namespace
 
 Stmt make_barrier(int fence) {
@@ -126,10 +68,6 @@ Stmt drop_barriers(const Stmt &body) {
         }
     };
     return Drop().mutate(body);
-}
-
-Stmt harden_barriers(const Stmt &body) {
-    return HardenBarriers().mutate(body);
 }
 
 }  // namespace spillway::lowering

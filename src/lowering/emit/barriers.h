@@ -36,18 +36,6 @@ private:
  * that all threads run alike, as are all of a single thread's, and PoCL 3.1 crashes on some of those. */
 Stmt drop_barriers(const Stmt &body);
 
-/** The same work, in a form that PoCL compiles right.
- *
- * PoCL 3.1 crashes on a barrier that a block may skip, so conditions move inside, and loops run at
- * least once:
- *
- *     if (c) { A; barrier; B }      ->  if (c) A; barrier; if (c) B
- *     for (i, n) { A; barrier }     ->  for (i, max(n, 1)) { if (i < n) A; barrier }
- *
- * PoCL 7.1 gives wrong values when LLVM has computed a thread's condition early, and left a basic block
- * of only a barrier and that branch. So on PoCL alone, a volatile access follows each barrier. */
-Stmt harden_barriers(const Stmt &body);
-
 }  // namespace spillway::lowering
 
 #endif

@@ -1,6 +1,7 @@
 #include "lowering/emit/claims.h"
 
 #include "lowering/emit/barriers.h"
+#include "lowering/emit/pocl_faults.h"
 
 namespace spillway::lowering {
 namespace {
@@ -37,7 +38,7 @@ public:
             Block::make({body, IfThenElse::make(slots.has_counter && is_first_thread(), claim_next), barrier()}));
         return make_serial_loop(
             round_name, INT32_MAX,
-            Block::make(harden_barriers(one_block), IfThenElse::make(block_after(round) >= blocks, leave)));
+            Block::make(avoid_pocl_faults(one_block), IfThenElse::make(block_after(round) >= blocks, leave)));
     }
 
     /** PTX has no such `break`. Each lap has twice the turns of the one before, so no more are idle than were used. */

@@ -1,7 +1,7 @@
 #include "lowering/ragged/rows.h"
 
 #include "lowering/ragged/markers.h"
-#include "lowering/ragged/span.h"
+#include "lowering/ragged/obstacles.h"
 
 namespace spillway::lowering {
 namespace {
@@ -9,15 +9,8 @@ namespace {
 /** Up to this many elements, a guard costs more than it saves. */
 constexpr int shortest_worthwhile_row = 32;
 
-/** Marks the Func's own coordinates apart from its readers'. */
-const std::string own_prefix = "spillway.own.";
-
 Expr own_variable(const std::string &name) {
     return Variable::make(Int(32), own_prefix + name);
-}
-
-bool is_swept(const Variable *op) {
-    return is_coordinate(op) && !starts_with(op->name, own_prefix);
 }
 
 bool reads_a_func(const Expr &e) {
@@ -54,20 +47,6 @@ class Expand : public IRMutator {
     int depth = 0;
 };
 
-/** A read, in terms of the Func's own coordinates wherever that is possible. */
-struct Reach {
-    const Reader *reader;
-    const Read *read;
-    /** The reader's value for each of those coordinates. */
-    std::map<std::string, Expr> row;
-    Expr index;
-    std::vector<Expr> guards, choices;
-    /** Those that are made whenever it is. */
-    ExprSet loads;
-    Span span;
-    bool may_pass_a_bound = false;
-};
-
 class RowFinder {
 public:
     RowFinder(const Function &ragged, size_t along, Motions &all_motions, const std::set<std::string> &stored)
@@ -84,17 +63,17 @@ public:
         }
         std::optional<Span> asked;
         for (const Reach &reach : reaches) {
-            if (!is_own(reach)) {
+            if (!reach.is_own) {
                 asked = asked.value_or(reach.span);
                 asked->include(reach.span);
             }
         }
         if (!asked || !is_ragged(*asked, symbols)) {
-            return {std::nullopt, what_spoils_it()};
+            return {std::nullopt, find_obstacle(reaches, symbols)};
         }
         Span span = *asked;
         for (const Reach &reach : reaches) {
-            span.include(is_own(reach) ? beyond_what_it_writes(reach, span) : span);
+            span.include(reach.is_own ? beyond_what_it_writes(reach, span) : span);
         }
         if (!is_ragged(span, symbols)) {
             return {std::nullopt, "its updates read past the length"};
@@ -103,19 +82,10 @@ public:
     }
 
 private:
-    bool is_own(const Reach &reach) const {
-        return reach.reader->func.same_as(func);
-    }
-
     /** A reader that is in no launch has the launch inside it, and is still being computed. */
     bool is_complete(const Call *load) const {
         return load->call_type == Call::Image ||
                (outside.count(load->name) != 0 && reader_names.count(load->name) == 0);
-    }
-
-    static bool is_ragged(const Span &span, const Symbols &in) {
-        return span.end.defined() &&
-               !in.loads_behind(span.start.defined() ? simplify(span.end - span.start) : span.end).empty();
     }
 
     /** `e` with the read's other arguments as the Func's coordinates. So are those of the reader's variables that
@@ -133,7 +103,7 @@ private:
             }
         }
         for_each_node<Call>(e, [&](const Call *load) {
-            for_each_node<Variable>(is_load(load) && !is_own(reach) ? Expr(load) : 0, [&](const Variable *op) {
+            for_each_node<Variable>(is_load(load) && !reach.is_own ? Expr(load) : 0, [&](const Variable *op) {
                 const Motion motion = is_swept(op) ? motion_of(reach, op) : Motion{Expr(), false, false, false};
                 if (motion.is_fixed) {
                     reach.row.emplace(added.emplace(motion.identity, unique_name("spillway_row")).first->second, op);
@@ -152,7 +122,7 @@ private:
     }
 
     Reach reach_of(const Reader &reader, const Read &read) {
-        Reach reach{&reader, &read, {}, {}, {}, {}, {}, {}};
+        Reach reach{&reader, &read, reader.func.same_as(func), {}, {}, {}, {}, {}, {}};
         for (size_t i = 0; i < read.args.size(); i++) {
             reach.row[func.args()[i]] = read.args[i];
         }
@@ -172,34 +142,9 @@ private:
         return reach;
     }
 
-    Facts facts_at(Reach &reach, Symbols &steady, bool trusts_all_choices = false) const {
-        const StageSchedule &schedule = reach.reader->stage.definition.schedule();
-        const bool trusts_choices = trusts_all_choices || !reach.read->is_observed;
-        Facts facts(steady);
-        for (const ReductionVariable &rvar : schedule.rvars()) {
-            facts.assume_range(rvar.var, rvar.min, rvar.extent);
-        }
-        // A tail may go past a bound, though nothing uses what it computes there.
-        for (const Bound &bound : reach.reader->func.schedule().bounds()) {
-            const bool is_exact = descent_of(bound.var, schedule).is_exact;
-            if (bound.min.defined() && bound.extent.defined() && expr_uses_var(reach.index, bound.var) &&
-                (is_exact || trusts_choices)) {
-                facts.assume_range(bound.var, bound.min, bound.extent);
-                reach.may_pass_a_bound = reach.may_pass_a_bound || !is_exact;
-            }
-        }
-        for (const Expr &guard : reach.guards) {
-            facts.assume(guard);
-        }
-        for (const Expr &choice : trusts_choices ? reach.choices : std::vector<Expr>()) {
-            facts.assume(choice);
-        }
-        return facts;
-    }
-
     /** Such a read is skipped along with the write. */
     bool reads_what_it_writes(const Reach &reach) const {
-        return is_own(reach) && reach.read->place == Read::Place::Value &&
+        return reach.is_own && reach.read->place == Read::Place::Value &&
                graph_equal(substitute_in_all_lets(reach.reader->stage.definition.args()[dimension]),
                            reach.read->args[dimension]);
     }
@@ -219,74 +164,18 @@ private:
                 facts.is_ordered(reach.index, written) ? span.end : reach.span.end};
     }
 
-    /** Empty unless some read looks as if it was meant to stop at a length. */
-    std::string what_spoils_it() {
-        bool is_any_ragged = false;
-        for (Reach &reach : reaches) {
-            if (std::string obstacle = is_own(reach) ? "" : obstacle_to(reach); !obstacle.empty()) {
-                return obstacle;
-            }
-            is_any_ragged = is_any_ragged || (!is_own(reach) && is_ragged(reach.span, symbols));
-        }
-        for (const Reach &reach : reaches) {
-            if (is_any_ragged && !is_own(reach) && !is_ragged(reach.span, symbols)) {
-                return reach.reader->func.name() + " reads it past the length";
-            }
-        }
-        return is_any_ragged ? "its reads together reach both ends" : "";
-    }
-
-    /** Takes every load that does not follow the index for a length, and says why that is not so. */
-    std::string obstacle_to(Reach &reach) {
-        if (is_ragged(reach.span, symbols)) {
-            return "";
-        }
-        const std::string &reader = reach.reader->func.name();
-        if (is_ragged(facts_at(reach, symbols, true).span_of(reach.index), symbols)) {
-            return reader + " passes it to a promise, a require or an extern call even where a select drops it";
-        }
-        const std::set<std::string> swept = coordinates_outside_loads(reach.index);
-        const auto may_hold_still = [&](const Variable *op) { return !is_swept(op) || swept.count(op->name) == 0; };
-        Symbols hoped([](const Call *) { return true; }, may_hold_still);
-        Facts facts = facts_at(reach, hoped, true);
-        const Span span = facts.span_of(reach.index);
-        for (const Expr &load : is_ragged(span, hoped) ? hoped.loads_behind(span.end) : ExprSet()) {
-            const std::string &name = load.as<Call>()->name;
-            if (!is_complete(load.as<Call>())) {
-                return "its length comes from " + name + ", which is computed in the same launch";
-            }
-            if (!symbols.holds_still(load)) {
-                return "its length, from " + name + ", changes within one of its rows";
-            }
-        }
-        for (const std::vector<Expr> &conditions : {reach.guards, reach.choices}) {
-            for (const Expr &condition : conditions) {
-                const auto is_length = [&](const Call *op) {
-                    return is_load(op) && !contains<Variable>(Expr(op), is_swept);
-                };
-                const std::set<std::string> tested = coordinates_outside_loads(condition);
-                if (contains<Call>(condition, is_length) &&
-                    std::any_of(swept.begin(), swept.end(),
-                                [&](const std::string &var) { return tested.count(var) != 0; })) {
-                    return reader + " reads it under a condition that is not known to limit the index";
-                }
-            }
-        }
-        return "";
-    }
-
     /** Gives a read that has no load for an added coordinate the variable that takes the same values, if it has one. */
     bool find_variable(Reach &reach, const Expr &identity, const std::string &name) const {
         std::vector<Expr> candidates = reach.reader->stage.definition.args();
         for (const ReductionVariable &rvar : reach.reader->stage.definition.schedule().rvars()) {
             candidates.push_back(Variable::make(Int(32), rvar.var));
         }
-        for (const Expr &candidate : is_own(reach) ? std::vector<Expr>() : candidates) {
+        for (const Expr &candidate : reach.is_own ? std::vector<Expr>() : candidates) {
             if (candidate.as<Variable>() != nullptr && equal(motion_of(reach, candidate).identity, identity)) {
                 reach.row.emplace(name, candidate);
             }
         }
-        return is_own(reach) || reach.row.count(name) != 0;
+        return reach.is_own || reach.row.count(name) != 0;
     }
 
     /** Of all the coordinates that tell rows apart, together. */
@@ -304,7 +193,7 @@ private:
         std::map<Expr, bool, IRDeepCompare> is_made_for;  // all the rows of that identity
         ExprSet rows_without_it;
         for (const Reach &reach : reaches) {
-            if (is_own(reach)) {
+            if (reach.is_own) {
                 continue;
             }
             const Motion row = motion_of_row(reach, coordinates);
@@ -352,7 +241,7 @@ private:
         }
         return std::any_of(reaches.begin(), reaches.end(), [&](const Reach &reach) {
             const std::set<std::string> swept = coordinates_outside_loads(reach.index);
-            return !is_own(reach) && is_ragged(reach.span, symbols) &&
+            return !reach.is_own && is_ragged(reach.span, symbols) &&
                    std::none_of(swept.begin(), swept.end(), [&](const std::string &name) {
                        return !starts_with(name, own_prefix) && motion_of(reach, Variable::make(Int(32), name)).moves;
                    });
@@ -414,11 +303,11 @@ private:
         for (const Reach &reach : reaches) {
             RowAccess access;
             for (const std::string &name : rows.added) {
-                access.added.push_back(is_own(reach) ? Variable::make(Int(32), name) : reach.row.at(name));
+                access.added.push_back(reach.is_own ? Variable::make(Int(32), name) : reach.row.at(name));
             }
             access.needs_test =
-                !reads_what_it_writes(reach) && (!reach.choices.empty() || reach.may_pass_a_bound ||
-                                                 (!is_own(reach) && motion_of_row(reach, coordinates).overshoots));
+                !reads_what_it_writes(reach) && (!reach.choices.empty() || may_pass_a_bound(reach) ||
+                                                 (!reach.is_own && motion_of_row(reach, coordinates).overshoots));
             if (access.needs_test && gathers_from_a_func(reach.index)) {
                 return {std::nullopt, reach.reader->func.name() + " selects it at an index that another Func gives"};
             }

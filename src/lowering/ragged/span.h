@@ -38,6 +38,11 @@ public:
     /** Whether `e` has one value throughout a row, and can safely be evaluated once more, anywhere in that row. */
     bool holds_still(const Expr &e) const;
 
+    /** Whether a load would hold still, if its arguments did. */
+    bool is_steady(const Call *load) const {
+        return is_steady_load(load);
+    }
+
     Expr symbol_for(const Expr &steady);
     Expr reveal(const Expr &e) const;
     bool is_symbol(const std::string &name) const {
