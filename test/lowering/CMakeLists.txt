@@ -47,7 +47,7 @@ list(JOIN large_suites ".*:" run_whole)
 spillway_add_test(small_suites $<TARGET_FILE:lowering_tests> "--gtest_filter=-${only_on_cuda}:${run_whole}.*")
 
 # Those that run no kernel need not run again.
-set(no_kernel "Ptx.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:PropertyOnCpu.*:Windows.*:CompareOnCpu.*:CompareValues.*:Tasks.*:NotShortened.*:Ragged.*PerTask")
+set(no_kernel "Ptx.*:PtxOfBytes.*:PtxWithLanes.*:LanesBeside*:PropertyDraws.*:PropertyOnCpu.*:Windows.*:CompareOnCpu.*:CompareValues.*:Tasks.*:NotShortened.*:Ragged.*PerTask")
 spillway_add_cuda_test(lowering $<TARGET_FILE:lowering_tests> "--gtest_filter=-${no_kernel}:${only_on_cuda}:Property.*")
 spillway_add_cuda_test(only $<TARGET_FILE:lowering_tests> "--gtest_filter=${only_on_cuda}")
 spillway_add_cuda_test(property $<TARGET_FILE:lowering_tests> "--gtest_filter=Property.*")

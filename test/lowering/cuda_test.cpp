@@ -25,6 +25,25 @@ std::string ptx_of(Func output, const Options &options = {}) {
     return "";
 }
 
+TEST(PtxOfBytes, HidesOnlyComparisonsAndWideningsThatCouldBeOfSignedBytes) {
+    const auto is_hidden = [](const Expr &value, const Var &x) {
+        Func out;
+        out(x) = value;
+        out.gpu_tile(x, Var(), Var(), 32);
+        return count_nodes<Internal::Call>(lowered(out, cuda()), [](const Internal::Call *op) {
+                   return op->is_intrinsic(Internal::Call::bitwise_xor);
+               }) > 0;
+    };
+    const ImageParam bytes(UInt(8), 1);
+    const ImageParam shorts(Int(16), 1);
+    const Var x;
+    const Expr average = cast<uint8_t>((cast<uint16_t>(bytes(x)) + bytes(x + 1) + 1) / 2);
+    EXPECT_FALSE(is_hidden(cast<int16_t>(bytes(x)) - cast<int16_t>(average), x));
+    EXPECT_FALSE(is_hidden(select(shorts(x) < shorts(x + 1), bytes(x), 0), x));
+    EXPECT_TRUE(is_hidden(cast<int16_t>(bytes(x)) - cast<int16_t>(bytes(x + 1) + 128), x));
+    EXPECT_TRUE(is_hidden(select(bytes(x) < bytes(x + 1), shorts(x), 0), x));
+}
+
 class Ptx : public testing::Test, public Vars {
 protected:
     void SetUp() override {

@@ -1,6 +1,7 @@
 // What spillway::enable keeps, leaves alone and refuses.
 
 #include "lowering/pass.h"
+#include "lowering/prepare/trial.h"
 #include "support/halide_test.h"
 
 namespace spillway::test {
@@ -170,6 +171,24 @@ TEST_F(Enable, GlobalOutsideAnyParallelLoopIsOrdinaryStorage) {
     f.compute_root().store_in(global).gpu_tile(x, xo, xi, 8, guard);
     EXPECT_TRUE(pooled_computes(g, expected, gpu()));
     EXPECT_EQ(release_pools(), 0);
+}
+
+TEST_F(Enable, JudgesAWrapperByTheReadsThatReachItWhenItDecidesOnATrial) {
+    const Param<int> stride;
+    for (const bool is_linear : {true, false}) {
+        Func reader;
+        reader(x) = f(x) + f(is_linear ? x + 1 : x * stride);
+        reader.split(x, xo, x, 64, guard).split(x, xi, xt, 2, guard).gpu_blocks(xo).gpu_threads(xi);
+        const Func wrapper = f.in(reader).compute_at(reader, xt);
+        for (const bool is_unrolled : {false, true}) {
+            is_unrolled ? reader.unroll(xt) : reader.serial(xt);
+            const std::vector<Internal::Function> outputs =
+                Internal::deep_copy({reader.function()}, Internal::build_environment({reader.function()})).first;
+            lowering::LoopNest nest(outputs);
+            lowering::KnownSpreads spreads;
+            EXPECT_EQ(lowering::may_trip_halide(nest, nest.funcs().at(wrapper.name()), spreads), !is_linear);
+        }
+    }
 }
 
 }  // namespace

@@ -70,7 +70,8 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
 
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes) {
     const bool is_untouched = kernel.allocations.empty() && !kernel.strides;
-    const Stmt thread = kernel.api == DeviceAPI::OpenCL && !is_untouched ? avoid_pocl_faults(rebased.body) : rebased.body;
+    const Stmt thread =
+        kernel.api == DeviceAPI::OpenCL && !is_untouched ? avoid_pocl_faults(rebased.body) : rebased.body;
     return wrap_loops(kernel.blocks, kernel.api, as_block(kernel, rebased, shared_bytes, thread));
 }
 

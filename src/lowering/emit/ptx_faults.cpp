@@ -64,12 +64,25 @@ class HideByteComparisons : public IRMutator {
 public:
     explicit HideByteComparisons(Expr unknown) : zero(std::move(unknown)) {}
 
+    /** In a loop, a load can see a store that comes after it. */
+    Stmt hide(const Stmt &launch) {
+        for (;;) {
+            const size_t known = widened_bytes.size();
+            Stmt hidden = mutate(launch);
+            if (widened_bytes.size() == known) {
+                return hidden;
+            }
+        }
+    }
+
 private:
     using IRMutator::visit;
 
-    /** Any load counts, since a thread's arrays become registers. */
     bool may_be_a_byte(const Expr &e) const {
-        return contains<Load>(e) || contains<Cast>(e, [](const Cast *op) { return op->type.bits() == 8; }) ||
+        const auto loads_one = [&](const Load *op) {
+            return op->type.bits() == 8 || widened_bytes.count({op->name, op->type.bits()}) != 0;
+        };
+        return contains<Load>(e, loads_one) || contains<Cast>(e, [](const Cast *op) { return op->type.bits() == 8; }) ||
                contains<Variable>(e, [&](const Variable *op) { return bytes.contains(op->name); });
     }
 
@@ -77,6 +90,7 @@ private:
     auto visit_let(const LetNode *op) -> decltype(op->body) {
         const Expr value = mutate(op->value);
         const ScopedBinding<> bound(may_be_a_byte(op->value), bytes, op->name);
+        const ScopedBinding<> plain(!may_be_signed_byte(op->value), unbiased, op->name);
         return LetNode::make(op->name, value, mutate(op->body));
     }
 
@@ -94,9 +108,14 @@ private:
         return reinterpret(type, reinterpret(bits, cast(type, mutate(e))) ^ cast(bits, zero));
     }
 
-    /** An unsigned byte straight from memory has no bias. */
-    static bool may_be_signed_byte(const Expr &e) {
-        return e.type().bits() == 8 && (e.type().is_int() || e.as<Load>() == nullptr);
+    /** An unsigned byte may be a signed one with a bias, unless it is straight from memory or is a quotient. */
+    bool may_be_signed_byte(const Expr &e) const {
+        const Variable *variable = e.as<Variable>();
+        const Cast *narrowed = e.as<Cast>();
+        const bool has_no_bias = e.as<Load>() != nullptr ||
+                                 (narrowed != nullptr && narrowed->value.as<Div>() != nullptr) ||
+                                 (variable != nullptr && unbiased.contains(variable->name));
+        return e.type().bits() == 8 && (e.type().is_int() || !has_no_bias);
     }
 
     Expr visit(const Cast *op) override {
@@ -107,6 +126,13 @@ private:
     Expr visit(const Call *op) override {
         if (op->is_intrinsic(Call::widening_sub) && may_be_signed_byte(op->args[0])) {
             return hidden(op->type, op->args[0]) - cast(op->type, mutate(op->args[1]));
+        }
+        return IRMutator::visit(op);
+    }
+
+    Stmt visit(const Store *op) override {
+        if (may_be_a_byte(op->value)) {
+            widened_bytes.emplace(op->name, op->value.type().bits());
         }
         return IRMutator::visit(op);
     }
@@ -136,7 +162,9 @@ private:
     }
 
     const Expr zero;
-    Scope<> bytes;
+    Scope<> bytes, unbiased;
+    /** Where bytes may be stored, by buffer and width. LLVM can hand a stored value straight to a load. */
+    std::set<std::pair<std::string, int>> widened_bytes;
 };
 
 }  // namespace
@@ -152,7 +180,7 @@ Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api) {
     }
     // Defined on the host, it becomes an argument.
     const std::string zero = fresh_name("zero");
-    return LetStmt::make(zero, make_zero(UInt(64)), HideByteComparisons(Variable::make(UInt(64), zero)).mutate(mended));
+    return LetStmt::make(zero, make_zero(UInt(64)), HideByteComparisons(Variable::make(UInt(64), zero)).hide(mended));
 }
 
 }  // namespace spillway::lowering

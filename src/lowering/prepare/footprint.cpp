@@ -30,7 +30,7 @@ public:
             const Expr whole = as_one_expression(stage.definition);
             const bool may_narrow = !is_const_one(stage.definition.predicate()) || contains<Select>(whole);
             for_each_node<Call>(whole, [&](const Call *op) {
-                if (op->call_type == Call::Halide && op->name == func.name()) {
+                if (nest.reaches(caller, op, func.name())) {
                     const Spread part =
                         is_modest(op->args[dimension]) ? of(caller, schedule, op->args[dimension]) : Spread();
                     include(may_narrow && !part.is_point ? Spread() : part);

@@ -222,6 +222,12 @@ const std::set<Site> &LoopNest::sites(const std::string &func) {
     return entry->second;
 }
 
+bool LoopNest::reaches(const Function &caller, const Call *call, const std::string &func) const {
+    const auto callee = env.find(call->name);
+    return call->call_type == Call::Halide && callee != env.end() &&
+           through_wrappers(caller, callee->second).name() == func;
+}
+
 std::set<Site> LoopNest::bodies(const std::string &func) {
     std::set<Site> all;
     for (StageDefinition &stage : definitions_of(env.at(func))) {

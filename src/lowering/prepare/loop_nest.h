@@ -122,6 +122,9 @@ public:
         return callers[func];
     }
 
+    /** Whether one of `caller`'s calls reads `func`. Where that is a wrapper, the call still names what it wraps. */
+    bool reaches(const Function &caller, const Call *call, const std::string &func) const;
+
     /** Where a Func's values are evaluated: its sites, with its own loops inside. */
     std::set<Site> bodies(const std::string &func);
 

@@ -41,7 +41,8 @@ bool may_be_nonlinear(LoopNest &nest, const Function &func) {
             const Function &caller = nest.funcs().at(name);
             found = found || has_fused_loops(caller) ||
                     contains<Call>(as_one_expression(stage.definition), [&](const Call *op) {
-                        return op->name == callee && std::any_of(op->args.begin(), op->args.end(), is_nonlinear);
+                        return nest.reaches(caller, op, callee) &&
+                               std::any_of(op->args.begin(), op->args.end(), is_nonlinear);
                     });
             if (!has_storage(caller) && seen.insert(name).second) {
                 pending.push_back(name);

@@ -64,7 +64,7 @@ public:
             const Function &caller = nest.funcs().at(name);
             const StageSchedule &schedule = stage.definition.schedule();
             for_each_node<Call>(as_one_expression(stage.definition), [&](const Call *op) {
-                if (op->call_type == Call::Halide && op->name == func.name()) {
+                if (nest.reaches(caller, op, func.name())) {
                     drifts.push_back(of(caller, schedule, op->args[dimension]));
                 }
             });

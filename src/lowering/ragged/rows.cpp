@@ -326,20 +326,31 @@ private:
     std::map<Expr, std::string, IRDeepCompare> added;  // by their identity
 };
 
+/** A cheap test that most reads fail. A condition's load is no length if it follows all that the index alone does. */
+bool may_stop_at_a_length(const Read &read, size_t dimension) {
+    std::set<std::string> along = coordinates_outside_loads(read.args[dimension]);
+    for (size_t i = 0; i < read.args.size(); i++) {
+        for_each_node<Variable>(i != dimension ? read.args[i] : 0, [&](const Variable *op) { along.erase(op->name); });
+    }
+    const auto loads_integer = [](const Call *op) { return is_load(op) && !op->type.is_float(); };
+    const auto has_length = [&](const Expr &condition) {
+        return contains<Call>(condition, [&](const Call *op) {
+            const auto follows = [&](const std::string &name) { return expr_uses_var(op, name); };
+            return loads_integer(op) && (along.empty() || !std::all_of(along.begin(), along.end(), follows));
+        });
+    };
+    return contains<Call>(read.args[dimension], loads_integer) ||
+           std::any_of(read.guards.begin(), read.guards.end(), has_length) ||
+           std::any_of(read.choices.begin(), read.choices.end(), has_length);
+}
+
 }  // namespace
 
 RowFinding find_rows(const Function &func, size_t dimension, const std::vector<Reader> &readers, Motions &motions,
                      const std::set<std::string> &outside) {
-    const auto loads_integer = [](const Expr &e) {
-        return contains<Call>(e, [](const Call *op) { return is_load(op) && !op->type.is_float(); });
-    };
-    const auto may_stop_at_a_length = [&](const Read &read) {
-        return loads_integer(read.args[dimension]) ||
-               std::any_of(read.guards.begin(), read.guards.end(), loads_integer) ||
-               std::any_of(read.choices.begin(), read.choices.end(), loads_integer);
-    };
     const bool is_worth_a_look = std::any_of(readers.begin(), readers.end(), [&](const Reader &reader) {
-        return std::any_of(reader.reads.begin(), reader.reads.end(), may_stop_at_a_length);
+        return std::any_of(reader.reads.begin(), reader.reads.end(),
+                           [&](const Read &read) { return may_stop_at_a_length(read, dimension); });
     });
     return is_worth_a_look ? RowFinder(func, dimension, motions, outside).find(readers) : RowFinding();
 }
