@@ -186,7 +186,7 @@ TEST_F(Enable, JudgesAWrapperByTheReadsThatReachItWhenItDecidesOnATrial) {
                 Internal::deep_copy({reader.function()}, Internal::build_environment({reader.function()})).first;
             lowering::LoopNest nest(outputs);
             lowering::KnownSpreads spreads;
-            EXPECT_EQ(lowering::may_trip_halide(nest, nest.funcs().at(wrapper.name()), spreads), !is_linear);
+            EXPECT_EQ(lowering::may_trip_halide(nest, nest.funcs().at(wrapper.name()), false, spreads), !is_linear);
         }
     }
 }

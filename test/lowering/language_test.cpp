@@ -285,6 +285,33 @@ TEST_F(Language, AStageThatIsSkipped) {
     EXPECT_TRUE(computes(out, without, gpu()));
 }
 
+TEST_F(Language, AStageThatSomeTilesSkipAndWhoseSizeVaries) {
+    for (const bool by_where : {true, false}) {
+        for (const bool is_fused : {true, false}) {
+            for (const bool is_per_thread : {true, false}) {
+                Func producer("producer");
+                Func total("total");
+                Func result("result");
+                producer(x, y) = x * 3 + y;
+                RDom r(0, 20);
+                const Expr value = by_where ? Expr(producer(r, y)) : producer(r, y) + producer(r, y / 2);
+                r.where(by_where ? y < 4 : Internal::const_true());
+                total(x, y) += by_where ? value : select(y < 4, value, x);
+                // Either way, the rows that a thread asks for are a quotient.
+                result(x, y) = total(x, is_fused ? Expr(y) : y * 3 / 2);
+                const Buffer<> wanted = reference(result, {3, 9});
+                is_fused ? result.fuse(x, y, y) : result.reorder(y, x);
+                result.split(y, yo, yi, 4, is_fused ? guard : TailStrategy::ShiftInwards)
+                    .gpu_blocks(yo)
+                    .gpu_threads(yi);
+                total.compute_at(result, yi);
+                producer.compute_at(result, is_per_thread ? yi : yo).store_in(global);
+                EXPECT_TRUE(pooled_computes(result, wanted, gpu())) << by_where << is_fused << is_per_thread;
+            }
+        }
+    }
+}
+
 TEST_F(Language, AScalarAndABool) {
     f() = sum(RDom(0, 10) * Param<int>("scale", 3));
     g(x) = x % 3 == 0;

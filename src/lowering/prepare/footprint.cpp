@@ -29,11 +29,12 @@ public:
             const StageSchedule &schedule = stage.definition.schedule();
             const Expr whole = as_one_expression(stage.definition);
             const bool may_narrow = !is_const_one(stage.definition.predicate()) || contains<Select>(whole);
+            const bool may_vanish = may_fail_over_a_range(stage.definition.predicate());
             for_each_node<Call>(whole, [&](const Call *op) {
                 if (nest.reaches(caller, op, func.name())) {
                     const Spread part =
                         is_modest(op->args[dimension]) ? of(caller, schedule, op->args[dimension]) : Spread();
-                    include(may_narrow && !part.is_point ? Spread() : part);
+                    include(may_vanish || (may_narrow && !part.is_point) ? Spread() : part);
                 }
             });
             if (caller.has_extern_definition()) {
@@ -112,6 +113,30 @@ bool is_written_out(const Function &func, const std::string &var) {
 }
 
 }  // namespace
+
+bool may_fail_over_a_range(const Expr &condition) {
+    class FindVar : public IRGraphVisitor {
+    public:
+        bool found = false;
+
+    private:
+        using IRGraphVisitor::visit;
+
+        void visit(const Variable *op) override {
+            found = found || (!op->param.defined() && !op->image.defined() && !op->reduction_domain.defined());
+        }
+
+        void visit(const Call *op) override {
+            if (op->call_type != Call::Halide && op->call_type != Call::Image) {
+                IRGraphVisitor::visit(op);
+            }
+        }
+
+        void visit(const Mod * /*op*/) override {}
+    } finder;
+    substitute_in_all_lets(condition).accept(&finder);
+    return finder.found;
+}
 
 bool has_constant_bounds(const StageSchedule &schedule, std::string loop) {
     for (const Split &split : reverse_view(schedule.splits())) {

@@ -25,6 +25,10 @@ bool has_constant_bounds(const StageSchedule &schedule, std::string loop);
 /** Whether Halide will make the Func's size a constant. False where that can't be told. */
 bool has_fixed_size(LoopNest &nest, const Function &func, KnownSpreads &known);
 
+/** Whether Halide may find that a condition fails for a whole range of some Var. It can't where the Var only picks a
+ * load, or gives a remainder. */
+bool may_fail_over_a_range(const Expr &condition);
+
 }  // namespace spillway::lowering
 
 #endif

@@ -80,6 +80,7 @@ public:
         nest = LoopNest(outputs);
         stored = nest.stored_funcs();
         kernels_with_lanes = resolve_lanes(nest, lessons.unstriped);
+        may_skip = may_skip_stages(nest);
         for (Function &func : stored) {
             if (is_shared_by_lanes(nest, func)) {
                 shared_by_lanes.insert(func.name());
@@ -205,7 +206,7 @@ private:
                           [](const Site &site) { return in_kernel(site) || has_loop(site, ForType::Parallel); })) {
             drop_hoisting(func);
         }
-        const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, spreads);
+        const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, may_skip, spreads);
         has_suspects = has_suspects || is_suspect;
         // The host needs the size, and a ring buffer's last stride is made of it.
         mark.is_size_forgotten = is_suspect && caution != Caution::None && !schedule.ring_buffer().defined() &&
@@ -215,6 +216,7 @@ private:
 
     LoopNest nest;
     KnownSpreads spreads;
+    bool may_skip = false;
     const std::optional<Target> target;
     const Caution caution;
     std::set<std::string> scheduled_in_global, adopted, stopped_windows;

@@ -25,6 +25,27 @@ bool is_harmless(const LoopNest &nest, const Loop &loop) {
     return false;
 }
 
+/** Whether the predicate holds for a definition that reads the Func, or reads an inlined Func that does. It is also
+ * given the caller, and the Func that is read. */
+template<typename Predicate>
+bool any_reader(LoopNest &nest, const Function &func, Predicate predicate) {
+    std::set<std::string> seen;
+    for (std::vector<std::string> pending = {func.name()}; !pending.empty();) {
+        const std::string callee = pending.back();
+        pending.pop_back();
+        for (const auto &[name, stage] : nest.callers_of(callee)) {
+            const Function &caller = nest.funcs().at(name);
+            if (predicate(stage.definition, caller, callee)) {
+                return true;
+            }
+            if (!has_storage(caller) && seen.insert(name).second) {
+                pending.push_back(name);
+            }
+        }
+    }
+    return false;
+}
+
 /** Whether its size may have a product or a quotient of two variables, which can have no bound along even the plainest
  * loop. They come from fused loops, and from indices, its readers' or those of the inlined Funcs between. */
 bool may_be_nonlinear(LoopNest &nest, const Function &func) {
@@ -32,30 +53,35 @@ bool may_be_nonlinear(LoopNest &nest, const Function &func) {
         return contains<Mul>(index, [](const Mul *op) { return !is_const(op->a) && !is_const(op->b); }) ||
                contains<Div>(index, [](const Div *op) { return !is_const(op->b); });
     };
-    std::set<std::string> seen;
-    bool found = has_fused_loops(func);
-    for (std::vector<std::string> pending = {func.name()}; !found && !pending.empty();) {
-        const std::string callee = pending.back();
-        pending.pop_back();
-        for (const auto &[name, stage] : nest.callers_of(callee)) {
-            const Function &caller = nest.funcs().at(name);
-            found = found || has_fused_loops(caller) ||
-                    contains<Call>(as_one_expression(stage.definition), [&](const Call *op) {
-                        return nest.reaches(caller, op, callee) &&
-                               std::any_of(op->args.begin(), op->args.end(), is_nonlinear);
-                    });
-            if (!has_storage(caller) && seen.insert(name).second) {
-                pending.push_back(name);
-            }
-        }
-    }
-    return found;
+    const auto reads_nonlinearly = [&](const Definition &reader, const Function &caller, const std::string &callee) {
+        return has_fused_loops(caller) || contains<Call>(as_one_expression(reader), [&](const Call *op) {
+                   return nest.reaches(caller, op, callee) &&
+                          std::any_of(op->args.begin(), op->args.end(), is_nonlinear);
+               });
+    };
+    return has_fused_loops(func) || any_reader(nest, func, reads_nonlinearly);
+}
+
+bool is_in_a_kernel(LoopNest &nest, const Function &func) {
+    return nest.any_site(func, [](const Site &site) { return kernel_of(site) != nullptr; });
 }
 
 }  // namespace
 
-bool may_trip_halide(LoopNest &nest, const Function &func, KnownSpreads &known) {
-    return func.dimensions() > 0 && nest.any_site(func, [&](const Site &site) {
+bool may_skip_stages(LoopNest &nest) {
+    const auto reads_in_part = [](const Definition &reader, const Function &, const std::string &) {
+        return may_fail_over_a_range(reader.predicate()) ||
+               contains<Select>(as_one_expression(reader),
+                                [](const Select *op) { return may_fail_over_a_range(op->condition); });
+    };
+    const std::vector<Function> stored = nest.stored_funcs();
+    return std::any_of(stored.begin(), stored.end(), [&](const Function &func) {
+        return is_in_a_kernel(nest, func) && any_reader(nest, func, reads_in_part);
+    });
+}
+
+bool may_trip_halide(LoopNest &nest, const Function &func, bool may_skip, KnownSpreads &known) {
+    const auto is_hard_to_leave = [&](const Site &site) {
         for (auto loop = site.rbegin(); kernel_of(site) != nullptr && loop->dim->for_type != ForType::GPUBlock;
              ++loop) {
             if (!is_harmless(nest, *loop) || may_be_nonlinear(nest, func)) {
@@ -63,7 +89,9 @@ bool may_trip_halide(LoopNest &nest, const Function &func, KnownSpreads &known) 
             }
         }
         return false;
-    }) && !has_fixed_size(nest, func, known);
+    };
+    return func.dimensions() > 0 && is_in_a_kernel(nest, func) && (may_skip || nest.any_site(func, is_hard_to_leave)) &&
+           !has_fixed_size(nest, func, known);
 }
 
 Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target) {

@@ -4,15 +4,20 @@
 /** \file
  * Halide's fusion of threads hoists a carrier's size out of the loops around it. If the size varies
  * along one whose bounds have lets, or the carrier is in an unrolled loop, it can fail with an internal
- * error about a repeated name, or find no bound. That is before our pass runs, so only a trial can tell.
+ * error about a repeated name, or find no bound. The condition under which it skips a stage
+ * repeats names too, which does the same to any size that varies. That is before our pass runs, so only a trial can
+ * tell.
  */
 
 #include "lowering/prepare/footprint.h"
 
 namespace spillway::lowering {
 
+/** Whether Halide may skip a stage for part of a kernel's grid. */
+bool may_skip_stages(LoopNest &nest);
+
 /** False where the schedule shows that there is no need of a trial. */
-bool may_trip_halide(LoopNest &nest, const Function &func, KnownSpreads &known);
+bool may_trip_halide(LoopNest &nest, const Function &func, bool may_skip, KnownSpreads &known);
 
 /** A custom pass that keeps what it is given. */
 class Snapshot : public IRMutator {
