@@ -82,6 +82,18 @@ void drop_tiles(const Environment &env, const std::vector<Function> &outputs, co
             dropped.insert(name);
         }
     }
+    // Nothing can be computed with a loop that is gone.
+    for (const auto &[name, func] : env) {
+        for (StageDefinition &stage : definitions_of(func)) {
+            LoopLevel &level = stage.definition.schedule().fuse_level().level;
+            if (!level.is_inlined() && dropped.count(level.func()) != 0) {
+                const bool stays_beside = moved.count(level.func()) == 0 && func.schedule().compute_level().is_root();
+                level = stays_beside
+                            ? LoopLevel(level.func(), Var::outermost().name(), false, level.get_stage_index(), true)
+                            : LoopLevel::inlined().lock();
+            }
+        }
+    }
 }
 
 void run_on_host(Function &func) {
@@ -103,7 +115,7 @@ Stmt lower_at_root(const std::vector<Function> &outputs, std::set<std::string> f
     LoopNest nest(copies);
     std::set<std::string> in_kernels;
     for (const Function &func : nest.stored_funcs()) {
-        if (nest.any_site(func, [](const Site &site) { return kernel_of(site) != nullptr; })) {
+        if (nest.any_site(func, in_kernel)) {
             (func.schedule().memory_type() == Halide::MemoryType::Heap ? fused : in_kernels).insert(func.name());
         }
     }

@@ -48,7 +48,8 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
         unmeasured.insert(func);
     }
     Lengths lengths;
-    const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, lengths);
+    const Stmt resolved =
+        resolve_lengths(loop, host, marks, unmeasured, most_private_bytes(loop->device_api, options), lengths);
     const Context estimated = lengths.estimated(host);
     Kernel kernel = capture_kernel(resolved.as<For>(), marks, options);
     find_sizes(kernel.allocations, kernel.scratch, estimated);
@@ -62,7 +63,7 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
 Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
                         const std::set<std::string> &unmeasured) const {
     Lengths lengths;
-    const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, lengths);
+    const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, 0, lengths);
     const Context estimated = lengths.estimated(host);
     Tasks tasks = capture_tasks(resolved.as<For>(), marks);
     find_sizes(tasks.allocations, tasks.scratch, estimated);

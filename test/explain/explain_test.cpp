@@ -137,6 +137,21 @@ TEST_F(Explain, GivesTheRootsBytesUnderSplitsAndFuses) {
     EXPECT_EQ(explain(out, cuda(), Device()).peak_bytes_at_root, int64_t{3842} * 2160 * 7 * 4);
 }
 
+TEST_F(Explain, GivesTheRootsBytesWhereAFusedFuncIsComputedWithAnother) {
+    Func stage("stage");
+    Func first("first");
+    Func second("second");
+    stage(x, y) = x + y;
+    first(x, y) = stage(x, y) + stage(x + 1, y);
+    second(x, y) = x * y;
+    out(x, y) = first(x, y) + second(x, y);
+    first.compute_root().split(y, yo, yi, 8).gpu_blocks(yo).fuse(x, yi, z).gpu_threads(z);
+    second.compute_root().split(y, yo, yi, 8).gpu_blocks(yo).gpu_threads(yi).compute_with(first, yo);
+    stage.compute_at(first, yo);
+    out.set_estimates({{0, 64}, {0, 64}});
+    EXPECT_EQ(explain(out, cuda(), Device()).peak_bytes_at_root, (65 + 64 + 64) * 64 * 4);
+}
+
 TEST_F(Explain, FollowsTheDeviceAndTheOptions) {
     define("first");
     Device small;

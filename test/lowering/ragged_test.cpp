@@ -424,6 +424,13 @@ TEST_F(NotShortened, AtAStrideThatIsAParameter) {
     expect_right(f, "not known to limit the index");
 }
 
+TEST_F(NotShortened, WhereTheLengthGoesThroughAnIntrinsicThatIsNotKnown) {
+    f(x, y) = x * 3 + y;
+    sum_where(r < lengths(unsafe_promise_clamped(y, 0, rows - 1)), f(r, y));
+    expected = reference(out, {2, rows});
+    expect_right(f, "goes through unsafe_promise_clamped");
+}
+
 TEST_F(NotShortened, WhereAPromiseSeesWhatASelectDrops) {
     const ImageParam table = random_input(Int(32), {128});
     const ImageParam tokens = random_input(Int(32), {300, rows}, 128);
@@ -510,6 +517,25 @@ TEST_F(RaggedPlan, ReadsTheLengthsThatAreSet) {
     EXPECT_THAT(plan_of_f(without).bytes, HoldsInts(bound));
     EXPECT_THAT(plan_of_f(without).raggedness, HasSubstr("set_estimate"));
     EXPECT_TRUE(without.launches.front().is_measured);
+}
+
+TEST_F(RaggedPlan, FindsALengthInAnInlinedMask) {
+    Func mask("mask");
+    mask(x, y) = x < lengths(y);
+    f(x, y) = x * 3 + y;
+    sum_where(mask(r, y), f(r, y));
+    schedule(Owner::Block, {f});
+    EXPECT_THAT(plan_of_f(plan()).bytes, HoldsInts(longest));
+}
+
+TEST_F(RaggedPlan, LeavesAThreadsSmallRowPrivate) {
+    r = RDom(0, 200);
+    f(x, y) = x * 3 + y;
+    sum_where(r < length, f(r, y));
+    expected = reference(out, {2, rows});
+    f.compute_at(out.gpu_blocks(y).gpu_threads(x), x);
+    EXPECT_TRUE(pooled_computes(out, expected, gpu()));
+    EXPECT_EQ(release_pools(), 0);
 }
 
 TEST_F(RaggedPlan, PrefersAnEstimate) {

@@ -39,6 +39,36 @@ TEST_F(Windows, AChainOfLineBuffersSlides) {
     EXPECT_TRUE(slides(f) && slides(g) && slides(h));
 }
 
+TEST_F(Windows, OneWithAProducerInsideItsTilesAsksForNoMoreInput) {
+    for (const bool is_bounded : {false, true}) {
+        const ImageParam input = random_input(Int(32), {13}, 100);
+        f = Func("f"), g = Func("g"), h = Func("h"), out = Func("out");
+        g(x) = input(x) * 2;
+        h(x) = x * 3;
+        f(x) = g(x) + h(x);
+        out(x) = f(x) + f(x + 1);
+        expected = reference(out, {12});
+        out.split(x, xo, xi, 4);
+        f.store_root().compute_at(out, xo).split(x, xo, xi, 4, TailStrategy::ShiftInwards);
+        is_bounded ? g.bound_extent(x, 4).vectorize(x) : g.vectorize(x, 4, TailStrategy::RoundUp);
+        g.compute_at(f, xo);
+        h.compute_at(out, xo);
+        EXPECT_EQ(slides(f), !is_bounded);
+    }
+}
+
+TEST_F(Windows, OneThatOnlyItsFoldKeptOfFixedSizeLeavesItsRegistersWhenItStops) {
+    const Param<int> width("width", 2);
+    const RDom r(0, width);
+    g(x, y) = x + y;
+    f(x, y) = g(x, y) * 2;
+    finish(sum(f(x + r, y)));
+    out.split(x, xo, xi, 4);
+    g.compute_at(out, xo);
+    f.store_at(out, y).compute_at(out, xi).fold_storage(x, 8).store_in(Halide::MemoryType::Register);
+    EXPECT_FALSE(slides(f));
+}
+
 TEST_F(Windows, AChainSlidesAlongTwoLoops) {
     f(x, y) = x * 3 + y * y;
     g(x, y) = f(x - 1, y) + f(x, y + 1);

@@ -9,10 +9,6 @@
 namespace spillway::lowering {
 namespace {
 
-/** A thread's unmarked array stays private up to this size. A GPU's driver sets private memory aside for every thread
- * that the device can hold, which on an H100 is a gigabyte at this size. */
-constexpr int64_t most_private_bytes = 4096;
-
 Expr element_count(const Allocate *op) {
     Expr count = 1;
     for (const Expr &extent : op->extents) {
@@ -91,10 +87,9 @@ private:
         if (!count.defined() || !is_positive_const(count)) {
             return false;
         }
-        const bool may_spill = has_driver(kernel.api) && options.automatic_spill;
         return is_private(mark.requested) ||
                (mark.requested == Halide::MemoryType::Auto &&
-                (!may_spill || *as_const_int(count) * op->type.bytes() <= most_private_bytes));
+                *as_const_int(count) * op->type.bytes() <= most_private_bytes(kernel.api, options));
     }
 
     /** The elements of a Tuple are live together, and the allocations of a Func's several sites are not. */
@@ -253,6 +248,12 @@ Expr Kernel::stock_shared_bytes() const {
 bool Kernel::is_stock_shared(const std::string &buffer) const {
     return std::any_of(stock_shared.begin(), stock_shared.end(),
                        [&](const Stmt &each) { return each.as<Allocate>()->name == buffer; });
+}
+
+int64_t most_private_bytes(DeviceAPI api, const Options &options) {
+    // A GPU's driver sets private memory aside for every thread that the device can hold, which on an H100 is a
+    // gigabyte at this size.
+    return has_driver(api) && options.automatic_spill ? 4096 : INT64_MAX;
 }
 
 Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &options) {

@@ -46,6 +46,9 @@ struct Kernel {
  * are counted in barriers, and a thread's in statements. */
 Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &options);
 
+/** A thread's unmarked array of fixed size stays private up to this size. */
+int64_t most_private_bytes(DeviceAPI api, const Options &options);
+
 }  // namespace spillway::lowering
 
 #endif

@@ -5,6 +5,8 @@
 namespace spillway::lowering {
 namespace {
 
+const auto is_byte = [](const auto *op) { return op->type.bits() == 8; };
+
 /** Halide aligns a thread's array to its element, but accesses it as if it were aligned to its vectors.
  * The type of an Allocate decides only its size and alignment. */
 class AlignPrivateArrays : public IRMutator {
@@ -82,7 +84,7 @@ private:
         const auto loads_one = [&](const Load *op) {
             return op->type.bits() == 8 || widened_bytes.count({op->name, op->type.bits()}) != 0;
         };
-        return contains<Load>(e, loads_one) || contains<Cast>(e, [](const Cast *op) { return op->type.bits() == 8; }) ||
+        return contains<Load>(e, loads_one) || contains<Cast>(e, is_byte) || contains<Call>(e, is_byte) ||
                contains<Variable>(e, [&](const Variable *op) { return bytes.contains(op->name); });
     }
 
@@ -174,7 +176,6 @@ Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api) {
         return launch;
     }
     Stmt mended = BringIdleLanesToBarriers().mutate(AlignPrivateArrays().mutate(launch));
-    const auto is_byte = [](const auto *op) { return op->type.bits() == 8; };
     if (!contains<Load>(launch, is_byte) && !contains<Cast>(launch, is_byte)) {
         return mended;
     }

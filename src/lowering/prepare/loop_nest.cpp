@@ -66,6 +66,14 @@ const Dim *kernel_of(const Site &site) {
     return block != site.end() ? block->dim : nullptr;
 }
 
+bool in_kernel(const Site &site) {
+    return kernel_of(site) != nullptr;
+}
+
+bool in_launch(const Site &site) {
+    return in_kernel(site) || has_loop(site, ForType::Parallel);
+}
+
 bool has_own_loop(const Function &func, ForType type) {
     for (const StageDefinition &stage : definitions_of(func)) {
         for (const Dim &dim : stage.definition.schedule().dims()) {
@@ -166,6 +174,10 @@ bool can_guard_tails(const Function &func) {
     return std::none_of(stages.begin(), stages.end(), [](const StageDefinition &stage) {
         return has_odd_vectors(stage.definition.schedule(), [](const std::string &) { return true; });
     });
+}
+
+bool needs_whole_tiles(const Function &func) {
+    return !func.schedule().bounds().empty() || !can_guard_tails(func);
 }
 
 Expr as_one_expression(const Definition &definition) {

@@ -46,6 +46,10 @@ bool in_threads(const Site &site);
 
 /** The outermost loop over blocks, which identifies the kernel that a site is in; null on the host. */
 const Dim *kernel_of(const Site &site);
+bool in_kernel(const Site &site);
+
+/** In a kernel or a parallel loop. */
+bool in_launch(const Site &site);
 
 bool has_own_loop(const Function &func, ForType type);
 bool has_fused_loops(const Function &func);
@@ -79,6 +83,9 @@ void guard_tails(const Function &func);
  * single lane. A loop that is vectorized whole counts unless it `is_unguarded`. */
 bool has_odd_vectors(const StageSchedule &schedule, const std::function<bool(const std::string &)> &is_unguarded);
 bool can_guard_tails(const Function &func);
+
+/** Whether it may round its region up, even after guard_tails. */
+bool needs_whole_tiles(const Function &func);
 
 /** Its values, arguments and predicate, with no lets. Only what visits a shared node once should be given it. */
 Expr as_one_expression(const Definition &definition);

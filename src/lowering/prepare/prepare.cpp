@@ -21,10 +21,6 @@ struct Lessons {
     std::set<std::string> unstriped;
 };
 
-bool in_kernel(const Site &site) {
-    return kernel_of(site) != nullptr;
-}
-
 bool allows_races(const Function &func) {
     const std::vector<StageDefinition> stages = definitions_of(func);
     return std::any_of(stages.begin(), stages.end(), [](const StageDefinition &stage) {
@@ -125,8 +121,7 @@ private:
             }
             return;
         }
-        const auto in_parallel = [](const Site &site) { return in_kernel(site) || has_loop(site, ForType::Parallel); };
-        const bool is_adopted = memory == Memory::Heap && options.adopt_heap && nest.any_site(func, in_parallel);
+        const bool is_adopted = memory == Memory::Heap && options.adopt_heap && nest.any_site(func, in_launch);
         if (!foreign && !func.schedule().memoized() && (is_adopted || (memory == Memory::Auto && allows_races(func)))) {
             const bool was_shared = move_storage_inside_parallel_loops(nest, func);
             memory = is_adopted || was_shared ? MemoryType::Global : memory;
@@ -202,8 +197,7 @@ private:
         if (!mark.reason_to_leave.empty()) {
             return;
         }
-        if (nest.any_site(func,
-                          [](const Site &site) { return in_kernel(site) || has_loop(site, ForType::Parallel); })) {
+        if (nest.any_site(func, in_launch)) {
             drop_hoisting(func);
         }
         const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, may_skip, spreads);

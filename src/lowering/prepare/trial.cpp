@@ -62,21 +62,37 @@ bool may_be_nonlinear(LoopNest &nest, const Function &func) {
     return has_fused_loops(func) || any_reader(nest, func, reads_nonlinearly);
 }
 
-bool is_in_a_kernel(LoopNest &nest, const Function &func) {
-    return nest.any_site(func, [](const Site &site) { return kernel_of(site) != nullptr; });
+/** Halide gives up on any part of a condition that varies along an inner loop, as an RVar does. */
+bool may_skip_a_point(const Expr &condition, const Function &reader) {
+    if (const And *op = condition.as<And>()) {
+        return may_skip_a_point(op->a, reader) || may_skip_a_point(op->b, reader);
+    }
+    const auto is_rvar = [&](const Variable *op) {
+        return !op->param.defined() && !op->image.defined() && dimension_of(reader, op->name) == reader.args().size();
+    };
+    const bool has_parts = contains<And>(condition) || contains<Or>(condition);
+    return may_fail_over_a_range(condition) && (has_parts || !contains<Variable>(condition, is_rvar));
 }
 
 }  // namespace
 
 bool may_skip_stages(LoopNest &nest) {
-    const auto reads_in_part = [](const Definition &reader, const Function &, const std::string &) {
-        return may_fail_over_a_range(reader.predicate()) ||
-               contains<Select>(as_one_expression(reader),
-                                [](const Select *op) { return may_fail_over_a_range(op->condition); });
+    const auto reads_in_part = [&](const Definition &reader, const Function &caller, const std::string &callee) {
+        // The Vars of such a Func are sums of its loops' own, which leave no name to repeat.
+        if (caller.schedule().compute_level().is_root() && !has_fused_loops(caller)) {
+            return false;
+        }
+        const auto reads = [&](const Expr &e) {
+            return contains<Call>(e, [&](const Call *op) { return nest.reaches(caller, op, callee); });
+        };
+        return may_skip_a_point(substitute_in_all_lets(reader.predicate()), caller) ||
+               contains<Select>(as_one_expression(reader), [&](const Select *op) {
+                   return may_skip_a_point(op->condition, caller) && reads(op->true_value) != reads(op->false_value);
+               });
     };
     const std::vector<Function> stored = nest.stored_funcs();
     return std::any_of(stored.begin(), stored.end(), [&](const Function &func) {
-        return is_in_a_kernel(nest, func) && any_reader(nest, func, reads_in_part);
+        return nest.any_site(func, in_kernel) && any_reader(nest, func, reads_in_part);
     });
 }
 
@@ -90,8 +106,8 @@ bool may_trip_halide(LoopNest &nest, const Function &func, bool may_skip, KnownS
         }
         return false;
     };
-    return func.dimensions() > 0 && is_in_a_kernel(nest, func) && (may_skip || nest.any_site(func, is_hard_to_leave)) &&
-           !has_fixed_size(nest, func, known);
+    return func.dimensions() > 0 && nest.any_site(func, in_kernel) &&
+           (may_skip || nest.any_site(func, is_hard_to_leave)) && !has_fixed_size(nest, func, known);
 }
 
 Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target) {

@@ -2,10 +2,9 @@
 #define SPILLWAY_LOWERING_PREPARE_TRIAL_H
 
 /** \file
- * Halide's fusion of threads hoists a carrier's size out of the loops around it. If the size varies
- * along one whose bounds have lets, or the carrier is in an unrolled loop, it can fail with an internal
- * error about a repeated name, or find no bound. The condition under which it skips a stage
- * repeats names too, which does the same to any size that varies. That is before our pass runs, so only a trial can
+ * Halide's fusion of threads hoists a carrier's size out of the loops and lets around it. It can fail with an internal
+ * error about a repeated name, or find no bound, if the size varies along a loop whose bounds have lets or that is
+ * unrolled, or beside the condition under which a stage is skipped. That is before our pass runs, so only a trial can
  * tell.
  */
 

@@ -1,5 +1,6 @@
 #include "lowering/prepare/windows.h"
 
+#include "lowering/prepare/carrier.h"
 #include "lowering/prepare/trial.h"
 
 namespace spillway::lowering {
@@ -49,7 +50,7 @@ Slides find_slides(const std::vector<Function> &outputs) {
 }
 
 /** How regions move along one loop, in terms of the variables that the loop runs over, and without their offsets. It is
- * 0 for one that stays put, and undefined unless all of the region moves alike, without ever standing still. */
+ * 0 for one that stays put, and undefined unless all of the region moves alike, at a steady rate. */
 class Drift {
 public:
     Drift(LoopNest &all, const Loop &along) : nest(all), loop(along) {}
@@ -117,16 +118,25 @@ private:
 
 enum class Remedy { None, GuardTails, Stop };
 
+struct Remedies {
+    std::set<std::string> to_guard, to_stop;
+};
+
 class Windows {
 public:
     Windows(const std::vector<Function> &outputs, Slides found) : nest(outputs), slides(std::move(found)) {}
 
-    std::map<std::string, Remedy> remedies() {
-        std::map<std::string, Remedy> found;
+    Remedies remedies() {
+        Remedies found;
         for (const auto &[name, slid] : slides.loops) {
+            const Function &func = nest.funcs().at(name);
             for (const Site &site : nest.sites(name)) {
-                if (const Remedy remedy = remedy_for(nest.funcs().at(name), site); remedy != Remedy::None) {
-                    found[name] = std::max(found[name], remedy);
+                const Remedy remedy = remedy_for(func, site);
+                if (remedy == Remedy::Stop) {
+                    found.to_stop.insert(name);
+                }
+                if (remedy != Remedy::None) {
+                    guard_with_producers(func, found);
                 }
             }
         }
@@ -155,7 +165,7 @@ private:
                     return Remedy::Stop;
                 }
                 if (!inside.empty() && has_tails(func, dimension) && std::any_of(loop, site.end(), moves_along)) {
-                    remedy = can_guard_tails(func) ? Remedy::GuardTails : Remedy::Stop;
+                    remedy = can_guard(func) ? Remedy::GuardTails : Remedy::Stop;
                 }
             }
         }
@@ -171,6 +181,32 @@ private:
         return std::any_of(stages.begin(), stages.end(), [&](const StageDefinition &stage) {
             return !descent_of(func.args()[dimension], stage.definition.schedule()).is_exact;
         });
+    }
+
+    /** A guard makes the last tile partial, and a producer inside that rounds it up would ask for more of an input. */
+    bool can_guard(const Function &func) {
+        const auto is_inside = [&](const Site &site) {
+            return std::any_of(site.begin(), site.end(), [&](const Loop &each) { return each.func == func.name(); });
+        };
+        const Environment producers = find_transitive_calls(func);
+        return can_guard_tails(func) && std::none_of(producers.begin(), producers.end(), [&](const auto &entry) {
+                   return needs_whole_tiles(entry.second) && nest.any_site(entry.second, is_inside);
+               });
+    }
+
+    /** Either remedy changes the regions of the window and of its producers in the loop. Their tails would then reach
+     * other points of an input, perhaps past those that stock Halide needs. */
+    void guard_with_producers(const Function &func, Remedies &found) {
+        const std::set<std::string> &slid = slides.loops.at(func.name());
+        const auto is_in_loop = [&](const Site &site) {
+            return std::any_of(site.begin(), site.end(),
+                               [&](const Loop &each) { return slid.count(name_of(each)) != 0; });
+        };
+        for (const auto &[name, each] : build_environment({func})) {
+            if (has_storage(each) && nest.any_site(each, is_in_loop) && can_guard(each)) {
+                found.to_guard.insert(name);
+            }
+        }
     }
 
     /** With a window that is stored or computed at another level. */
@@ -203,7 +239,7 @@ private:
     std::map<const Dim *, Drift> drifts;
 };
 
-std::map<std::string, Remedy> find_remedies(const std::vector<Function> &outputs) {
+Remedies find_remedies(const std::vector<Function> &outputs) {
     const auto copy = [&] {
         std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
         substitute_wrappers(copies);
@@ -222,6 +258,10 @@ void store_where_computed(FuncSchedule &schedule) {
         schedule.hoist_storage_level() = schedule.compute_level();
     }
     for (StorageDim &dim : schedule.storage_dims()) {
+        // Private storage needs a constant size, which these may be all that gave it.
+        if (is_private(schedule.memory_type()) && (dim.fold_factor.defined() || dim.bound.defined())) {
+            schedule.memory_type() = Halide::MemoryType::Auto;
+        }
         dim.fold_factor = dim.bound = Expr();
     }
 }
@@ -237,16 +277,15 @@ std::set<std::string> stop_unsound_windows(const std::vector<Function> &outputs)
     std::set<std::string> stopped;
     // Mending one window changes how Halide slides the others.
     while (std::any_of(env.begin(), env.end(), may_slide)) {
-        const std::map<std::string, Remedy> remedies = find_remedies(outputs);
-        for (const auto &[name, remedy] : remedies) {
-            if (remedy == Remedy::GuardTails) {
-                guard_tails(env.at(name));
-            } else {
-                store_where_computed(env.at(name).schedule());
-                stopped.insert(name);
-            }
+        const Remedies remedies = find_remedies(outputs);
+        for (const std::string &name : remedies.to_guard) {
+            guard_tails(env.at(name));
         }
-        if (remedies.empty()) {
+        for (const std::string &name : remedies.to_stop) {
+            store_where_computed(env.at(name).schedule());
+            stopped.insert(name);
+        }
+        if (remedies.to_guard.empty() && remedies.to_stop.empty()) {
             break;
         }
     }

@@ -74,6 +74,7 @@ struct Sighting {
     std::map<std::string, std::vector<Probe>> lengths;  // by axis
     std::vector<std::pair<const Allocate *, Probe>> allocations;
     bool is_measurable = true;
+    bool is_in_threads = false;
 };
 
 class Survey : public ContextMutator {
@@ -100,6 +101,12 @@ private:
         return ContextMutator::visit(op);
     }
 
+    Stmt visit(const For *op) override {
+        const ScopedValue<bool> scoped(in_threads,
+                                       is_gpu(op->for_type) ? op->for_type != ForType::GPUBlock : in_threads);
+        return ContextMutator::visit(op);
+    }
+
     Stmt visit(const Allocate *op) override {
         if (const Marks::value_type *mark = find_mark(marks, op);
             mark != nullptr && !mark->second.ragged.sized.empty()) {
@@ -108,11 +115,13 @@ private:
                 count = count * extent;
             }
             funcs[mark->first].allocations.emplace_back(op, Probe{with_lets(count, context), context});
+            funcs[mark->first].is_in_threads = in_threads;
         }
         return ContextMutator::visit(op);
     }
 
     const Marks &marks;
+    bool in_threads = false;
 };
 
 class SetExtents : public IRMutator {
@@ -145,8 +154,9 @@ public:
     Resolution(const Context &around, const Scratch &written, Lengths &result)
         : host(around), scratch(written), lengths(result) {}
 
-    /** False if the Func is to keep the size that Halide inferred. */
-    bool size_by_rows(const std::string &func, const Raggedness &ragged, const Sighting &sighting) {
+    /** False if the Func is to keep the size that Halide inferred, as it does up to a constant `fixed_bytes`. */
+    bool size_by_rows(const std::string &func, const Raggedness &ragged, const Sighting &sighting,
+                      int64_t fixed_bytes) {
         std::vector<Length> measured;
         Replacements by_rows;
         for (const auto &[var, estimate] : ragged.sized) {
@@ -169,7 +179,8 @@ public:
                 return false;
             }
             counts.emplace_back(inferred, shortened);
-            is_large = is_large || inferred > int64(unmeasured_bytes / allocation->type.bytes());
+            const int64_t small = is_const(inferred) ? std::max(fixed_bytes, unmeasured_bytes) : unmeasured_bytes;
+            is_large = is_large || inferred > int64(small / allocation->type.bytes());
             is_shorter = is_shorter && shortened < inferred;
         }
         if (can_prove(!is_large)) {
@@ -248,7 +259,7 @@ std::set<std::string> funcs_with_stray_lengths(const Stmt &pipeline) {
 }
 
 Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
-                     const std::set<std::string> &unmeasured, Lengths &lengths) {
+                     const std::set<std::string> &unmeasured, int64_t private_bytes, Lengths &lengths) {
     if (std::none_of(marks.begin(), marks.end(), [](const auto &mark) { return mark.second.ragged.is_shortened; })) {
         return launch;
     }
@@ -259,7 +270,10 @@ Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
     for (const auto &[func, sighting] : survey.funcs) {
         const Mark &mark = marks.at(func);
         const bool may_measure = sighting.is_measurable && !mark.is_size_forgotten && unmeasured.count(func) == 0;
-        if (!sighting.allocations.empty() && !(may_measure && resolution.size_by_rows(func, mark.ragged, sighting))) {
+        const int64_t fixed_bytes =
+            sighting.is_in_threads && mark.requested == Halide::MemoryType::Auto ? private_bytes : 0;
+        if (!sighting.allocations.empty() &&
+            !(may_measure && resolution.size_by_rows(func, mark.ragged, sighting, fixed_bytes))) {
             resolution.values.merge(as_inferred(func, mark.ragged));
         }
     }

@@ -32,10 +32,10 @@ struct Lengths {
 /** The Funcs whose lengths can't be measured, since Halide has moved one out of the Func's own allocation. */
 std::set<std::string> funcs_with_stray_lengths(const Stmt &pipeline);
 
-/** Replaces the markers in a launch, and trims its loops. The Funcs in `unmeasured` keep the size that Halide inferred.
- */
+/** Replaces the markers in a launch, and trims its loops. The Funcs in `unmeasured` keep the size that Halide inferred,
+ * as does a thread's unmarked Func of at most a constant `private_bytes`. */
 Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
-                     const std::set<std::string> &unmeasured, Lengths &lengths);
+                     const std::set<std::string> &unmeasured, int64_t private_bytes, Lengths &lengths);
 
 /** The same for what is in no launch. */
 Stmt resolve_other_lengths(const Stmt &pipeline, const Marks &marks);

@@ -11,6 +11,17 @@ bool tests_index_against_a_load(const Expr &condition, const std::set<std::strin
            std::any_of(swept.begin(), swept.end(), [&](const std::string &var) { return tested.count(var) != 0; });
 }
 
+/** Of those that give or pick a row's load. Empty if there is none. */
+std::string first_unrepeatable_call(const Expr &condition) {
+    std::string name;
+    for_each_node<Call>(condition, [&](const Call *op) {
+        if (name.empty() && !is_load(op) && !is_repeatable(op) && !contains<Variable>(Expr(op), is_swept)) {
+            name = op->name;
+        }
+    });
+    return name;
+}
+
 /** Takes every load that does not follow the index for a length, and says why that is not so. */
 std::string obstacle_to(const Reach &reach, Symbols &symbols) {
     const std::string &reader = reach.reader->func.name();
@@ -23,8 +34,10 @@ std::string obstacle_to(const Reach &reach, Symbols &symbols) {
     const Span span = facts_at(reach, hoped, true).span_of(reach.index);
     for (const Expr &load : is_ragged(span, hoped) ? hoped.loads_behind(span.end) : ExprSet()) {
         const std::string &name = load.as<Call>()->name;
-        if (!symbols.is_steady(load.as<Call>())) {
-            return "its length comes from " + name + ", which is computed in the same launch";
+        if (const Call *call = load.as<Call>(); !symbols.is_steady(call)) {
+            return call->func.defined() && !has_storage(Function(call->func))
+                       ? "its length is behind too many inlined Funcs, or too large a one"
+                       : "its length comes from " + name + ", which is computed in the same launch";
         }
         if (!symbols.holds_still(load)) {
             return "its length, from " + name + ", changes within one of its rows";
@@ -33,7 +46,9 @@ std::string obstacle_to(const Reach &reach, Symbols &symbols) {
     for (const std::vector<Expr> &conditions : {reach.guards, reach.choices}) {
         for (const Expr &condition : conditions) {
             if (tests_index_against_a_load(condition, swept)) {
-                return reader + " reads it under a condition that is not known to limit the index";
+                const std::string call = first_unrepeatable_call(condition);
+                return !call.empty() ? "its length goes through " + call
+                                     : reader + " reads it under a condition that is not known to limit the index";
             }
         }
     }

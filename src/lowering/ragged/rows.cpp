@@ -334,7 +334,7 @@ bool may_stop_at_a_length(const Read &read, size_t dimension) {
     }
     const auto loads_integer = [](const Call *op) { return is_load(op) && !op->type.is_float(); };
     const auto has_length = [&](const Expr &condition) {
-        return contains<Call>(condition, [&](const Call *op) {
+        return contains<Call>(is_modest(condition) ? Expand().mutate(condition) : condition, [&](const Call *op) {
             const auto follows = [&](const std::string &name) { return expr_uses_var(op, name); };
             return loads_integer(op) && (along.empty() || !std::all_of(along.begin(), along.end(), follows));
         });

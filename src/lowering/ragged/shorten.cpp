@@ -5,10 +5,6 @@
 namespace spillway::lowering {
 namespace {
 
-bool is_in_launch(const Site &site) {
-    return kernel_of(site) != nullptr || has_loop(site, ForType::Parallel);
-}
-
 /** A cheap test that most pipelines fail. Something is limited by an integer that is loaded for a whole row, and so by
  * fewer than all of a definition's coordinates. */
 bool may_have_lengths(const Definition &definition) {
@@ -33,7 +29,7 @@ public:
     explicit Shortening(const std::vector<Function> &outputs) : nest(outputs), graph(nest) {
         context = {outputs.front().output_buffers().front(), [this](const Call *call) { return values_of(call); }};
         for (const Function &func : graph.stored) {
-            if (!nest.any_site(func, is_in_launch)) {
+            if (!nest.any_site(func, in_launch)) {
                 outside.insert(func.name());
             } else if (!func.has_extern_definition()) {
                 for (const Site &site : nest.sites(func.name())) {
@@ -129,7 +125,7 @@ private:
         }
         // Guarding a tail makes the last tile partial, and whatever rounds that up would go past the end.
         for (const auto &[name, producer] : inside[func.name()]) {
-            if (!producer.schedule().bounds().empty() || !can_guard_tails(producer)) {
+            if (needs_whole_tiles(producer)) {
                 return name + " is computed inside it, and needs whole tiles";
             }
         }

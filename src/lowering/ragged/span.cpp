@@ -56,16 +56,15 @@ void Span::include(const Span &other) {
     *this = {tidy(combine<Min>(start, other.start)), tidy(combine<Max>(end, other.end))};
 }
 
+bool is_repeatable(const Call *intrinsic) {
+    return intrinsic->is_intrinsic({Call::bitwise_and, Call::bitwise_or, Call::bitwise_xor, Call::bitwise_not,
+                                    Call::shift_left, Call::shift_right, Call::abs, Call::absd, Call::saturating_cast,
+                                    Call::saturating_add, Call::saturating_sub});
+}
+
 bool Symbols::holds_still(const Expr &e) const {
-    const auto is_repeatable = [&](const Call *op) {
-        return is_load(op)
-                   ? is_steady_load(op)
-                   : op->is_intrinsic({Call::bitwise_and, Call::bitwise_or, Call::bitwise_xor, Call::bitwise_not,
-                                       Call::shift_left, Call::shift_right, Call::abs, Call::absd,
-                                       Call::saturating_cast, Call::saturating_add, Call::saturating_sub});
-    };
-    return !is_fickle(e) && !contains<Variable>(e, std::not_fn(is_steady_variable)) &&
-           !contains<Call>(e, std::not_fn(is_repeatable));
+    const auto may_change = [&](const Call *op) { return is_load(op) ? !is_steady_load(op) : !is_repeatable(op); };
+    return !is_fickle(e) && !contains<Variable>(e, std::not_fn(is_steady_variable)) && !contains<Call>(e, may_change);
 }
 
 Expr Symbols::symbol_for(const Expr &steady) {

@@ -28,6 +28,9 @@ struct Span {
 
 using ExprSet = std::set<Expr, IRDeepCompare>;
 
+/** Whether it is known to do no harm, and to give the same value, when it is evaluated once more. */
+bool is_repeatable(const Call *intrinsic);
+
 /** Stands 64-bit variables in for the values that hold still. */
 class Symbols {
 public:
