@@ -7,12 +7,14 @@ find_package(ZLIB REQUIRED)
 spillway_add_library(Files SHARED
                      ../sparse/formats/checks.cpp
                      $<TARGET_OBJECTS:spillway_output_file>
+                     entry_list.cpp
                      files.cpp
                      gzip.cpp
                      input.cpp
                      mtx.cpp
                      npy.cpp
                      npy_header.cpp
+                     npy_values.cpp
                      npz.cpp
                      smtx.cpp
                      text.cpp

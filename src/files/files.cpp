@@ -46,9 +46,7 @@ Matrix read_matrix(const std::string &path) {
         return files::read_smtx(file);
     }
     if (extension == ".npy") {
-        const Dense dense = files::read_npy(file);
-        files::check_sides(path, dense.rows, dense.columns);
-        return from_dense(dense);
+        return files::read_npy_nonzeros(file);
     }
     if (extension == ".gz" || extension == ".bz2") {
         file.fail(std::string("unpack it first, with ") + (extension == ".gz" ? "gunzip" : "bunzip2"));

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include <endian.h>
 #include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -15,7 +16,7 @@ namespace {
 class GzipStream final : public Input {
 public:
     explicit GzipStream(const InputFile &source)
-        : file(source), stream(nullptr, gzclose), limit(max_unpacked_size(file.size().value_or(0))) {
+        : file(source), stream(nullptr, gzclose), limit(max_unpacked_size(file.file_bytes())) {
         // zlib closes the descriptor that it is given.
         const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
         if (copy < 0) {
@@ -43,6 +44,14 @@ public:
         return std::nullopt;
     }
 
+    uint64_t file_bytes() const override {
+        return file.file_bytes();
+    }
+
+    void check_entries(uint64_t count) const override {
+        check_packed_entries(*this, count, "unpack it first, with gunzip");
+    }
+
     const std::string &name() const override {
         return file.name();
     }
@@ -51,6 +60,22 @@ public:
         std::vector<char> chunk(size_t{64} << 10U);
         while (read(chunk.data(), chunk.size()) > 0) {
         }
+    }
+
+    /** Unpacking alone is several times as fast as parsing, so a stream that says it is too long is tried first. Its
+     * trailer is only a hint, since anything may follow a stream. */
+    void refuse_early_if_too_long() {
+        uint32_t length = 0;
+        const auto trailer = static_cast<off_t>(file.file_bytes()) - static_cast<off_t>(sizeof(length));
+        if (trailer < 0 || pread(file.descriptor(), &length, sizeof(length), trailer) <= 0 ||
+            le32toh(length) <= limit) {
+            return;
+        }
+        skip_to_end();
+        if (gzrewind(stream.get()) != 0) {
+            fail(std::strerror(errno));
+        }
+        unpacked = 0;
     }
 
 private:
@@ -80,8 +105,11 @@ private:
 
 Matrix read_gzipped(const InputFile &file, Matrix (*read)(Input &)) {
     GzipStream stream(file);
+    stream.refuse_early_if_too_long();
     try {
         return read(stream);
+    } catch (const PastLimit &) {
+        throw;
     } catch (const Error &) {
         // Damage garbles the text long before the checksum, at the end, can tell that it is the cause.
         stream.skip_to_end();

@@ -53,6 +53,13 @@ void check_sides(const std::string &path, int rows, int columns) {
     }
 }
 
+void check_packed_entries(const Input &input, uint64_t count, const std::string &remedy) {
+    if (const uint64_t limit = max_packed_entries(input.file_bytes()); count > limit) {
+        throw PastLimit(input.name() + ": it stores more entries than the limit for its size, " +
+                        std::to_string(limit) + "; " + remedy);
+    }
+}
+
 std::string excerpt(std::string_view text) {
     constexpr size_t longest = 40;
     constexpr std::string_view digits = "0123456789ABCDEF";

@@ -12,6 +12,12 @@
 
 namespace spillway::sparse::files {
 
+/** A refusal that the rest of the file could not change, so there is no need to read on. */
+class PastLimit : public Error {
+public:
+    using Error::Error;
+};
+
 /** Bytes that are read once, in order. */
 class Input {
 public:
@@ -22,6 +28,14 @@ public:
 
     /** The whole length, if it is known for a fact. A pipe has none, and a zip member only claims one. */
     virtual std::optional<uint64_t> size() const = 0;
+
+    /** What the file takes on disk, which may be compressed. 0 for a pipe. */
+    virtual uint64_t file_bytes() const {
+        return size().value_or(0);
+    }
+
+    /** Is told how many entries follow, and throws PastLimit if a compressed file is too small for so many. */
+    virtual void check_entries(uint64_t /*count*/) const {}
 
     /** For messages. */
     virtual const std::string &name() const = 0;
@@ -58,6 +72,9 @@ auto with_path(const std::string &path, Action action) {
 
 /** Refuses a sparse matrix that is past the limits. */
 void check_sides(const std::string &path, int rows, int columns);
+
+/** Input::check_entries, for a compressed one. */
+void check_packed_entries(const Input &input, uint64_t count, const std::string &remedy);
 
 /** A file's text, in quotes, made short and safe for a message. */
 std::string excerpt(std::string_view text);

@@ -6,9 +6,9 @@
 
 #include <spillway/sparse/formats.h>
 
+#include "files/entry_list.h"
 #include "files/size_limits.h"
 #include "files/text.h"
-#include "sparse/formats/huge_pages.h"
 
 namespace spillway::sparse::files {
 namespace {
@@ -62,14 +62,10 @@ Banner read_banner(TextReader &text) {
     return banner;
 }
 
-void add_with_mirror(Coo &coo, Symmetry symmetry, int32_t row, int32_t column, float value) {
-    coo.row_indices.push_back(row);
-    coo.column_indices.push_back(column);
-    coo.values.push_back(value);
+void add_with_mirror(EntryList &entries, Symmetry symmetry, int32_t row, int32_t column, float value) {
+    entries.add(row, column, value);
     if (symmetry != Symmetry::General && row != column) {
-        coo.row_indices.push_back(column);
-        coo.column_indices.push_back(row);
-        coo.values.push_back(symmetry == Symmetry::Skew ? -value : value);
+        entries.add(column, row, symmetry == Symmetry::Skew ? -value : value);
     }
 }
 
@@ -87,23 +83,15 @@ void read_entry_lines(TextReader &text, int64_t count, ReadLine read_line) {
     }
 }
 
-/** For no more lines than a file of that size can hold, whatever it claims. */
-void reserve_entries(Coo &coo, Symmetry symmetry, int64_t lines, uint64_t file_bytes) {
-    constexpr uint64_t shortest_line = sizeof("1 1");
-    const size_t entries =
-        std::min(static_cast<uint64_t>(lines), file_bytes / shortest_line) * (symmetry == Symmetry::General ? 1 : 2);
-    formats::reserve_huge_pages(coo.row_indices, entries);
-    formats::reserve_huge_pages(coo.column_indices, entries);
-    formats::reserve_huge_pages(coo.values, entries);
-}
-
-void read_coordinates(TextReader &text, const Banner &banner, uint64_t file_bytes, Coo &coo) {
+Matrix read_coordinates(const Input &input, TextReader &text, const Banner &banner, int rows, int columns) {
     const int64_t count = text.whole_number("the number of entries", 0, max_entries);
     text.end_line("the number of entries");
-    reserve_entries(coo, banner.symmetry, count, file_bytes);
+    const uint64_t with_mirrors = static_cast<uint64_t>(count) * (banner.symmetry == Symmetry::General ? 1 : 2);
+    input.check_entries(with_mirrors);
+    EntryList entries(input, rows, columns, with_mirrors);
     read_entry_lines(text, count, [&] {
-        const auto row = static_cast<int32_t>(text.whole_number("the row", 1, coo.rows) - 1);
-        const auto column = static_cast<int32_t>(text.whole_number("the column", 1, coo.columns) - 1);
+        const auto row = static_cast<int32_t>(text.whole_number("the row", 1, rows) - 1);
+        const auto column = static_cast<int32_t>(text.whole_number("the column", 1, columns) - 1);
         float value = 1;
         if (banner.has_values) {
             value = text.real_number("the value");
@@ -115,34 +103,38 @@ void read_coordinates(TextReader &text, const Banner &banner, uint64_t file_byte
         if (banner.symmetry == Symmetry::Skew && row == column && value != 0) {
             text.fail("the diagonal of a skew-symmetric matrix must be zero");
         }
-        add_with_mirror(coo, banner.symmetry, row, column, value);
+        add_with_mirror(entries, banner.symmetry, row, column, value);
     });
+    return entries.to_matrix();
 }
 
 /** The values go down each column in turn. A symmetry leaves out those that it implies. */
-void read_columns(TextReader &text, Symmetry symmetry, Coo &coo) {
+Matrix read_columns(const Input &input, TextReader &text, Symmetry symmetry, int rows, int columns) {
     text.end_line("the number of columns, in an array file");
-    const int64_t size = int64_t{coo.rows} * coo.columns;
+    const int64_t size = int64_t{rows} * columns;
     if (size > max_entries) {
         text.fail("an array of " + std::to_string(size) + " values is past the limit of " +
                   std::to_string(max_entries));
     }
+    input.check_entries(static_cast<uint64_t>(size));
+    EntryList entries(input, rows, columns);
     const bool is_triangle = symmetry != Symmetry::General;
     const int gap = symmetry == Symmetry::Skew ? 1 : 0;
-    const int64_t side = coo.rows - gap;
+    const int64_t side = rows - gap;
     int32_t row = gap;
     int32_t column = 0;
     read_entry_lines(text, is_triangle ? side * (side + 1) / 2 : size, [&] {
         const float value = text.real_number("the value");
         text.end_line("the value; an array has one on each line, column by column");
         if (value != 0) {
-            add_with_mirror(coo, symmetry, row, column, value);
+            add_with_mirror(entries, symmetry, row, column, value);
         }
-        if (++row == coo.rows) {
+        if (++row == rows) {
             column++;
             row = is_triangle ? column + gap : 0;
         }
     });
+    return entries.to_matrix();
 }
 
 }  // namespace
@@ -151,18 +143,13 @@ Matrix read_mtx(Input &input) {
     TextReader text(input);
     const Banner banner = read_banner(text);
     text.find_word();
-    Coo coo;
-    coo.rows = static_cast<int>(text.whole_number("the number of rows", 0, max_side));
-    coo.columns = static_cast<int>(text.whole_number("the number of columns", 0, max_side));
-    if (banner.symmetry != Symmetry::General && coo.rows != coo.columns) {
+    const auto rows = static_cast<int>(text.whole_number("the number of rows", 0, max_side));
+    const auto columns = static_cast<int>(text.whole_number("the number of columns", 0, max_side));
+    if (banner.symmetry != Symmetry::General && rows != columns) {
         text.fail("a matrix with a symmetry must be square");
     }
-    if (banner.is_array) {
-        read_columns(text, banner.symmetry, coo);
-    } else {
-        read_coordinates(text, banner, input.size().value_or(0), coo);
-    }
-    return with_path(input.name(), [&] { return from_coo(coo); });
+    return banner.is_array ? read_columns(input, text, banner.symmetry, rows, columns)
+                           : read_coordinates(input, text, banner, rows, columns);
 }
 
 void write_mtx(OutputFile &output, const Matrix &matrix) {

@@ -2,7 +2,7 @@
 #define SPILLWAY_FILES_NPY_H
 
 /** \file
- * NumPy's .npy arrays, on their own or as the members of a .npz file.
+ * NumPy's .npy arrays, as files of their own.
  */
 
 #include <spillway/sparse/formats.h>
@@ -12,19 +12,14 @@
 
 namespace spillway::sparse::files {
 
-/** These read all that follows a header. Numbers come in C order. */
-// @{
-std::vector<float> read_npy_reals(Input &input, const NpyHeader &header);
-std::vector<int32_t> read_npy_indices(Input &input, const NpyHeader &header);
-std::vector<int32_t> read_npy_signed_indices(Input &input, const NpyHeader &header);
-std::string read_npy_word(Input &input, const NpyHeader &header);
-// @}
-
 /** The product of all extents but the last. Refuses a shape that makes no Dense. */
 int rows_of_shape(const std::string &path, const std::vector<int64_t> &shape);
 
 /** Of one or two dimensions. */
+// @{
+Matrix read_npy_nonzeros(Input &input);
 Dense read_npy(Input &input);
+// @}
 
 /** Of one dimension or more. `leading` gets all extents but the last. */
 Dense read_npy(Input &input, std::vector<int> &leading);

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
-#include "files/npy.h"
+#include "files/entry_list.h"
+#include "files/npy_values.h"
+#include "files/size_limits.h"
 #include "files/zip_archive.h"
+#include "sparse/formats/checks.h"
 
 namespace spillway::sparse::files {
 namespace {
@@ -24,15 +27,39 @@ struct NpzArray {
     }
 
     std::vector<int32_t> read_indices() const {
-        return read_npy_indices(*input, header);
+        std::vector<int32_t> values;
+        npy_indices(*input, header).append_to(values, header.count);
+        return values;
     }
 
-    std::vector<float> read_reals() const {
-        return read_npy_reals(*input, header);
+    NpyValues<float> reals() const {
+        return npy_reals(*input, header);
     }
 
     std::unique_ptr<Input> input;
     NpyHeader header;
+};
+
+/** An array of indices, each of which is checked as it is taken. */
+class NpzIndices {
+public:
+    NpzIndices(const InputFile &source, NpzArray stored)
+        : file(source), array(std::move(stored)), values(npy_indices(*array.input, array.header)) {}
+
+    /** `axis` is "row", "column" or the like, of which there are `extent`. */
+    int32_t next(int extent, const char *axis, size_t entry) {
+        const int32_t index = values.next();
+        if (index >= extent) {
+            // If the cause is damage, the checksum at the end will say so.
+            values.finish();
+            with_path(file.name(), [&] { formats::refuse_index(index, extent, axis, entry); });
+        }
+        return index;
+    }
+
+    const InputFile &file;
+    NpzArray array;
+    NpyValues<int32_t> values;
 };
 
 /** A vector is one row. */
@@ -62,74 +89,171 @@ NpzShape read_npz_shape(const ZipReader &archive, const std::string &format) {
     return {sides[0], sides[1], 2};
 }
 
-Coo read_npz_coo(const ZipReader &archive, NpzShape shape, const NpzArray &data) {
-    const int64_t count = data.header.shape[0];
-    Coo coo{shape.rows, shape.columns, {}, {}, {}};
-    if (!archive.has("coords.npy")) {
-        coo.row_indices = NpzArray(archive, "row", {count}, "to match data.npy").read_indices();
-        coo.column_indices = NpzArray(archive, "col", {count}, "to match data.npy").read_indices();
-    } else if (shape.dimensions == 1) {
-        coo.column_indices = NpzArray(archive, "coords", {1, count}, "to match data.npy").read_indices();
-        coo.row_indices.resize(coo.column_indices.size());
-    } else {
-        coo.row_indices = NpzArray(archive, "coords", {2, count}, "to match data.npy").read_indices();
-        coo.column_indices.assign(coo.row_indices.begin() + count, coo.row_indices.end());
-        coo.row_indices.resize(coo.column_indices.size());
+Matrix read_npz_coo(const InputFile &file, const ZipReader &archive, NpzShape shape, const NpzArray &data) {
+    const size_t count = data.header.count;
+    data.input->check_entries(count);
+    const bool has_coords = archive.has("coords.npy");
+    const bool is_vector = has_coords && shape.dimensions == 1;
+    const auto open = [&](const std::string &name) {
+        const int64_t length = data.header.shape[0];
+        return NpzIndices(file, has_coords
+                                    ? NpzArray(archive, "coords", {shape.dimensions, length}, "to match data.npy")
+                                    : NpzArray(archive, name, {length}, "to match data.npy"));
+    };
+    // coords.npy has all of the rows and then all of the columns, or in Fortran order, each row beside its column.
+    NpzIndices rows = open("row");
+    std::optional<NpzIndices> apart;
+    if (!has_coords || !(is_vector || rows.array.header.is_fortran_order)) {
+        apart.emplace(open("col")).values.skip(has_coords ? count : 0);
     }
-    coo.values = data.read_reals();
-    return coo;
+    NpzIndices &columns = apart ? *apart : rows;
+    NpyValues<float> values = data.reals();
+    EntryList entries(file, shape.rows, shape.columns, count);
+    for (size_t entry = 0; entry < count; entry++) {
+        const int32_t row = is_vector ? 0 : rows.next(shape.rows, "row", entry);
+        const int32_t column = columns.next(shape.columns, "column", entry);
+        entries.add(row, column, values.next());
+    }
+    return entries.to_matrix();
+}
+
+/** Twins are looked for each time that the list doubles, since a small file can hold millions of them. */
+std::vector<int32_t> read_diagonal_offsets(const NpzArray &array) {
+    NpyValues<int32_t> values = npy_signed_indices(*array.input, array.header);
+    std::vector<int32_t> offsets;
+    while (offsets.size() < array.header.count) {
+        values.append_to(offsets, std::min(array.header.count - offsets.size(), offsets.size() + 1024));
+        std::vector<int32_t> sorted = offsets;
+        std::sort(sorted.begin(), sorted.end());
+        if (const auto twin = std::adjacent_find(sorted.begin(), sorted.end()); twin != sorted.end()) {
+            array.input->fail("diagonal " + std::to_string(*twin) + " is given twice");
+        }
+    }
+    return offsets;
 }
 
 /** Each row of the data is a diagonal, with a value for each of the first columns. Zeros and what falls outside the
  * matrix are padding, which SciPy's tocsr drops too. */
-Coo read_npz_dia(const ZipReader &archive, NpzShape shape, const NpzArray &data) {
-    const NpzArray diagonals(archive, "offsets", {data.header.shape[0]}, "to match data.npy");
-    const std::vector<int32_t> offsets = read_npy_signed_indices(*diagonals.input, diagonals.header);
-    std::vector<int32_t> sorted = offsets;
-    std::sort(sorted.begin(), sorted.end());
-    if (const auto twin = std::adjacent_find(sorted.begin(), sorted.end()); twin != sorted.end()) {
-        diagonals.input->fail("diagonal " + std::to_string(*twin) + " is given twice");
-    }
-
-    const std::vector<float> values = data.read_reals();
-    const int64_t length = data.header.shape[1];
-    Coo coo{shape.rows, shape.columns, {}, {}, {}};
-    const float *diagonal = values.data();
-    for (const int64_t offset : offsets) {
-        const int64_t end = std::min({length, int64_t{shape.columns}, shape.rows + offset});
-        for (int64_t column = std::max<int64_t>(offset, 0); column < end; column++) {
-            if (diagonal[column] != 0) {
-                coo.row_indices.push_back(static_cast<int32_t>(column - offset));
-                coo.column_indices.push_back(static_cast<int32_t>(column));
-                coo.values.push_back(diagonal[column]);
+template<typename Visit>
+void visit_diagonals(const NpzArray &data, const std::vector<int32_t> &offsets, NpzShape shape, Visit visit) {
+    NpyValues<float> values = data.reals();
+    const bool is_by_column = data.header.is_fortran_order;
+    const int64_t lines = data.header.count == 0 ? 0 : data.header.shape[is_by_column ? 1 : 0];
+    const int64_t length = data.header.shape[is_by_column ? 0 : 1];
+    for (int64_t line = 0; line < lines; line++) {
+        for (int64_t index = 0; index < length; index++) {
+            if (const float value = values.next(); value != 0) {
+                const int64_t column = is_by_column ? line : index;
+                const int64_t row = column - offsets[static_cast<size_t>(is_by_column ? index : line)];
+                if (row >= 0 && row < shape.rows && column < shape.columns) {
+                    visit(static_cast<int32_t>(row), static_cast<int32_t>(column), value);
+                }
             }
         }
-        diagonal += length;
     }
-    return coo;
 }
 
-/** `Format` is Compressed or Bsr, with an offset for each of `lines` and one more. */
-template<typename Format>
-Format read_npz_compressed(const ZipReader &archive, Format matrix, int lines, NpzArray &data) {
-    const int64_t capacity = data.header.shape[0];
-    matrix.offsets = NpzArray(archive, "indptr", {lines + 1}, "to match shape.npy").read_indices();
-    NpzArray indices(archive, "indices", {capacity}, "to match data.npy");
-    indices.header.spare = static_cast<size_t>(std::max<int64_t>(capacity - matrix.offsets.back(), 0));
-    data.header.spare = indices.header.spare;
-    matrix.indices = indices.read_indices();
-    matrix.values = data.read_reals();
-    return matrix;
+Matrix read_npz_dia(const InputFile &file, const ZipReader &archive, NpzShape shape, const NpzArray &data) {
+    const std::vector<int32_t> offsets =
+        read_diagonal_offsets(NpzArray(archive, "offsets", {data.header.shape[0]}, "to match data.npy"));
+    // No header says how much is padding, so a file that may be past the limit is counted before any of it is kept.
+    uint64_t count = 0;
+    if (const uint64_t limit = max_packed_entries(file.file_bytes()); data.header.count > limit) {
+        visit_diagonals(NpzArray(archive, "data"), offsets, shape, [&](int32_t, int32_t, float) {
+            if (++count > limit) {
+                data.input->check_entries(count);
+            }
+        });
+    }
+    EntryList entries(file, shape.rows, shape.columns, count);
+    visit_diagonals(data, offsets, shape,
+                    [&](int32_t row, int32_t column, float value) { entries.add(row, column, value); });
+    return entries.to_matrix();
 }
 
-Bsr read_npz_bsr(const ZipReader &archive, NpzShape shape, NpzArray &data) {
+/** What CSR, CSC and BSR share: lines, each with the indices of its entries or blocks. */
+class NpzLines {
+public:
+    /** Tells `data` which of its places are spare. */
+    NpzLines(const InputFile &file, const ZipReader &archive, int lines, const char *axis, NpzArray &data)
+        : offsets(NpzArray(archive, "indptr", {lines + 1}, "to match shape.npy").read_indices()),
+          capacity(static_cast<size_t>(data.header.shape[0])),
+          used(std::min(capacity, static_cast<size_t>(offsets.back()))),
+          entries(used > 0 ? data.header.count / capacity * used : 0), indices(file, open_indices(archive, data)) {
+        with_path(file.name(), [&] { formats::check_offsets(offsets, lines, axis, used); });
+        data.input->check_entries(entries);
+        data.header.spare = capacity - used;
+    }
+
+    /** Calls `visit` with the line and the index of each place in use, in the file's order. */
+    template<typename Visit>
+    void visit_places(int extent, const char *axis, Visit visit) {
+        for (size_t line = 0, place = 0; place < used; line++) {
+            for (; place < static_cast<size_t>(offsets[line + 1]); place++) {
+                visit(static_cast<int32_t>(line), indices.next(extent, axis, place));
+            }
+        }
+        indices.values.finish();
+    }
+
+    const std::vector<int32_t> offsets;
+    const size_t capacity, used, entries;
+
+private:
+    NpzArray open_indices(const ZipReader &archive, const NpzArray &data) const {
+        NpzArray array(archive, "indices", {data.header.shape[0]}, "to match data.npy");
+        array.header.spare = capacity - used;
+        return array;
+    }
+
+    NpzIndices indices;
+};
+
+Matrix read_npz_compressed(const InputFile &file, const ZipReader &archive, NpzShape shape, bool is_csr,
+                           NpzArray &data) {
+    NpzLines lines(file, archive, is_csr ? shape.rows : shape.columns, is_csr ? "row" : "column", data);
+    NpyValues<float> values = data.reals();
+    EntryList entries(file, shape.rows, shape.columns, lines.entries);
+    lines.visit_places(
+        is_csr ? shape.columns : shape.rows, is_csr ? "column" : "row",
+        [&](int32_t line, int32_t index) { entries.add(is_csr ? line : index, is_csr ? index : line, values.next()); });
+    values.finish();
+    return entries.to_matrix();
+}
+
+Matrix read_npz_bsr(const InputFile &file, const ZipReader &archive, NpzShape shape, NpzArray &data) {
     const Block block{static_cast<int>(data.header.shape[1]), static_cast<int>(data.header.shape[2])};
     if (block.rows == 0 || block.columns == 0 || shape.rows % block.rows != 0 || shape.columns % block.columns != 0) {
         data.input->fail("blocks of " + shape_text({block.rows, block.columns}) + " don't divide the shape " +
                          shape_text({shape.rows, shape.columns}));
     }
-    return read_npz_compressed(archive, Bsr{shape.rows, shape.columns, block, {}, {}, {}}, shape.rows / block.rows,
-                               data);
+    NpzLines lines(file, archive, shape.rows / block.rows, "block row", data);
+    NpyValues<float> values = data.reals();
+    EntryList entries(file, shape.rows, shape.columns, lines.entries);
+    // Fortran order has the first value of every block, then the second of every block, and so on.
+    const bool is_interleaved = data.header.is_fortran_order && int64_t{block.rows} * block.columns > 1;
+    std::vector<std::pair<int32_t, int32_t>> corners;
+    lines.visit_places(shape.columns / block.columns, "block column", [&](int32_t line, int32_t index) {
+        if (is_interleaved) {
+            corners.emplace_back(line * block.rows, index * block.columns);
+            return;
+        }
+        for (int down = 0; down < block.rows; down++) {
+            for (int across = 0; across < block.columns; across++) {
+                entries.add(line * block.rows + down, index * block.columns + across, values.next());
+            }
+        }
+    });
+    for (int across = 0; !corners.empty() && across < block.columns; across++) {
+        for (int down = 0; down < block.rows; down++) {
+            for (const auto &[row, column] : corners) {
+                entries.add(row + down, column + across, values.next());
+            }
+            values.skip(data.header.spare);
+        }
+    }
+    values.finish();
+    return entries.to_matrix();
 }
 
 Matrix read_npz_entries(const InputFile &file, const ZipReader &archive, const std::string &format, NpzShape shape,
@@ -137,18 +261,13 @@ Matrix read_npz_entries(const InputFile &file, const ZipReader &archive, const s
     if (data.header.shape.size() != (format == "bsr" ? 3 : format == "dia" ? 2 : 1)) {
         data.input->fail("the values of a " + format + " matrix can't have the shape " + shape_text(data.header.shape));
     }
-    if (format == "coo" || format == "dia") {
-        const Coo coo = format == "coo" ? read_npz_coo(archive, shape, data) : read_npz_dia(archive, shape, data);
-        return with_path(file.name(), [&] { return from_coo(coo); });
+    if (format == "csr" || format == "csc") {
+        return read_npz_compressed(file, archive, shape, format == "csr", data);
     }
     if (format == "bsr") {
-        const Bsr bsr = read_npz_bsr(archive, shape, data);
-        return with_path(file.name(), [&] { return from_bsr(bsr); });
+        return read_npz_bsr(file, archive, shape, data);
     }
-    const bool is_csr = format == "csr";
-    const Compressed compressed = read_npz_compressed(archive, Compressed{shape.rows, shape.columns, {}, {}, {}},
-                                                      is_csr ? shape.rows : shape.columns, data);
-    return with_path(file.name(), [&] { return is_csr ? from_csr(compressed) : from_csc(compressed); });
+    return format == "coo" ? read_npz_coo(file, archive, shape, data) : read_npz_dia(file, archive, shape, data);
 }
 
 }  // namespace

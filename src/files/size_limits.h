@@ -23,6 +23,12 @@ constexpr uint64_t max_unpacked_size(uint64_t file_bytes) {
     return std::max(uint64_t{256} << 20U, file_bytes * 100);
 }
 
+/** The entries of a compressed file, explicit zeros and duplicates included. Deflate can pack a thousand into a byte,
+ * and each takes tens of bytes of memory. Real weights take over a tenth of a byte each, even if they are ternary. */
+constexpr uint64_t max_packed_entries(uint64_t file_bytes) {
+    return 32 * std::max(uint64_t{1} << 20U, file_bytes);
+}
+
 /** Of an array, as in NumPy. */
 constexpr size_t max_dimensions = 64;
 

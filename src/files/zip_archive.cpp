@@ -13,8 +13,9 @@ using ZipSource = std::unique_ptr<zip_source_t, void (*)(zip_source_t *)>;
 
 class ZipMember final : public Input {
 public:
-    ZipMember(zip_t *archive, const std::string &path, const std::string &member)
-        : label(path + ": " + member), stream(zip_fopen(archive, member.c_str(), ZIP_FL_NOCASE), zip_fclose) {
+    ZipMember(zip_t *archive, const InputFile &source, const std::string &member)
+        : file(source), label(file.name() + ": " + member),
+          stream(zip_fopen(archive, member.c_str(), ZIP_FL_NOCASE), zip_fclose) {
         zip_stat_t status = {};
         if (!stream || zip_stat(archive, member.c_str(), ZIP_FL_NOCASE, &status) != 0) {
             fail(zip_strerror(archive));
@@ -45,11 +46,20 @@ public:
         return std::nullopt;
     }
 
+    uint64_t file_bytes() const override {
+        return file.file_bytes();
+    }
+
+    void check_entries(uint64_t count) const override {
+        check_packed_entries(*this, count, "save it with compressed=False");
+    }
+
     const std::string &name() const override {
         return label;
     }
 
 private:
+    const InputFile &file;
     std::string label;
     std::unique_ptr<zip_file_t, int (*)(zip_file_t *)> stream;
     uint64_t unread = 0;
@@ -137,7 +147,7 @@ std::unique_ptr<Input> ZipReader::open(const std::string &member) const {
     if (!has(member)) {
         file.fail("the archive has no " + member);
     }
-    return std::make_unique<ZipMember>(archive.get(), file.name(), member);
+    return std::make_unique<ZipMember>(archive.get(), file, member);
 }
 
 void write_zip(OutputFile &output, const std::vector<ZipEntry> &entries) {

@@ -3,6 +3,7 @@ find_package(ZLIB REQUIRED)
 spillway_add_test_program(sparse_files_tests
                           formats_test.cpp
                           gzip_test.cpp
+                          memory_test.cpp
                           numpy_test.cpp
                           samples.cpp
                           text_test.cpp

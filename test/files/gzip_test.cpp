@@ -24,6 +24,7 @@ std::string many_entries() {
 
 TEST(Gzip, ReadsOneMemberOrSeveralWithOrWithoutPadding) {
     for (const std::string &bytes : {gzipped(two_entries), gzipped(two_entries) + std::string(512, '\0'),
+                                     gzipped(two_entries) + "words that are no trailer",
                                      gzipped(two_entries.substr(0, 58)) + gzipped(two_entries.substr(58))}) {
         for (const char *name : {"w.mtx.gz", "W.MTX.GZ"}) {
             EXPECT_EQ(describe(read_matrix(Folder().save(name, bytes))), "2x3 (0,2)=1.5 (1,0)=-25");

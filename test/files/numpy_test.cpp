@@ -174,6 +174,8 @@ TEST(Npz, ReadsEachFormatCompressedOrNot) {
                   {"col.npy", index_array({2, 3, 2, 3})}}),
         csr_with({{"format.npy", format_array("coo")},
                   {"coords.npy", npy<int32_t>("<i4", "(2, 4)", {0, 0, 1, 1, 2, 3, 2, 3})}}),
+        csr_with({{"format.npy", format_array("coo")},
+                  {"coords.npy", npy<int32_t>("<i4", "(2, 4)", {0, 2, 0, 3, 1, 2, 1, 3}, true)}}),
         bsr_with(npy<float>("<f4", "(1, 2, 2)", {1, 2, 3, 0})),
         bsr_with(npy<float>("<f4", "(1, 2, 2)", {1, 3, 2, 0}, true)),
     };

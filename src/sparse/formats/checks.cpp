@@ -33,13 +33,17 @@ size_t checked_entries(uint64_t count, uint64_t entries_each) {
     return count * entries_each;
 }
 
+void refuse_index(int32_t index, int extent, const std::string &axis, size_t entry) {
+    throw Error(axis + " " + to_string(index) + " is outside a matrix of " + to_string(extent) + " " + axis +
+                "s (entry " + to_string(entry) + ")");
+}
+
 void check_indices(const std::vector<int32_t> &indices, int extent, const std::string &axis) {
     checked_entries(indices.size());
     const auto stray =
         std::find_if(indices.begin(), indices.end(), [&](int32_t index) { return index < 0 || index >= extent; });
     if (stray != indices.end()) {
-        throw Error(axis + " " + to_string(*stray) + " is outside a matrix of " + to_string(extent) + " " + axis +
-                    "s (entry " + to_string(stray - indices.begin()) + ")");
+        refuse_index(*stray, extent, axis, static_cast<size_t>(stray - indices.begin()));
     }
 }
 

@@ -21,6 +21,7 @@ size_t checked_entries(uint64_t count, uint64_t entries_each = 1);
 
 /** `axis` is "row", "column" or the like, of which there are `extent`. */
 // @{
+[[noreturn]] void refuse_index(int32_t index, int extent, const std::string &axis, size_t entry);
 void check_indices(const std::vector<int32_t> &indices, int extent, const std::string &axis);
 void check_offsets(const std::vector<int32_t> &offsets, int extent, const std::string &axis, size_t entries);
 // @}
