@@ -6,8 +6,6 @@
 
 #include <spillway/sparse/files.h>
 
-#include "command/passes.h"
-
 namespace spillway::command {
 namespace {
 
@@ -51,7 +49,7 @@ void print_row_lengths(std::ostream &out, const sparse::Pattern &pattern) {
 }  // namespace
 
 void info(const Options &options) {
-    sparse::Layer layer = make_layer(sparse::read_matrix(options.weights), options.layer);
+    const sparse::Layer layer(sparse::read_matrix(options.weights), options.layer);
     // Gathered first, so that a failure prints only its error.
     std::ostringstream report;
     print_size(report, layer.weights().pattern());

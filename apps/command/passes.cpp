@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <filesystem>
-#include <limits>
 
 #include <strings.h>
 #include <unistd.h>
@@ -83,20 +81,6 @@ Operand read_dy(const Options &options, const sparse::Pattern &weights) {
     return read_operand(options.grad, "dY", weights.rows(), options, weights);
 }
 
-bool is_finite_as(Type type, const std::vector<float> &values) {
-    // The least magnitude that rounds to infinity.
-    float bound = std::numeric_limits<float>::infinity();
-    if (type != Type::Float32) {
-        bound = type == Type::Float16 ? 0x1.ffep15F : 0x1.ffp127F;
-    }
-    // With no early exit, the loop is vectorized.
-    int unbounded = 0;
-    for (const float value : values) {
-        unbounded |= std::abs(value) < bound ? 0 : 1;
-    }
-    return unbounded == 0;
-}
-
 /** `array` must outlive the result. */
 Tensor as_tensor(const Dense &array, Type type) {
     if (type == Type::Float32) {
@@ -131,20 +115,11 @@ void write_result(const Options &options, const Operand &operand, int features, 
 
 }  // namespace
 
-sparse::Layer make_layer(sparse::Matrix weights, sparse::LayerOptions options,
-                         std::initializer_list<const Dense *> operands) {
-    options.allow_dense = options.allow_dense && is_finite_as(options.type, weights.values());
-    for (const Dense *operand : operands) {
-        options.allow_dense = options.allow_dense && is_finite_as(options.type, operand->values);
-    }
-    return sparse::Layer(std::move(weights), options);
-}
-
 void forward(const Options &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
     const Operand x = read_x(options, weights.pattern());
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x.samples});
+    const sparse::Layer layer(std::move(weights), options.layer);
     write_result(options, x, layer.outputs(),
                  [&](Tensor &y) { layer.forward(as_tensor(x.samples, options.layer.type), y); });
 }
@@ -153,7 +128,7 @@ void grad_a(const Options &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
     const Operand dy = read_dy(options, weights.pattern());
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&dy.samples});
+    const sparse::Layer layer(std::move(weights), options.layer);
     write_result(options, dy, layer.inputs(),
                  [&](Tensor &dx) { layer.grad_a(as_tensor(dy.samples, options.layer.type), dx); });
 }
@@ -168,7 +143,7 @@ void grad_w(const Options &options) {
         throw Error(options.input + " has a batch of " + joined(x.batch, " x ") + ", but " + options.grad +
                     " has one of " + joined(dy.batch, " x "));
     }
-    sparse::Layer layer = make_layer(std::move(weights), options.layer, {&x.samples, &dy.samples});
+    const sparse::Layer layer(std::move(weights), options.layer);
     sparse::Matrix dw(layer.weights().pattern());
     layer.grad_w(as_tensor(x.samples, options.layer.type), as_tensor(dy.samples, options.layer.type), dw);
     sparse::write_matrix(options.output, dw);

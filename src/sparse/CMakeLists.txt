@@ -41,6 +41,7 @@ add_library(spillway_layer OBJECT
             run/gpus.cpp
             run/halide_call.cpp
             run/layer.cpp
+            run/non_finite.cpp
             run/opencl.cpp
             run/operands.cpp
             run/passes.cpp

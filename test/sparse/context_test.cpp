@@ -285,7 +285,16 @@ TEST_F(Contexts, WorkInAChildThatIsForkedDuringOtherPasses) {
     context.threads = 4;
     operands.run(layer, Pass::Forward, context);
     const std::vector<float> expected = operands.y.values();
+    const FrozenLayer frozen(layer.weights());
     std::atomic<bool> is_over = false;
+    std::thread serving([&] {
+        // A new layer packs a copy for small batches, and one for each type, under its lock.
+        for (int batch = 0; !is_over; batch++) {
+            Tensor y(batch % 300, 600, all_types.at(batch % 3));
+            (batch % 4 == 0 ? FrozenLayer(layer.weights()) : frozen)
+                .forward(Tensor(y.batch(), 500, y.type()), y, {}, context);
+        }
+    });
     std::thread busy([&] {
         // Each new batch is planned under the layer's lock.
         for (int batch = 0; !is_over; batch++) {
@@ -299,12 +308,18 @@ TEST_F(Contexts, WorkInAChildThatIsForkedDuringOtherPasses) {
                 operands.run(layer, Pass::GradW, context);
                 operands.run(layer, Pass::Forward, context);
             }
-            return operands.y.values() == expected;
+            const bool is_the_same = operands.y.values() == expected;
+            Operands few = random_operands(layer, 1 + round);
+            frozen.forward(few.x, few.y, {}, context);
+            layer.backward(few.x, few.dy, few.dx, few.dw, Write::Replace, context);
+            return is_the_same && few.error(Pass::Forward, layer.weights()) < 1 &&
+                   few.error(Pass::GradW, layer.weights()) < 1;
         };
         EXPECT_TRUE(succeeds_in_a_child(repeats_the_result)) << "in round " << round;
     }
     is_over = true;
     busy.join();
+    serving.join();
 }
 
 /** Whether a child can run a pass, if it is forked at some point of its parent's first. */

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <spillway/sparse/frozen.h>
+
 #include "sparse/layer_case.h"
 
 namespace spillway::sparse::test {
@@ -109,7 +111,6 @@ TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
         options.type = type;
         options.block = {block, block};
         options.groups = groups;
-        options.allow_dense = false;
         const Pattern pattern =
             uneven_pattern(groups == 1 ? 277 : 48 * groups, 85 - groups / 2, 0.15, 1, options.block);
         Tensor values = random_tensor(1, pattern.nonzeros(), 2, type);
@@ -140,15 +141,58 @@ TEST_P(Numbers, InfAndNanReachOnlyConnectedOutputs) {
     }
 }
 
-TEST_P(Numbers, ADensePlanSpreadsNanWithinAGroup) {
+TEST_P(Numbers, ADensePlanSpreadsNothingAndKeepsItsEpilogue) {
     LayerOptions options = on(GetParam());
     options.groups = 2;
     Layer layer(Matrix(Pattern(4, 2, {0, 1, 1, 2, 2}, {0, 0}), {1, 1}), options);
-    Tensor x(1, 4);
-    x.assign({1, std::nanf(""), 1, 1});
     layer.force(Pass::Forward, Schedule::Dense);
-    EXPECT_THAT(run_pass(layer, Pass::Forward, x, x, Layout::BatchMajor),
-                testing::ElementsAre(testing::IsNan(), testing::IsNan(), 1, 0));
+    Tensor x(3, 4);
+    x.assign({1, std::nanf(""), 1, 1, 2, 2, 2, 2, -infinity, 1, infinity, 1});
+    Tensor bias(1, 4);
+    bias.assign({10, 20, 30, -40});
+    Activations y(3, 4, Type::Float32, Memory::PaddedRows, 1);
+    layer.forward(x, y.tensor, {bias, true});
+    EXPECT_THAT(y.tensor.values(), testing::ElementsAre(11, 20, 31, 0, 12, 20, 32, 0, 0, 20, infinity, 0));
+    EXPECT_TRUE(y.gaps_are_intact());
+}
+
+TEST_P(Numbers, ALayerThatIsHardlySparseSpreadsNothing) {
+    for (const int holes : {0, 40}) {
+        Dense dense{70, 67, random_values(size_t{70} * 67, 1)};
+        for (int hole = 0; hole < holes; hole++) {
+            dense.values[static_cast<size_t>(hole) * 68] = 0;
+        }
+        const Matrix w = from_dense(dense);
+        const Layer layer(w, on(GetParam()));
+        const FrozenLayer frozen(w, on(GetParam()));
+        if (GetParam() == Device::Cpu) {
+            ASSERT_EQ(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense);
+            ASSERT_EQ(frozen.plan(256).schedule, Schedule::Dense);
+        } else if (holes > 0) {
+            EXPECT_NE(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense) << "it would wait for the device";
+        }
+        Operands operands = operands_for(layer, random_tensor(256, 67, 2), random_tensor(256, 70, 3));
+        operands.run(layer, Pass::Forward);
+        const std::vector<uint32_t> finite = bits_of(operands.y.values());
+        // In more samples than are computed at once.
+        for (Tensor *tensor : {&operands.x, &operands.dy}) {
+            std::vector<float> values = tensor->values();
+            for (size_t sample = 0; sample < 37; sample++) {
+                values[sample * static_cast<size_t>(tensor->features() + 1)] = sample % 2 == 0 ? infinity : NAN;
+            }
+            tensor->assign(values);
+        }
+        operands.run(layer, Pass::Forward);
+        EXPECT_LT(operands.error(Pass::Forward, w), 1);
+        constexpr ptrdiff_t touched = ptrdiff_t{37} * 70;
+        EXPECT_TRUE(std::equal(finite.begin() + touched, finite.end(), bits_of(operands.y.values()).begin() + touched));
+        operands.y = Tensor(256, 70);
+        frozen.forward(operands.x, operands.y);
+        EXPECT_LT(operands.error(Pass::Forward, w), 1);
+        layer.backward(operands.x, operands.dy, operands.dx, operands.dw);
+        EXPECT_LT(operands.error(Pass::GradA, w), 1);
+        EXPECT_LT(operands.error(Pass::GradW, w), 1);
+    }
 }
 
 TEST_P(Numbers, ReluKeepsNanAndInf) {

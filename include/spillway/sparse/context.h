@@ -33,7 +33,8 @@ struct Context {
     /** The most threads that a pass uses on a CPU. 0 means what set_threads gave. */
     int threads = 0;
     /** Stands in for the library's threads. It must call `run` once on each number below `tasks`, in any order
-     * and on any threads, and then return. `tasks` is at most `threads`, and no task waits for another. */
+     * and on any threads, and then return. `tasks` is at most `threads`, and no task waits for another.
+     * What it throws comes out of the pass, but a `backward` that has begun to write finishes without it. */
     std::function<void(int tasks, const std::function<void(int task)> &run)> parallel_for = {};
 
     /** Stands in for the cached pools. Plan::scratch_bytes is enough. */

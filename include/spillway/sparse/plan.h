@@ -21,7 +21,7 @@ enum class Schedule {
     Panels,      // on a GPU: each block first copies its samples, to shared memory or the pool
     Lanes,       // rows, not samples, fill the vectors
     Blocks,      // the rows of a block share each load
-    Dense,       // every entry is computed, so Inf and NaN spread
+    Dense,       // every entry is computed; a sample with Inf or NaN is then done again, on W's own entries
     Warps,       // on a GPU: another name for Rows, which Layer::schedules does not list
 };
 

@@ -32,8 +32,9 @@ std::vector<Choice> favouring_short_columns(std::vector<Choice> choices) {
 
 Planner::Planner(const Pattern &weights, const LayerOptions &chosen, const Processor &runs_on,
                  std::vector<Build> available, bool may_compact)
-    : pattern([weights] { return weights; }), rows(weights.rows()), columns(weights.columns()), options(chosen),
-      processor(runs_on), builds(std::move(available)) {
+    : pattern([weights] { return weights; }), rows(weights.rows()), columns(weights.columns()),
+      is_full(weights.nonzeros() == int64_t{rows} * columns), options(chosen), processor(runs_on),
+      builds(std::move(available)) {
     if (auto found = may_compact ? find_compaction(weights, options.groups, options.block) : std::nullopt) {
         compaction = std::make_unique<Compaction>(std::move(*found));
     }
@@ -220,9 +221,12 @@ Scratch Planner::scratch_of(const Choice &choice, int batch, int threads) {
 }
 
 Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
-    std::stable_sort(choices.begin(), choices.end(), [](const Choice &a, const Choice &b) {
-        return std::tie(a.cost, a.format.tiling.dense) < std::tie(b.cost, b.format.tiling.dense);
-    });
+    // The host has to search such a plan's input for Inf and NaN, and would have to wait for a GPU to do that.
+    const auto rank = [&](const Choice &choice) {
+        return std::tuple(processor.is_gpu && fills_in_zeros(choice), choice.cost, choice.format.tiling.dense);
+    };
+    std::stable_sort(choices.begin(), choices.end(),
+                     [&](const Choice &a, const Choice &b) { return rank(a) < rank(b); });
     const int64_t budget = options.memory_budget;
     int64_t least_bytes = INT64_MAX;
     bool has_schedule = false;
@@ -308,6 +312,10 @@ int64_t Planner::pool_bytes(const Choice &choice, int batch, int threads) {
 Plan Planner::describe(const Choice &choice, int batch, int threads) {
     return {choice.format.pass, choice.schedule, size_of(choice.format).bytes,
             pool_bytes(choice, batch, threads) + scratch_of(choice, batch, threads).other_bytes};
+}
+
+bool Planner::fills_in_zeros(const Choice &choice) const {
+    return choice.format.tiling.dense && choice.format.pass != Pass::GradW && !is_full;
 }
 
 bool Planner::dense_is_faster(const Choice &choice, int batch) const {

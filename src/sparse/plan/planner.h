@@ -42,6 +42,9 @@ public:
     /** Of gradW on a GPU. */
     int dots_parts(const Choice &choice, int batch);
 
+    /** Whether a product multiplies by zeros that only a dense plan has, which would spread Inf and NaN. */
+    bool fills_in_zeros(const Choice &choice) const;
+
     bool dense_is_faster(const Choice &choice, int batch) const;
 
     std::vector<Schedule> schedules(Pass pass, Type type);
@@ -70,6 +73,7 @@ private:
 
     std::function<Pattern()> pattern;
     int rows, columns;
+    bool is_full;
     LayerOptions options;
     Processor processor;
     std::vector<Build> builds;

@@ -43,6 +43,7 @@ void PackedBackward::run(Call &call, Spares &spares, const Choice &choice, const
     const int ways = format.shape.ways;
     const Spares::Loan dots(spares, call, value_count * int64_t{sizeof(float)});
     const Argument output = storage_of(dw).to_write({}, write).as({dw.pattern().nonzeros()});
+    call.finish_once_begun();
     call.run(choice.build, threads, fields.to_read().as({chunk::fields(format.shape), per_task, task_count}),
              values.to_read().as({ways, per_task, task_count}), starts.to_read(), task_columns, storage_of(x).to_read(),
              storage_of(dy).to_read(), storage_of(dx).to_write({}, Write::Replace),

@@ -1,5 +1,7 @@
 #include "sparse/run/dots.h"
 
+#include <cstring>
+
 #include "sparse/data/contents.h"
 #include "sparse/run/compact_operand.h"
 
@@ -45,38 +47,61 @@ int64_t PackedDots::bytes() const {
     return packed_bytes_of(chunks.count, places->shape().dim[0].extent, format);
 }
 
-void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts, const Tensor &x, const Tensor &dy,
-                     Origin origin, Matrix &dw, Write write) const {
+void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x,
+                     const Tensor &dy, Origin origin, Matrix &dw, Write write,
+                     const std::function<void()> &before_writing) const {
     const Queue &queue = call.queue;
     const ChunkTasks &tasks = chunks.tasks;
     const int depth = format.shape.depth;
+    const int nonzeros = dw.pattern().nonzeros();
     const auto dot_count = static_cast<int>(packed_size(dots_of(chunks.count, format)));
     const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)} * parts);
     const Argument input = storage_of(x).to_read(queue);
     const Argument gradient = storage_of(dy).to_read(queue);
-    const Argument output = storage_of(dw).to_write(queue, write).as({dw.pattern().nonzeros()});
-    const auto add_samples = [&](const Argument &some_x, const Argument &some_dy, bool is_added) {
+    const Argument dot_places = places->to_read(queue);
+    const Argument output = storage_of(dw).to_write(queue, write).as({nonzeros});
+    const auto take_dots = [&](const Argument &some_x, const Argument &some_dy) {
         const int per_unit = depth * values_per_step(format.shape);
-        call.run(choice.build, tasks.count(), fields->to_read(queue), some_x, some_dy, origin.row, origin.column,
-                 origins->to_read(queue), tasks.rows, tasks.columns, parts,
-                 format.for_gpu ? dots.memory.as({per_unit, chunks.count, parts})
-                                : dots.memory.as({per_unit, tasks.chunks / depth, tasks.count()}));
+        const auto launch = [&] {
+            call.run(choice.build, tasks.count(), fields->to_read(queue), some_x, some_dy, origin.row, origin.column,
+                     origins->to_read(queue), tasks.rows, tasks.columns, parts,
+                     format.for_gpu ? dots.memory.as({per_unit, chunks.count, parts})
+                                    : dots.memory.as({per_unit, tasks.chunks / depth, tasks.count()}));
+        };
+        spares.with_pool(call, pool_bytes, std::cref(launch));
+    };
+    const auto put_in_order = [&](bool is_added, const Argument &to) {
         if (format.for_gpu) {
-            call.run(call.only(Kind::GatherSums, Type::Float32), 1, places->to_read(queue),
-                     dots.memory.as({dot_count, parts}), is_added, output);
+            call.run(call.only(Kind::GatherSums, Type::Float32), 1, dot_places, dots.memory.as({dot_count, parts}),
+                     is_added, to);
         } else {
-            call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), places->to_read(queue),
-                     dots.memory.as({dot_count}), false, is_added, output);
+            call.run(call.only(Kind::Gather, Type::Float32), tasks.count(), dot_places, dots.memory.as({dot_count}),
+                     false, is_added, to);
         }
     };
     if (const Compaction *kept = format.tiling.compaction) {
-        const CompactOperand inputs(spares, call, input, kept->columns);
-        const CompactOperand gradients(spares, call, gradient, kept->rows);
-        for (int first = 0; first < x.batch(); first += compact_samples) {
-            add_samples(inputs.gather(first), gradients.gather(first), first > 0 || write == Write::Add);
+        // Any slice of the batch may fail, so they are added up apart from dW.
+        const size_t bytes = static_cast<size_t>(nonzeros) * sizeof(float);
+        const Spares::Loan total(spares, call, static_cast<int64_t>(bytes));
+        if (write == Write::Add) {
+            std::memcpy(total.memory.buffer.host, output.buffer.host, bytes);
+        }
+        {
+            const CompactOperand inputs(spares, call, input, kept->columns);
+            const CompactOperand gradients(spares, call, gradient, kept->rows);
+            for (int first = 0; first < x.batch(); first += compact_samples) {
+                take_dots(inputs.gather(first), gradients.gather(first));
+                put_in_order(first > 0 || write == Write::Add, total.memory.as({nonzeros}));
+            }
+        }
+        before_writing();
+        if (!call.is_query) {
+            std::memcpy(output.buffer.host, total.memory.buffer.host, bytes);
         }
     } else {
-        add_samples(input, gradient, write == Write::Add);
+        take_dots(input, gradient);
+        before_writing();
+        put_in_order(write == Write::Add, output);
     }
     call.wrote(dw);
 }

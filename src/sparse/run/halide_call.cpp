@@ -29,14 +29,7 @@ void HalideCall::check(int code) {
     }
 }
 
-void HalideCall::in_parallel(int tasks, int width, const std::function<void(int)> &task) const {
-    std::atomic<int> next = 0;
-    const auto work = [&next, tasks, &task] {
-        for (int index = next++; index < tasks; index = next++) {
-            task(index);
-        }
-    };
-    width = std::min(width, tasks);
+void HalideCall::share(int width, const std::function<void()> &work) const {
     if (width <= 1) {
         work();
     } else if (context != nullptr && context->parallel_for) {
@@ -46,11 +39,36 @@ void HalideCall::in_parallel(int tasks, int width, const std::function<void(int)
             return 0;
         });
     } else {
-        run_with_helpers(width - 1, std::cref(work));
+        run_with_helpers(width - 1, work);
+    }
+}
+
+void HalideCall::in_parallel(int tasks, int width, const std::function<void(int)> &task) const {
+    std::atomic<int> next = 0;
+    const auto work = [&next, tasks, &task] {
+        for (int index = next++; index < tasks; index = next++) {
+            task(index);
+        }
+    };
+    const auto has_written = [&] { return must_finish || (is_writing && next > 0); };
+    try {
+        share(std::min(width, tasks), std::cref(work));
+    } catch (...) {
+        if (!has_written()) {
+            throw;
+        }
+    }
+    if (has_written()) {
+        must_finish = true;
+        work();
     }
     if (next < tasks) {
         throw Error("the context's parallel_for returned without running its tasks");
     }
+}
+
+void HalideCall::finish_once_begun() {
+    is_writing = true;
 }
 
 void HalideCall::run(int (*function)(void **), int width, void **arguments) {
@@ -58,6 +76,7 @@ void HalideCall::run(int (*function)(void **), int width, void **arguments) {
     arguments[0] = static_cast<void *>(&user_context);
     latest_width = kernel_width = width;
     check(function(arguments));
+    must_finish = is_writing;
 }
 
 void HalideCall::note_error(const char *text) {

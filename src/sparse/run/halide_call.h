@@ -27,6 +27,10 @@ public:
     /** Calls a kernel, with at most `width` threads. The first of its arguments is left for this. */
     void run(int (*function)(void **), int width, void **arguments);
 
+    /** Says that the tasks and kernels from here on write the caller's arrays. Once one of them has run, the call can't
+     * be taken back, so if the threads fail, this one does the tasks that are left and nothing is thrown. */
+    void finish_once_begun();
+
     /** For Halide's runtime. */
     // @{
     void note_error(const char *text);
@@ -39,7 +43,12 @@ protected:
     const Context *context;
 
 private:
+    /** Has `work` run on `width` threads, or fewer. */
+    void share(int width, const std::function<void()> &work) const;
+
     int kernel_width = 1;
+    bool is_writing = false;
+    mutable bool must_finish = false;
     std::mutex message_mutex;  // a kernel can fail on several threads
     std::string message;
     std::exception_ptr thrown;

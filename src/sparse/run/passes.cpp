@@ -2,6 +2,7 @@
 
 #include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/costs.h"
+#include "sparse/run/non_finite.h"
 #include "sparse/run/operands.h"
 #include "sparse/run/prebuilt.h"
 #include "sparse/run/threads.h"
@@ -69,7 +70,7 @@ std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_loc
 }
 
 void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
-                      const Epilogue &epilogue, Tensor &y) const {
+                      const Epilogue &epilogue, Tensor &y, bool all_or_nothing) const {
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
@@ -84,7 +85,12 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     if (y.batch() == 0 || y.features() == 0) {
         return;
     }
-    const int64_t pool_bytes = pool_budget(call, *choice, request.batch);
+    // A mostly empty layer runs a kernel for each slice of the batch, and a later one might find no memory for its
+    // pool.
+    const bool holds_pool = all_or_nothing && choice->format.tiling.compaction != nullptr;
+    const int64_t pool_bytes = holds_pool ? planner.pool_bytes(*choice, request.batch, call.threads)
+                                          : pool_budget(call, *choice, request.batch);
+    const bool would_spread = planner.fills_in_zeros(*choice) && !call.is_query;
     const auto taken = products.take(choice->format, [&] {
         return weights != nullptr ? std::make_shared<Product>(*weights, choice->format)
                                   : std::make_shared<Product>(unpack(), choice->format);
@@ -97,15 +103,27 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
         lock.unlock();
     }
 
+    std::optional<SampleResults> corrections;
+    if (std::vector<int> samples = would_spread ? find_non_finite_samples(x) : std::vector<int>(); !samples.empty()) {
+        std::optional<Matrix> unpacked;
+        corrections.emplace(std::move(samples), weights != nullptr ? *weights : unpacked.emplace(unpack()),
+                            choice->format.tiling, x, epilogue);
+    }
+    if (all_or_nothing) {
+        call.finish_once_begun();
+    }
     const auto run = [&] { packed.run(call, *spares, *choice, *values, input, epilogue, y); };
     spares->with_pool(call, pool_bytes, std::cref(run));
+    if (corrections) {
+        corrections->write_to(y);
+    }
     if (!taken.is_kept && !call.is_query) {
         keep(products, choice->format, taken.copy);
     }
 }
 
 void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
-                    Write write) const {
+                    Write write, const std::function<void()> &before_writing) const {
     Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
     request.forced = forced;
     request.rows_in_place =
@@ -120,6 +138,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const std::shared_ptr<const Choice> choice = planner.choose(request);
     if (x.batch() == 0 || pattern.nonzeros() == 0) {
         lock.unlock();
+        before_writing();
         if (write == Write::Replace && !call.is_query) {
             call.wait();
             dw.edit([&](float *values) { std::fill_n(values, pattern.nonzeros(), 0.0F); });
@@ -138,8 +157,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const std::shared_ptr<const PackedDots> packed = taken.copy->packed;
     lock.unlock();
 
-    const auto run = [&] { packed->run(call, *spares, *choice, parts, x, dy, origin, dw, write); };
-    spares->with_pool(call, pool_bytes, std::cref(run));
+    packed->run(call, *spares, *choice, parts, pool_bytes, x, dy, origin, dw, write, before_writing);
     if (!taken.is_kept && !call.is_query) {
         keep(dots, choice->format, taken.copy);
     }
@@ -159,12 +177,10 @@ void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Ma
     const std::shared_ptr<const Choice> choice = request.is_backward ? planner.choose(request) : nullptr;
     // A query is also for the call that will be given the workspace.
     if (!choice || call.is_query) {
-        // If gradW has no plan, this throws before dX is written.
-        request.is_backward = false;
-        planner.choose(request);
         lock.unlock();
-        multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx);
-        grad_w(call, forced_w, x, dy, {}, dw, write);
+        // gradW's sums wait in scratch while gradA runs, so whichever of them fails, neither has been written.
+        const auto grad_a = [&] { multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx, true); };
+        grad_w(call, forced_w, x, dy, {}, dw, write, std::cref(grad_a));
         if (!choice) {
             return;
         }

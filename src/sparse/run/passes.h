@@ -18,14 +18,16 @@ public:
     /** Packs the weights for a large batch, and from then on runs only `forward`, with no weights. */
     Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end);
 
-    /** Forward or gradA. */
+    /** Forward or gradA. With `all_or_nothing`, it can't fail on a CPU once it has begun to write. */
     void multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
-                  const Epilogue &epilogue, Tensor &y) const;
+                  const Epilogue &epilogue, Tensor &y, bool all_or_nothing = false) const;
 
-    void grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
-                Write write) const;
+    /** `before_writing` is as PackedDots::run's. */
+    void grad_w(
+        Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw, Write write,
+        const std::function<void()> &before_writing = [] {}) const;
 
-    /** In one walk if that is faster and nothing is forced, and else one after the other. */
+    /** In one walk if that is faster and nothing is forced, and else apart. If it throws, it has written nothing. */
     void backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                   const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const;
 
