@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_sparse NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/openmp.cpp binding/sparse.cpp)
 target_link_libraries(_sparse PRIVATE Spillway::Sparse ${CMAKE_DL_LIBS})
+target_include_directories(_sparse PRIVATE "${PROJECT_SOURCE_DIR}/src")
 # It uses no file formats, and the wheel has none.
 target_link_options(_sparse PRIVATE LINKER:--as-needed)
 spillway_compile_in_batches(3 _sparse)

@@ -10,6 +10,7 @@
 
 #include "arrays.h"
 #include "openmp.h"
+#include "support/fork_safe_mutex.h"
 
 namespace spillway::python {
 namespace {
@@ -94,7 +95,7 @@ public:
 
 private:
     /** A new view has a new version, so the pass packs the values afresh. */
-    std::unique_lock<std::mutex> borrow(const std::optional<Input> &values) {
+    std::unique_lock<ForkSafeMutex> borrow(const std::optional<Input> &values) {
         if (!values) {
             return {};
         }
@@ -105,7 +106,8 @@ private:
 
     Pattern pattern;
     sparse::Layer layer;
-    std::mutex lending;
+    /** Held for a whole pass, so a fork waits for that. The pass never needs the GIL, which the fork holds. */
+    ForkSafeMutex lending;
 };
 
 void define_sparse(nb::module_ &module) {
