@@ -196,6 +196,19 @@ TEST_F(RaggedSafety, ATailReadsNoRowThatWasNotMeasured) {
     expect_right_and_short(cpu());
 }
 
+TEST_F(RaggedSafety, ATailReadsNoSegmentThatWasNotComputed) {
+    pointers = buffer_of({0, 5, 5, 30, 46, 120, 200, 250, 280, 300});
+    r.where(r >= pointers(y) && r < pointers(y + 1));
+    f(x) = x % 100;
+    g(y) += require(f(r) < 100, f(r));
+    out(y) = g(y);
+    expected = reference(out, {8});
+    g.compute_at(out, y).update().split(y, yo, yi, 2, TailStrategy::RoundUp);
+    out.parallel(y);
+    f.compute_at(out, y).store_in(global);
+    expect_right_and_short(cpu());
+}
+
 TEST_F(RaggedSafety, ASelectReadsNoRowThatWasSkipped) {
     const Param<bool> is_wanted("is_wanted", false);
     lengths.fill(1 << 20);

@@ -348,6 +348,7 @@ private:
         case 5:
             r.where(draw_guard(r));
             r.where(read(draw_index(r), y) % 3 != 0);
+            result.branches_on_rows = result.producers.back().dimensions() == 2;
             return read(r, y);
         case 6:
             r.where(r >= 0 && r < length);

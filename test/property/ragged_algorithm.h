@@ -24,6 +24,8 @@ struct RaggedAlgorithm {
     bool totals_are_sums = false;
     /** A promise or a require is true of the producers' values, but not of what a tail would read beside them. */
     bool checks_values = false;
+    /** A `where` reads a producer that has rows, so a tail would branch on rows that were never computed. */
+    bool branches_on_rows = false;
     /** Halide evaluates it in a vector's idle lanes too. */
     bool has_require = false;
     bool needs_strict_float = false;

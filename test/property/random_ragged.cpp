@@ -128,7 +128,9 @@ private:
                 factor(func, stage, r);
             } else if (kind == 4 && may_vectorize) {
                 overshoots = true;
-                SCHEDULE(stage, split, y, y, zi, 2, algorithm.checks_values ? guard : TailStrategy::RoundUp);
+                // The interpreter reports such a branch in stock Halide too.
+                const bool needs_guard = algorithm.checks_values || (algorithm.branches_on_rows && on_gpu && on_cuda());
+                SCHEDULE(stage, split, y, y, zi, 2, needs_guard ? guard : TailStrategy::RoundUp);
                 dice.chance(2) ? SCHEDULE(stage, vectorize, zi) : void();
             } else if (kind == 5) {
                 SCHEDULE(stage, unroll, r, 2);

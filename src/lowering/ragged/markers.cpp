@@ -109,6 +109,12 @@ Expr load_if_within(const Expr &load, const Expr &index, const Expr &start, cons
                       {opaque_call(Bool(), test_name, {index, start, end, id}), load, otherwise}, Call::PureIntrinsic);
 }
 
+Expr is_computed_at(const Expr &coordinate, const Axis &axis, const Parameter &output) {
+    const std::string name = axis.func + ".s0." + axis.var;
+    return halides_variable(name + ".min", output) <= coordinate &&
+           coordinate <= halides_variable(name + ".max", output);
+}
+
 Expr within_region(const Expr &e, const std::string &stage, const Parameter &output) {
     std::map<std::string, Expr> promises;
     for_each_node<Variable>(e, [&](const Variable *op) {

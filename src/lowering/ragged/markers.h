@@ -53,6 +53,9 @@ Expr mark_offset(const Expr &offset, int id);
 Expr load_if_within(const Expr &load, const Expr &index, const Expr &start, const Expr &end, const Expr &otherwise,
                     int id);
 
+/** Whether the Func is computed at this coordinate. For use in a definition that reads it. */
+Expr is_computed_at(const Expr &coordinate, const Axis &axis, const Parameter &output);
+
 /** A copy of part of a definition, to put elsewhere in it. It promises that each coordinate is within the stage's
  * region, since Halide's bounds on a split or fused one can be looser than that. */
 Expr within_region(const Expr &e, const std::string &stage, const Parameter &output);

@@ -129,8 +129,13 @@ private:
         }
         // A row that was not computed was not measured either.
         const Expr end = is_sized ? min(rows.end, int64(first) + int64(realized.stored_extent)) : rows.end;
-        return load_if_within(read, copy(index), substitute(row, first),
-                              substitute(row, clamp_limit(end, first, realized.end)),
+        Expr stop = substitute(row, clamp_limit(end, first, realized.end));
+        // In stock Halide the Func has no such coordinate, so there a tail reads values that were computed.
+        for (size_t i = 0; access.overshoots && i < access.added.size(); i++) {
+            const Expr is_there = is_computed_at(access.added[i], {func.name(), rows.added[i]}, context.output);
+            stop = select(is_there, stop, realized.min);
+        }
+        return load_if_within(read, copy(index), substitute(row, first), stop,
                               any_of(call->type, context.values_of(call)), id);
     }
 

@@ -305,9 +305,9 @@ private:
             for (const std::string &name : rows.added) {
                 access.added.push_back(reach.is_own ? Variable::make(Int(32), name) : reach.row.at(name));
             }
-            access.needs_test =
-                !reads_what_it_writes(reach) && (!reach.choices.empty() || may_pass_a_bound(reach) ||
-                                                 (!reach.is_own && motion_of_row(reach, coordinates).overshoots));
+            access.overshoots = !reach.is_own && motion_of_row(reach, coordinates).overshoots;
+            access.needs_test = !reads_what_it_writes(reach) &&
+                                (!reach.choices.empty() || may_pass_a_bound(reach) || access.overshoots);
             if (access.needs_test && gathers_from_a_func(reach.index)) {
                 return {std::nullopt, reach.reader->func.name() + " selects it at an index that another Func gives"};
             }

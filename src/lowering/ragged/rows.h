@@ -23,6 +23,8 @@ struct RowAccess {
     std::vector<Expr> added;
     /** It can be outside the row's span, or in a row that is not computed. */
     bool needs_test = false;
+    /** The tail of a split can take it to such a row. */
+    bool overshoots = false;
 };
 
 struct Rows {
