@@ -23,6 +23,14 @@ def sparse_mlp(sparsity=0.7, seed=0, **options):
     return model
 
 
+def tiny_llama():
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=40, **sizes))
+
+
 def sparse_layers(model):
     return [layer for layer in model.modules() if isinstance(layer, st.SparseLinear)]
 
@@ -31,6 +39,10 @@ def mask_of(layer):
     mask = torch.zeros(layer.out_features, layer.in_features, dtype=torch.bool)
     mask[torch.arange(len(mask)).repeat_interleave(layer.crow_indices.diff()), layer.col_indices] = True
     return mask
+
+
+def patterns_of(model):
+    return [mask_of(layer).tolist() for layer in sparse_layers(model)]
 
 
 def batch_at(step, size=16):
@@ -50,3 +62,6 @@ def snapshot(model):
 
 def assert_same_state(found, expected, tolerance=0):
     torch.testing.assert_close(dict(found), dict(expected), atol=tolerance, rtol=0)
+    # The sign of a zero is what says whether it is an entry.
+    for key, tensor in found.items():
+        assert torch.equal(tensor.signbit() & (tensor == 0), expected[key].signbit() & (expected[key] == 0)), key

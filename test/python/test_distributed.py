@@ -10,8 +10,12 @@ import pytest
 import spillway.torch as st
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from models import assert_same_state, backward, batch_at, mlp, sparse_mlp
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 SCHEDULES = {
@@ -59,6 +63,27 @@ def error_of(call):
     return str(raised.value)
 
 
+def through_distributed_checkpoint(folder):
+    """Under FSDP2, into a model with another pattern. Returns the outputs of both, after one more step."""
+    mesh, trained = init_device_mesh("cpu", (2,)), []
+
+    def step(model, optimizer):
+        optimizer.zero_grad()
+        backward(model, *batch_at(dist.get_rank()))
+        optimizer.step()
+
+    for seed in range(2):
+        model = fully_shard(sparse_mlp(seed=seed), mesh=mesh)
+        optimizer = torch.optim.Adam(model.parameters(), 0.1)
+        step(model, optimizer)
+        weights, moments = get_state_dict(model, optimizer)
+        (dcp.load if trained else dcp.save)({"weights": weights, "moments": moments}, checkpoint_id=folder)
+        set_state_dict(model, optimizer, model_state_dict=weights, optim_state_dict=moments)
+        step(model, optimizer)
+        trained.append(model(batch_at(9)[0]).detach())
+    return trained
+
+
 def run_rank(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
     results = {name: train(name, 2, rank) for name in SCHEDULES}
@@ -84,6 +109,18 @@ def run_rank(rank, folder):
     schedule = st.SET(model, torch.optim.SGD(model.parameters(), 0.1))
     model.load_state_dict(sparse_mlp(seed=rank).state_dict())
     results["loaded"] = error_of(schedule.step)
+
+    inner = mlp()
+    wrapper, optimizer = DistributedDataParallel(inner), torch.optim.SGD(inner.parameters(), 0.1)
+    schedule = SCHEDULES["GMP"](inner, optimizer)
+    for step in range(6):
+        backward(wrapper, *batch_at(2 * step + rank))
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    results["inner"] = inner.state_dict()
+
+    results["sharded"] = through_distributed_checkpoint(f"{folder}/checkpoint")
     torch.save(results, f"{folder}/{rank}.pt")
     dist.destroy_process_group()
 
@@ -109,6 +146,15 @@ def test_two_ranks_match_one_through_regrowth_accumulation_and_resuming(ranks, n
 
 def test_a_static_graph_goes_on_averaging_after_a_change(ranks):
     assert_same_state(ranks[0]["static"], ranks[1]["static"])
+
+
+def test_a_schedule_finds_the_ddp_around_its_model(ranks):
+    assert_same_state(ranks[0]["inner"], ranks[1]["inner"])
+
+
+def test_a_sharded_model_resumes_from_a_distributed_checkpoint(ranks):
+    for results in ranks:
+        assert torch.equal(*results["sharded"])
 
 
 def test_a_layer_that_has_run_follows_ddps_broadcast(ranks):

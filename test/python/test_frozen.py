@@ -5,6 +5,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import spillway
 import spillway.torch as st
 import torch
 from models import assert_same_state, mlp, pruned_linear, snapshot, sparse_mlp
@@ -34,13 +35,14 @@ def test_it_keeps_the_values_and_the_state():
     assert all(parameter.requires_grad for parameter in st.densify(model).parameters())
 
 
-def test_it_refuses_training():
-    model = st.freeze(sparse_mlp())
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: torch.compile(model, backend="aot_eager")])
+def test_it_gives_its_inputs_gradient_but_can_not_be_trained(wrap):
+    source, x = sparse_mlp(block=(2, 4)), torch.randn(5, 12, requires_grad=True)
+    model = st.freeze(copy.deepcopy(source)).train()
     assert not any(parameter.requires_grad for parameter in model.parameters())
-    y = model(torch.randn(12, requires_grad=True))
-    for train in model[0].train, y.sum().backward:
-        with pytest.raises(RuntimeError, match="frozen layer can't be trained"):
-            train()
+    assert_close(*(torch.autograd.grad(each(x).square().sum(), x) for each in (wrap(model), source)))
+    with pytest.raises(spillway.Error, match="layer 0 is frozen"):
+        model[0].weight.requires_grad_()
 
 
 def test_it_follows_a_load_and_a_change_of_type():

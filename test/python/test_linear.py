@@ -5,13 +5,14 @@ import gc
 import io
 import os
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import spillway
 import torch
 from models import mask_of, pruned_linear, sparse_mlp
-from spillway.torch import SparseLinear, _ops, freeze
+from spillway.torch import SparseLinear, _ops, freeze, state_dict
 from torch import nn
 from torch.testing import assert_close
 
@@ -145,7 +146,7 @@ def mirror_the_pattern(layer):
         mirror_the_pattern,
         lambda layer: layer.values.data.mul_(3),
         lambda layer: setattr(layer.values, "data", torch.randn(layer.entries)),
-        lambda layer: layer.load_state_dict({**layer.state_dict(), "values": torch.randn(layer.entries)}),
+        lambda layer: layer.load_state_dict({**state_dict(layer), "values": torch.randn(layer.entries)}),
     ],
 )
 def test_it_never_uses_stale_weights(change):
@@ -206,29 +207,32 @@ def test_it_runs_on_pytorchs_threads():
         torch.set_num_threads(usual)
 
 
-def test_weight_can_be_read_but_not_written():
+def test_weight_passes_gradients_to_the_values():
     dense = pruned_linear()
     layer = SparseLinear.from_dense(dense)
     assert (layer.weight.shape, layer.weight.dtype) == ((16, 24), torch.float32)
     assert torch.equal(layer.weight, dense.weight) and torch.equal(mask_of(layer), dense.weight != 0)
     nn.functional.linear(torch.ones(24), layer.weight).sum().backward()
     assert torch.equal(layer.values.grad, torch.ones(layer.entries))
-    for write in (
-        nn.init.normal_,
-        nn.init.zeros_,
-        lambda w: w.data.mul_(2),
-        lambda w: w.__setitem__(0, 1),
-        lambda w: torch._foreach_zero_([w]),
-    ):
-        with pytest.raises(RuntimeError, match="can only be read"):
-            write(layer.weight)
+
+
+def test_a_write_keeps_the_pattern_or_says_that_it_grew():
+    layer = SparseLinear.from_dense(pruned_linear())
+    mask = mask_of(layer)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        layer.weight.data[:8].zero_()
+    assert torch.equal(mask_of(layer), mask)
+    with pytest.warns(UserWarning, match="sparse, to hold what was written"):
+        layer.weight.data[0] = 1
+    assert torch.equal(mask_of(layer), mask.index_fill(0, torch.tensor(0), True))
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda layer: layer(torch.ones(3, 16)), spillway.Error, "last dimension must be 24"),
-        (lambda layer: layer(torch.ones(24, dtype=torch.float64)), TypeError, "not torch.float64"),
+        (lambda layer: layer(torch.ones(24, dtype=torch.int32)), TypeError, "not torch.int32"),
         (lambda layer: SparseLinear.from_dense(nn.ReLU()), TypeError, "not a ReLU"),
         (
             lambda layer: SparseLinear(layer.crow_indices, layer.col_indices, layer.values[1:], 24),

@@ -1,10 +1,24 @@
 import copy
 import math
+from contextlib import nullcontext
 
 import pytest
+import spillway
 import spillway.torch as st
 import torch
-from models import assert_same_state, backward, batch_at, mask_of, mlp, snapshot, sparse_layers, sparse_mlp
+from models import (
+    assert_same_state,
+    backward,
+    batch_at,
+    mask_of,
+    mlp,
+    patterns_of,
+    pruned_linear,
+    snapshot,
+    sparse_layers,
+    sparse_mlp,
+)
+from spillway.torch import _ops
 from torch import nn
 from torch.testing import assert_close
 
@@ -138,6 +152,109 @@ def test_set_on_a_layer_too_large_to_be_dense():
     assert st.SET(model, torch.optim.SGD(model.parameters(), 0), every=1).step()
     assert (model[0].entries, model[0].values.count_nonzero()) == (size, 0.7 * size)
     assert model(torch.ones(size)).count_nonzero() == 0.7 * size
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_layer_that_is_not_being_trained_does_not_change(name):
+    model, optimizer, schedule = start(name)
+    train(model, optimizer, schedule, range(2))
+    before = snapshot(model[2].requires_grad_(False))
+    train(model, optimizer, schedule, range(2, 12))
+    assert_same_state(model[2].state_dict(), before)
+    mask = mask_of(model[2].requires_grad_())
+    train(model, optimizer, schedule, range(12, 18))
+    assert model[2].sparsity == pytest.approx(0.7) and not torch.equal(mask_of(model[2]), mask)
+
+
+@pytest.mark.parametrize("sparsity", [0.3, 0.6, 0.8, 0.95])
+@pytest.mark.parametrize("sizes", [(256, 256, 1536, 1536, 256), (16, 512, 512, 10), (300, 300, 300)])
+def test_erk_reaches_the_overall_sparsity_though_some_layers_stay_dense(sizes, sparsity):
+    model = nn.Sequential(*map(nn.Linear, sizes, sizes[1:]))
+    st.SET(model, torch.optim.SGD(model.parameters(), 0.1), sparsity, distribution="erk")
+    # Under that much, the small layers alone would take most of the entries.
+    counted = [layer for layer in model if sparsity < 0.9 or min(layer.weight.shape) >= 256]
+    kept = sum(layer.weight.count_nonzero() for layer in counted) / sum(layer.weight.numel() for layer in counted)
+    assert kept.item() == pytest.approx(1 - sparsity, abs=1e-4)
+
+
+def copying():
+    return torch.autograd.graph.saved_tensors_hooks(torch.clone, torch.clone)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: torch.compile(model, backend="aot_eager")])
+def test_rigl_finds_its_layers_under_a_hook_that_copies(wrap, monkeypatch):
+    def grown(run, context):
+        schedule = st.RigL(run, torch.optim.SGD(run.parameters(), 0), every=1)
+        with context:
+            loss = run(batch_at(0)[0]).sum()
+        with monkeypatch.context() as patch:
+            patch.setattr(_ops, "pattern_of", lambda *_: pytest.fail("the backward pass planned again"))
+            loss.backward()
+        schedule.step()
+        return patterns_of(run)
+
+    assert grown(wrap(sparse_mlp()), copying()) == grown(sparse_mlp(), nullcontext()) != patterns_of(sparse_mlp())
+
+
+def test_rigl_tells_layers_with_one_pattern_apart_or_says_that_it_can_not():
+    def gradients(wrap, context):
+        torch.manual_seed(0)
+        layer = st.SparseLinear.from_dense(pruned_linear(12, 12))
+        model = wrap(nn.Sequential(layer, copy.deepcopy(layer)))
+        schedule = st.RigL(model, torch.optim.SGD(model.parameters(), 0), every=1)
+        with context:
+            model(batch_at(0)[0]).sum().backward()
+        return schedule._gradients
+
+    assert_close(gradients(nn.Module.eval, copying()), gradients(nn.Module.eval, nullcontext()))
+    with pytest.raises(spillway.Error, match="can't tell 0 from a layer with the same pattern"):
+        gradients(lambda model: torch.compile(model, backend="aot_eager"), copying())
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_schedule_ignores_the_default_device(name):
+    found = []
+    for device in "cpu", "meta":
+        model, batches = mlp(), [batch_at(step) for step in range(4)]
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with torch.device(device):
+            schedule = SCHEDULES[name](model, optimizer, block=(2, 2))
+            for batch in batches:
+                backward(model, *batch)
+                optimizer.step()
+                schedule.step()
+            found.append(st.state_dict(model))
+    assert_same_state(*found)
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "message"),
+    [
+        (mlp, lambda model: st.sparsify(model, 0.7, force=True), "made before 0 was swapped"),
+        (mlp, lambda model: st.load_state_dict(model, sparse_mlp().state_dict()), "made before 0 was swapped"),
+        (sparse_mlp, st.densify, "made before 0 was swapped"),
+        (sparse_mlp, lambda model: st.sparsify(model, 0.9), "an earlier pattern of the sparse layer 0"),
+    ],
+)
+def test_an_optimizer_that_was_left_behind_is_an_error(make, change, message):
+    model = make()
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    backward(model, *batch_at(0))
+    optimizer.step()
+    change(model)
+    optimizer.zero_grad()
+    backward(model, *batch_at(0))
+    with pytest.raises(spillway.Error, match=message):
+        optimizer.step()
+    torch.optim.Adam(model.parameters()).step()
+
+
+def test_a_schedule_whose_layers_are_gone_is_an_error():
+    model, _, schedule = start("SET")
+    st.densify(model)
+    with pytest.raises(spillway.Error, match="0 was frozen or swapped"):
+        for _ in range(3):
+            schedule.step()
 
 
 def test_mistakes():

@@ -16,7 +16,7 @@ def test_it_keeps_the_largest_and_densify_undoes_it():
         prune.remove(prune.l1_unstructured(layer, "weight", 0.75), "weight")
     x = torch.randn(5, 12)
     assert_close(model(x), masked(x))
-    assert_same_state(st.densify(model).state_dict(), masked.state_dict())
+    assert_close(st.densify(model).state_dict(), masked.state_dict(), atol=0, rtol=0)
     assert not sparse_layers(model)
 
 
@@ -123,6 +123,32 @@ def test_pytorchs_encoder_which_reads_weight(finish, monkeypatch):
         assert_close(finish(model)(x, src_key_padding_mask=padding), expected)
 
 
+@pytest.mark.parametrize("finish", [lambda model: model, st.freeze])
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_an_encoder_whose_first_layer_is_dense_hands_on_nested_tensors(finish):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2).eval()
+    st.sparsify(model, 0.8, force=True, exclude="layers.0")
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [3]])
+    twin = st.densify(copy.deepcopy(model))
+    with torch.no_grad():
+        assert_close(*(each(x, src_key_padding_mask=padding) for each in (finish(model), twin)))
+
+
+def test_a_swap_loses_nothing_that_was_put_on_a_layer():
+    model, calls = nn.Sequential(*(nn.Linear(8, 8) for _ in range(4))), []
+    model[0].note = "kept"
+    model[1].weight.register_hook(calls.append)
+    model[2].register_buffer("scale", torch.ones(1))
+    model[3].register_state_dict_pre_hook(lambda *_: None)
+    reasons = [layer.reason for layer in st.sparsify(model, 0.5, force=True)]
+    assert reasons[1:] == ["it has hooks", "it holds more than a weight and a bias", "it has hooks"]
+    handle = model[0].register_forward_hook(lambda *_: calls.append("forward"))
+    st.densify(model)(torch.ones(8))
+    handle.remove()
+    model(torch.ones(8))
+    assert model[0].note == "kept" and calls == ["forward"]
+
+
 def test_gpt2s_conv1d_which_holds_w_transposed():
     config = transformers.GPT2Config(n_embd=16, n_layer=1, n_head=2, vocab_size=30, bos_token_id=0, eos_token_id=0)
     model = transformers.GPT2LMHeadModel(config).eval()
@@ -135,5 +161,5 @@ def test_gpt2s_conv1d_which_holds_w_transposed():
     assert len(sparse_layers(model)) == 4 and model.lm_head.weight is model.transformer.wte.weight
     assert_close(model(tokens).logits, masked(tokens).logits)
     assert torch.equal(model.transformer.h[0].mlp.c_fc.weight, masked.transformer.h[0].mlp.c_fc.weight)
-    assert_same_state(st.densify(model).state_dict(), masked.state_dict())
+    assert_close(st.densify(model).state_dict(), masked.state_dict(), atol=0, rtol=0)
     assert_close(model(tokens).logits, masked(tokens).logits)

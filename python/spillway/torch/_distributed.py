@@ -1,5 +1,7 @@
 """Keeping one pattern on all of DDP's ranks."""
 
+import gc
+import sys
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -21,6 +23,31 @@ def unwrap(model: nn.Module) -> tuple[nn.Module, DistributedDataParallel | None]
         wrapper = model if isinstance(model, DistributedDataParallel) else wrapper
         model = model.get_submodule("module" if model is wrapper else "_orig_mod")
     return model, wrapper
+
+
+def _wrappers_around(model: nn.Module) -> list[DistributedDataParallel]:
+    """A module does not know its parents, and Hugging Face's Trainer hands out only the inner model."""
+    if group_of(None) is None:
+        return []
+    wrappers = [each for each in gc.get_objects() if issubclass(type(each), DistributedDataParallel)]
+    return [each for each in wrappers if any(module is model for module in each.modules())]
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    return isinstance(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """If it is sharded, every rank must call this."""
+    return tensor.full_tensor() if type(tensor) not in (Tensor, nn.Parameter) and is_sharded(tensor) else tensor  # type: ignore[attr-defined]
+
+
+def sharded_like(like: Any, tensor: Tensor) -> Tensor:
+    if not is_sharded(like):
+        return tensor
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(tensor, like.device_mesh, like.placements, src_data_rank=None)
 
 
 def group_of(wrapper: DistributedDataParallel | None) -> Any:
@@ -58,22 +85,30 @@ def add_up(tensor: Tensor, group: Any) -> None:
 
 
 @contextmanager
-def rebuilding(wrapper: DistributedDataParallel | None) -> Iterator[None]:
+def rebuilding(model: nn.Module, wrapper: DistributedDataParallel | None) -> Iterator[None]:
     """Around a change of layers or patterns. DDP's buckets are laid out for the parameters that it first saw."""
-    if wrapper is None:
-        yield
-        return
-    if wrapper.process_group is not dist.group.WORLD:
-        raise ValueError("patterns can change only under a DDP that has the default process group")
+    if wrapper is not None:
+        _check_group(wrapper)
 
     def layout() -> list[tuple[int, torch.Size]]:
-        return [(id(parameter), parameter.shape) for parameter in wrapper.parameters()]
+        return [(id(parameter), parameter.shape) for parameter in model.parameters()]
 
     before = layout()
     yield
-    _checked.discard(wrapper)
-    if layout() == before:
-        return
+    if wrapper is not None:
+        _checked.discard(wrapper)
+    if layout() != before:
+        for each in _wrappers_around(model) if wrapper is None else [wrapper]:
+            _check_group(each)
+            _rebuild(each)
+
+
+def _check_group(wrapper: DistributedDataParallel) -> None:
+    if wrapper.process_group is not dist.group.WORLD:
+        raise ValueError("patterns can change only under a DDP that has the default process group")
+
+
+def _rebuild(wrapper: DistributedDataParallel) -> None:
     wrapper._remove_autograd_hooks()
     wrapper.__setstate__(wrapper.__getstate__())
     wrapper._has_rebuilt_buckets = wrapper._static_graph_delay_allreduce_enqueued = False

@@ -1,72 +1,32 @@
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+"""The sparse layer as a module, which passes for the dense one that it replaces."""
+
+import math
+import warnings
+from abc import ABC
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _ops
-from ._native import TYPES, pattern_of
-from ._patterns import Grid, checked_block, indices_of, places_of
-from ._weight import Weight
-
-# With `bias`, these are a layer's keys in a checkpoint.
-KEYS = ("values", "crow_indices", "col_indices", "dimensions")
+from . import _dense, _distributed, _inputs, _ops, _optimizers, _state
+from ._patterns import Grid, checked_block, places_in, places_of
+from ._state import KEYS, LAYOUT, Csr
+from ._weight import Alias, Link, Parameters, Weight
 
 
-class Csr(NamedTuple):
-    values: Tensor
-    crow_indices: Tensor
-    col_indices: Tensor
-
-
-def checked_csr(values: Tensor, crow_indices: Tensor, col_indices: Tensor, in_features: int) -> Csr:
-    """With int32 indices."""
-    for name, indices in ("crow_indices", crow_indices), ("col_indices", col_indices):
-        if indices.dtype not in (torch.int32, torch.int64) or indices.dim() != 1:
-            raise Error(f"{name} must be int32 or int64, with one dimension")
-        if not torch.equal(indices.int(), indices):
-            raise Error(f"{name} has a value that is out of range")
-    if not values.is_floating_point() or values.shape != col_indices.shape:
-        raise Error(f"values must be a float for each of the {col_indices.numel()} entries")
-    csr = Csr(values, crow_indices.int(), col_indices.int())
-    pattern_of(csr.crow_indices, csr.col_indices, in_features)
-    return csr
-
-
-def read_layer(state: Mapping[str, Any], prefix: str, shape: tuple[int, int]) -> tuple[Csr, tuple[int, int]]:
-    """A checkpoint's W and its block, for a layer of that [out, in]."""
-    try:
-        if lacking := [key for key in KEYS if not isinstance(state.get(prefix + key), Tensor)]:
-            raise Error(f"the checkpoint lacks {', '.join(lacking)}")
-        values, crow_indices, col_indices, dimensions = (state[prefix + key] for key in KEYS)
-        if dimensions.shape != (4,) or dimensions.is_floating_point() or dimensions.max() >= 2**31:
-            raise Error("dimensions must be four integers under 2^31")
-        if dimensions[:2].tolist() != list(shape) or crow_indices.numel() != shape[0] + 1:
-            found = f"{dimensions[:2].tolist()} with {crow_indices.numel()} crow_indices"
-            raise Error(f"W is {found} in the checkpoint, but {list(shape)} in the model")
-        return checked_csr(values, crow_indices, col_indices, shape[1]), checked_block(dimensions[2:].tolist())
-    except ValueError as error:
-        raise Error(f"{prefix[:-1] or 'the layer'}: {error}") from None
-
-
-def autocast(x: Tensor) -> Tensor:
-    kind = "cuda" if x.is_cuda else "cpu"
-    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) and x.dtype in TYPES else x
-
-
-def is_transformed() -> bool:
-    """By torch.func or forward-mode autograd, which would refuse a library's operator or take its tangent for 0."""
-    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
-
-
-class SparseLinear(nn.Module):
-    """`nn.Linear`, with W in CSR form. Each row's columns must rise. It is faster if W is made of whole `block`s."""
+class SparseLayer(nn.Module):
+    """All of a SparseLinear but the kind of dense layer that it passes for."""
 
     values: nn.Parameter
-    bias: nn.Parameter | None
+    bias: nn.Parameter
     crow_indices: Tensor
     col_indices: Tensor
+    # Whether `weight` is [in, out], as a Conv1D's is.
+    transposed = False
+    # What errors call it.
+    _label = Parameters.label
 
     def __init__(
         self,
@@ -77,67 +37,67 @@ class SparseLinear(nn.Module):
         bias: Tensor | None = None,
         block: Sequence[int] = (1, 1),
     ) -> None:
-        super().__init__()
-        csr = checked_csr(values, crow_indices, col_indices, in_features)
+        # The dense class's constructor would make a dense W.
+        nn.Module.__init__(self)
+        self._parameters = Parameters()
+        csr = _state.checked_csr(values, crow_indices, col_indices, in_features)
         self.in_features = in_features
         self.out_features = crow_indices.numel() - 1
         self.block = checked_block(block)
         if bias is not None and bias.shape != (self.out_features,):
             raise Error(f"the bias is {list(bias.shape)}, but must be [{self.out_features}]")
-        # Hugging Face's Conv1D, if the layer was one. Its `weight` is W transposed.
-        self._conv1d: type[nn.Module] | None = None
         self.values = _dense.parameter_like(values, values)
         self.register_parameter("bias", None if bias is None else _dense.parameter_like(bias, bias))
         self.register_buffer("crow_indices", csr.crow_indices.to(values.device, copy=True))
         self.register_buffer("col_indices", csr.col_indices.to(values.device, copy=True))
 
     @classmethod
-    def from_dense(cls, linear: nn.Module, block: Sequence[int] = (1, 1)) -> "SparseLinear":
+    def from_dense(cls, linear: nn.Module, block: Sequence[int] = (1, 1)) -> "SparseLayer":
         """A copy of an `nn.Linear` or a `Conv1D`, with its nonzeros, or with what its pruning mask keeps."""
-        weight = _dense.weight_of(linear)
-        places = _dense.kept_places(linear)
-        csr = Csr(weight.flatten()[places], *indices_of(places, _dense.shape_of(linear)))
-        return cls._in_place_of(linear, csr, block)
+        w = _dense.weight_of(linear)
+        return cls._in_place_of(linear, Csr.at(_dense.kept_places(linear), w), block)
 
     @classmethod
-    def _in_place_of(cls, linear: nn.Module, csr: Csr, block: Sequence[int]) -> "SparseLinear":
-        weight = _dense.parameter_of(linear, "weight")
-        values = _dense.parameter_like(weight, csr.values)
+    def _in_place_of(cls, linear: nn.Module, csr: Csr, block: Sequence[int]) -> "SparseLayer":
+        if cls is SparseLinear and _dense.is_conv1d(linear):
+            from ._conv1d import SparseConv1D
+
+            return SparseConv1D._in_place_of(linear, csr, block)
+        values = _dense.parameter_like(_dense.parameter_of(linear, "weight"), csr.values)
         bias = (
             None
             if linear.bias is None
             else _dense.parameter_like(_dense.parameter_of(linear, "bias"), _dense.masked(linear, "bias"))
         )
         layer = cls(csr.crow_indices, csr.col_indices, values, _dense.shape_of(linear)[1], bias, block)
-        layer._conv1d = type(linear) if _dense.is_conv1d(linear) else None
         return layer.train(linear.training)
 
     def to_dense(self) -> nn.Linear:
         """A copy, with zeros where there is no entry."""
         linear = nn.Linear(self.in_features, self.out_features, self.bias is not None, device="meta")
-        weight = self._dense_weight()
-        linear.weight = _dense.parameter_like(self._like(), weight.T if self.transposed else weight)
+        linear.weight = _dense.parameter_like(self._like(), self._oriented(self._dense_weight()))
         if self.bias is not None:
             linear.bias = _dense.parameter_like(self.bias, self.bias)
         return linear.train(self.training)
 
-    def forward(self, x: Tensor) -> Tensor:
-        if is_transformed():
-            weight = self._dense_weight()
-            return nn.functional.linear(x, weight.T if self.transposed else weight, self.bias)
-        values, crow_indices, col_indices = self._csr()
-        y: Tensor = _ops.linear(autocast(x), values, self.bias, crow_indices, col_indices, self.in_features, self.block)
-        return y
+    def forward(self, input: Tensor) -> Tensor:
+        if _inputs.is_irregular(input):
+            return _inputs.apply_to_samples(self.forward, input)
+        if _inputs.needs_dense_product(input):
+            return nn.functional.linear(input, self._oriented(self._dense_weight()), self.bias)
+        return self._product(input)
+
+    def reset_parameters(self) -> None:
+        """Draws the values as `nn.Linear` does, and keeps the pattern."""
+        bound = 1 / math.sqrt(max(self.in_features, 1))
+        for parameter in self._trained(), self.bias:
+            if parameter is not None:
+                nn.init.uniform_(parameter, -bound, bound)
 
     @property
     def weight(self) -> Tensor:
-        """W as the dense layer had it. Gradients flow through it, but it can't be written."""
-        return self._dense_weight() if torch.compiler.is_compiling() else Weight(self, self._like())
-
-    @property
-    def transposed(self) -> bool:
-        """Whether `weight` is [in, out], as a Conv1D's is."""
-        return self._conv1d is not None
+        """W as the dense layer had it. Gradients flow through it, and what is written to it changes the layer."""
+        return self._dense_weight() if torch.compiler.is_compiling() else Weight(self)
 
     @property
     def entries(self) -> int:
@@ -151,63 +111,173 @@ class SparseLinear(nn.Module):
         sizes = f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
         return f"{sizes}, sparsity={self.sparsity:.3f}" + (f", block={self.block}" if self.block != (1, 1) else "")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In a pickle of format 1, a layer that was a Conv1D has that class as an attribute.
+        was_conv1d = state.pop("_conv1d", None) is not None
+        super().__setstate__(state)
+        if type(self._parameters) is not Parameters:
+            self._parameters = Parameters(self._parameters)
+        if was_conv1d:
+            from ._conv1d import KINDS
+
+            self.__class__ = KINDS[type(self)]
+
+    def _name(self, name: str) -> None:
+        self._label = self._parameters.label = f"the sparse layer {name}"  # type: ignore[attr-defined]
+
+    def _refusal(self, what: str) -> Error:
+        return Error(f"{self._label} {what}, or call spillway.torch.densify first")
+
+    def _product(self, x: Tensor) -> Tensor:
+        y: Tensor = _ops.linear(
+            x, self.values, self.bias, self.crow_indices, self.col_indices, self.in_features, self.block
+        )
+        return y
+
     def _csr(self) -> Csr:
-        return Csr(self.values, self.crow_indices, self.col_indices)
+        return Csr(_distributed.whole(self.values), self.crow_indices, self.col_indices)
 
     def _like(self) -> Tensor:
-        """Has the values' type, device and `requires_grad`."""
+        """Has the values' type, device, `requires_grad` and gradient."""
         return self.values
+
+    def _trained(self) -> Tensor:
+        return self.values
+
+    def _identity(self) -> object:
+        """Tied layers have the same."""
+        return self.values
+
+    def _stamp(self) -> Callable[[], bool]:
+        """Says later whether W is still the same. No version would, since optimizers and `.data` write past it."""
+        if _distributed.is_sharded(self.values) or self.values.is_meta:
+            return lambda: True
+        values, columns = self.values.detach().clone(), self.col_indices.detach()
+        return lambda: (
+            self.col_indices.is_set_to(columns)
+            and torch.equal(self.values.detach().view(torch.uint8), values.view(torch.uint8))
+        )
 
     def _grid(self) -> Grid:
         return Grid((self.out_features, self.in_features), self.block)
 
+    def _weight_shape(self) -> tuple[int, int]:
+        return (self.in_features, self.out_features) if self.transposed else (self.out_features, self.in_features)
+
+    def _oriented(self, matrix: Tensor) -> Tensor:
+        """Turns [out, in] into `weight`'s shape, and back."""
+        return matrix.T if self.transposed else matrix
+
     def _places(self) -> Tensor:
         return places_of(self.crow_indices, self.col_indices, self.in_features)
 
-    def _dense_weight(self) -> Tensor:
-        values, crow_indices, col_indices = self._csr()
-        places = places_of(crow_indices, col_indices, self.in_features)
-        weight = values.new_zeros(self.out_features * self.in_features).scatter(0, places, values)
-        weight = weight.view(self.out_features, self.in_features)
-        return weight.T if self.transposed else weight
+    def _dense(self, csr: Csr) -> Tensor:
+        places = places_of(csr.crow_indices, csr.col_indices, self.in_features)
+        w = csr.values.new_zeros(self.out_features * self.in_features).scatter(0, places, csr.values)
+        return self._oriented(w.view(self.out_features, self.in_features)).contiguous()
 
+    def _dense_weight(self) -> Tensor:
+        return self._dense(self._csr())
+
+    def _scattered(self, per_entry: Tensor) -> Tensor:
+        return self._dense(Csr(per_entry, self.crow_indices, self.col_indices))
+
+    def _gathered(self, dense: Tensor) -> Tensor:
+        return self._oriented(dense).flatten()[self._places()]
+
+    def _write(self, weight: Tensor) -> None:
+        """Keeps every entry, and adds one for each nonzero that is off the pattern."""
+        if weight.is_meta:
+            return
+        w, (_, crow_indices, col_indices) = self._oriented(weight), self._csr()
+        places = places_in((w != 0).flatten().index_fill_(0, places_of(crow_indices, col_indices, w.shape[1]), True))
+        before = self.sparsity
+        self._assign(Csr.at(places, w))
+        if self.sparsity != before:
+            warnings.warn(
+                f"{self._label} went from {before:.0%} to {self.sparsity:.0%} sparse, to hold what was written or "
+                "merged into its weight. spillway.torch.sparsify prunes it again, and densify makes it a dense layer",
+                stacklevel=2,
+            )
+
+    @torch.inference_mode(False)
     def _assign(self, csr: Csr) -> None:
         """Takes a W that has been checked. The tensors stay the same objects, for optimizers and tied layers."""
-        values = csr.values.detach().to(self.values, copy=True)
-        if values.shape != self.values.shape:
+        values = csr.values.detach().to(self.values.device, self.values.dtype, copy=True)
+        if values.shape == self.values.shape:
+            self.values.detach().copy_(_distributed.sharded_like(self.values, values))
+        elif _distributed.is_sharded(self.values):
+            raise Error(f"{self._label} is sharded, so its count of entries can't change. Load it before sharding")
+        else:
+            _optimizers.note_resize(self.values, self._label)
             self.values.grad = None
             # Autograd forgets a leaf's shape only when its type changes.
             self.values.data = values.new_empty(0, dtype=torch.float64)
-        self.values.data = values
+            self.values.data = values
+            torch.autograd.graph.increment_version(self.values)
         self.crow_indices.data = csr.crow_indices.to(values.device, copy=True)
         self.col_indices.data = csr.col_indices.to(values.device, copy=True)
-        torch.autograd.graph.increment_version(self.values)
+
+    def _replace(self, csr: Csr) -> None:
+        """As `_assign`, but the layer takes W's type and device."""
+        self.values = nn.Parameter(csr.values.detach().clone(), self.values.requires_grad)
+        self.crow_indices, self.col_indices = (each.to(csr.values.device, copy=True) for each in csr[1:])
+
+    def _state_weight(self) -> Tensor:
+        def read() -> Tensor:
+            csr = self._csr()
+            return self._dense(csr._replace(values=_state.with_signed_zeros(csr.values.detach())))
+
+        link = Link(self, read, lambda weight: self._assign(self._read_dense(weight, self.entries)))
+        return Alias.of(link.dense, link)
+
+    def _read_dense(self, weight: Tensor, expected: int) -> Csr:
+        w = self._oriented(_distributed.whole(weight.detach()))
+        return Csr.at(places_in(_state.mask_of_entries(w, expected)), w)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[prefix + "dimensions"] = torch.tensor([self.out_features, self.in_features, *self.block])
+        own: dict[str, Any] = {}
+        super()._save_to_state_dict(own, "", keep_vars)
+        is_huge = _state.is_too_large_to_be_dense(self._grid().shape, self.entries)
+        if keep_vars or is_huge:
+            own = {**({} if "values" in own else self._csr()._asdict()), **own}
+            own["dimensions"] = torch.tensor([self.out_features, self.in_features, *self.block], device="cpu")
+            # With no `weight` at all, a loader that is not strict would leave the dense layer random.
+            own |= {} if keep_vars else {"weight": self._like().new_empty(0)}
+        else:
+            # Savers find tied weights by their memory.
+            earlier = (each for each in destination.values() if isinstance(each, Alias))
+            tied = next((each for each in earlier if each.link.layer._identity() is self._identity()), None)
+            weight = self._state_weight() if tied is None else tied.detach()
+            own = {"weight": weight, **{key: each for key, each in own.items() if key not in KEYS}}
+        destination.update({prefix + key: each for key, each in own.items()})
+        getattr(destination, "_metadata", {}).get(prefix[:-1], {})[LAYOUT] = self.entries, self.block
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        *_, missing, _, errors = rest
-        if any(prefix + key in state for key in KEYS):
+    def _read_state(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any]) -> tuple[Csr, tuple[int, int]]:
+        if state.get(prefix + "bias") is not None and self.bias is not None:
+            _state.check_tensor(prefix + "bias", state[prefix + "bias"], self.bias.shape)
+        if _state.is_compact(state, prefix):
+            return _state.read_compact(state, prefix, self._grid().shape)
+        _state.check_weight(prefix + "weight", state[prefix + "weight"], self._weight_shape())
+        entries, block = metadata.get(LAYOUT, (self.entries, self.block))
+        return self._read_dense(state[prefix + "weight"], entries), checked_block(block)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any) -> None:
+        _, missing, _, errors = rest
+        if prefix + "weight" not in state and not _state.is_compact(state, prefix):
+            missing.append(prefix + "weight")
+        else:
             try:
-                csr, block = read_layer(state, prefix, self._grid().shape)
-                self._load(csr, block, prefix)
+                csr, self.block = self._read_state(state, prefix, metadata)
+                (self._replace if metadata.get("assign_to_params_buffers") else self._assign)(csr)
             except Error as error:
                 errors.append(str(error))
                 return
-            csr = csr._replace(crow_indices=csr.crow_indices.clone(), col_indices=csr.col_indices.clone())
-            state = {key: value for key, value in state.items() if key.removeprefix(prefix) not in KEYS}
-            state.update({prefix + key: tensor for key, tensor in csr._asdict().items() if hasattr(self, key)})
-        else:
-            missing.append(prefix + "dimensions")
-        super()._load_from_state_dict(state, prefix, *rest)
+        # PyTorch loads the rest, and finds W already there.
+        others = {key: each for key, each in state.items() if key.removeprefix(prefix) not in (*KEYS, "weight")}
+        own = {prefix + key: getattr(self, key) for key in KEYS if hasattr(self, key)}
+        super()._load_from_state_dict(others | own, prefix, metadata, *rest)
 
-    def _load(self, csr: Csr, block: tuple[int, int], prefix: str) -> None:
-        """Comes before PyTorch copies the parameters and buffers."""
-        if csr.values.numel() != self.entries:
-            raise Error(
-                f"{prefix}values has {csr.values.numel()} entries in the checkpoint, but {self.entries} in the model. "
-                "spillway.torch.load_state_dict loads any pattern"
-            )
-        self.block = block
+
+class SparseLinear(SparseLayer, nn.Linear, ABC):  # type: ignore[override]
+    """`nn.Linear`, with W in CSR form. Each row's columns must rise. It is faster if W is made of whole `block`s."""

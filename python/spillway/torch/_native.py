@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from .. import _sparse
 from .._sparse import Error
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+library = torch.library.Library("spillway", "IMPL")
 
 _place = functools.lru_cache(_sparse.Place)
 
@@ -26,11 +29,28 @@ def place_of(tensor: Tensor) -> _sparse.Place:
     return _place(torch.get_num_threads(), True, stream)
 
 
+def autocast(x: Tensor) -> Tensor:
+    kind = "cuda" if x.is_cuda else "cpu"
+    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) and x.dtype in TYPES else x
+
+
+def define_autocast(operator: Any) -> None:
+    """In the operator and not in the module, so that it holds in an exported graph too. W follows the input's type."""
+
+    def run(x: Tensor, *rest: Any) -> Any:
+        x = autocast(x)
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return operator(x, *rest)
+
+    for key in "AutocastCPU", "AutocastCUDA":
+        library.impl(operator, run, key)
+
+
 def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
     if tensor.dim() == 0 or tensor.shape[-1] != features:
         raise Error(f"the input is {list(tensor.shape)}, but its last dimension must be {features}")
     if tensor.dtype not in TYPES:
-        raise TypeError(f"the input must be float32, float16 or bfloat16, not {tensor.dtype}")
+        raise TypeError(f"the input must be float32, float16 or bfloat16, not {tensor.dtype}. Cast it")
     if tensor.device != device:
         raise Error(f"the input is on {tensor.device}, but the layer is on {device}")
 
@@ -41,6 +61,10 @@ def samples(tensor: Tensor) -> object:
     if not tensor.is_contiguous():
         tensor = tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+def sum_over_samples(dy: Tensor) -> Tensor:
+    return dy.reshape(math.prod(dy.shape[:-1]), dy.shape[-1]).sum(0, dtype=torch.float32)
 
 
 def floats(tensor: Tensor | None) -> object:

@@ -9,11 +9,21 @@ from torch import Tensor
 
 from .. import _sparse
 from . import _distributed
-from ._native import check_samples, device_of, floats, host_indices, pattern_of, place_of, samples
+from ._native import (
+    check_samples,
+    define_autocast,
+    device_of,
+    floats,
+    host_indices,
+    pattern_of,
+    place_of,
+    samples,
+    sum_over_samples,
+)
 
 
 class Watcher(Protocol):
-    def see(self, col_indices: Tensor, x: Tensor, dy: Tensor) -> None: ...
+    def see(self, crow_indices: Tensor, col_indices: Tensor, is_copy: bool, x: Tensor, dy: Tensor) -> None: ...
 
 
 # Each is shown the operands of every gradW. A module's hooks would miss those of a compiled model.
@@ -23,6 +33,7 @@ watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
 @dataclass
 class _Packed:
     shape: tuple[int, list[int]]
+    device: torch.device
     pattern: _sparse.Pattern
     layer: _sparse.Layer
     indices_on_gpu: list[Tensor]
@@ -45,8 +56,21 @@ def _layer_for(crow: Tensor, col: Tensor, in_features: int, block: list[int]) ->
         pattern = pattern_of(crow, col, in_features)
         layer = _sparse.Layer(pattern, device_of(col.device), (block[0], block[1]))
         copies = [crow.clone(), col.clone()] if col.is_cuda else []
-        packed = in_storage[offset] = _Packed((in_features, block), pattern, layer, copies)
+        packed = in_storage[offset] = _Packed((in_features, block), col.device, pattern, layer, copies)
     return packed.layer
+
+
+def _layer_in_backward(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> _sparse.Layer:
+    """In a compiled model, a saved-tensor hook may have copied the indices. The forward pass's layer still serves."""
+    if _is_copy(col):
+        for packed in [each for in_storage in list(_packed.values()) for each in in_storage.values()]:
+            if packed.shape == (in_features, block) and packed.device == col.device and packed.has(crow, col):
+                return packed.layer
+    return _layer_for(crow, col, in_features, block)
+
+
+def _is_copy(col: Tensor) -> bool:
+    return col.untyped_storage() not in _packed
 
 
 def _with_features(like: Tensor, features: int) -> Tensor:
@@ -67,7 +91,7 @@ def _linear(
 def _grad_input(dy: Tensor, values: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Tensor:
     check_samples(dy, crow.numel() - 1, col.device)
     dx = _with_features(dy, in_features)
-    _layer_for(crow, col, in_features, block).grad_a(samples(dy), samples(dx), place_of(dy), floats(values))
+    _layer_in_backward(crow, col, in_features, block).grad_a(samples(dy), samples(dx), place_of(dy), floats(values))
     return dx
 
 
@@ -75,9 +99,9 @@ def _grad_values(x: Tensor, dy: Tensor, crow: Tensor, col: Tensor, in_features: 
     check_samples(x, in_features, col.device)
     check_samples(dy, crow.numel() - 1, col.device)
     dw = x.new_empty(col.shape, dtype=torch.float32)
-    _layer_for(crow, col, in_features, block).grad_w(samples(x), samples(dy), floats(dw), place_of(x))
+    _layer_in_backward(crow, col, in_features, block).grad_w(samples(x), samples(dy), floats(dw), place_of(x))
     for watcher in watchers:
-        watcher.see(col, x, dy)
+        watcher.see(crow, col, _is_copy(col), x, dy)
     return dw
 
 
@@ -88,70 +112,62 @@ def _gradients(
     check_samples(dy, crow.numel() - 1, col.device)
     dx = _with_features(dy, in_features)
     dw = x.new_empty(col.shape, dtype=torch.float32)
-    layer = _layer_for(crow, col, in_features, block)
+    layer = _layer_in_backward(crow, col, in_features, block)
     layer.backward(samples(x), samples(dy), samples(dx), floats(dw), place_of(x), floats(values))
     for watcher in watchers:
-        watcher.see(col, x, dy)
+        watcher.see(crow, col, _is_copy(col), x, dy)
     return dx, dw
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    first, second, *_, crow, col, in_features, block = inputs
-    ctx.save_for_backward(first, second, crow, col)
-    ctx.shape = in_features, block
-
-
-def _save_all(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:-2])
-    ctx.shape = inputs[-2:]
-    ctx.set_materialize_grads(False)
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    *operands, crow, col, in_features, block = inputs
+    ctx.save_for_backward(*operands)
+    # Where no saved-tensor hook can copy them, since their memory is what tells one layer from another.
+    ctx.pattern = crow.detach(), col.detach(), in_features, block
+    ctx.set_materialize_grads(isinstance(output, Tensor))
 
 
 # Each pass is linear in both operands, so the gradients of one are the other two.
 def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    x, values, *indices = ctx.saved_tensors
+    x, values, _ = ctx.saved_tensors
     wants_x, wants_values, wants_bias = ctx.needs_input_grad[:3]
     if wants_x and wants_values:
-        dx, dw = gradients(x, dy, values, *indices, *ctx.shape)
+        dx, dw = gradients(x, dy, values, *ctx.pattern)
     else:
-        dx = grad_input(dy, values, *indices, *ctx.shape) if wants_x else None
-        dw = grad_values(x, dy, *indices, *ctx.shape) if wants_values else None
-    return dx, dw, dy.unsqueeze(0).flatten(0, -2).sum(0, dtype=torch.float32) if wants_bias else None, *[None] * 4
+        dx = grad_input(dy, values, *ctx.pattern) if wants_x else None
+        dw = grad_values(x, dy, *ctx.pattern) if wants_values else None
+    return dx, dw, sum_over_samples(dy) if wants_bias else None, *[None] * 4
 
 
 def _grad_input_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-    dy, values, *indices = ctx.saved_tensors
-    return linear(outer, values, None, *indices, *ctx.shape), grad_values(outer, dy, *indices, *ctx.shape), *[None] * 4
+    dy, values = ctx.saved_tensors
+    return linear(outer, values, None, *ctx.pattern), grad_values(outer, dy, *ctx.pattern), *[None] * 4
 
 
 def _grad_values_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-    x, dy, *indices = ctx.saved_tensors
-    return grad_input(dy, outer, *indices, *ctx.shape), linear(x, outer, None, *indices, *ctx.shape), *[None] * 4
+    x, dy = ctx.saved_tensors
+    return grad_input(dy, outer, *ctx.pattern), linear(x, outer, None, *ctx.pattern), *[None] * 4
 
 
 def _gradients_backward(ctx: Any, of_dx: Tensor | None, of_dw: Tensor | None) -> tuple[Tensor | None, ...]:
-    x, dy, values, *indices = ctx.saved_tensors
+    x, dy, values = ctx.saved_tensors
     terms = [
-        linear(a, b, None, *indices, *ctx.shape)
-        for a, b in ((of_dx, values), (x, of_dw))
-        if a is not None and b is not None
+        linear(a, b, None, *ctx.pattern) for a, b in ((of_dx, values), (x, of_dw)) if a is not None and b is not None
     ]
     return (
-        None if of_dw is None else grad_input(dy, of_dw, *indices, *ctx.shape),
+        None if of_dw is None else grad_input(dy, of_dw, *ctx.pattern),
         sum(terms[1:], terms[0]) if terms else None,
-        None if of_dx is None else grad_values(of_dx, dy, *indices, *ctx.shape),
+        None if of_dx is None else grad_values(of_dx, dy, *ctx.pattern),
         *[None] * 4,
     )
 
 
-def _define(
-    name: str, operands: str, run: Any, fake: Any, backward: Any, results: str = "Tensor", save: Any = _save
-) -> Any:
+def _define(name: str, operands: str, run: Any, fake: Any, backward: Any, results: str = "Tensor") -> Any:
     schema = f"({operands}, Tensor crow_indices, Tensor col_indices, int in_features, int[2] block) -> {results}"
     torch.library.define(f"spillway::{name}", schema, tags=[torch.Tag.pt2_compliant_tag])
     torch.library.impl(f"spillway::{name}", "default", run)
     torch.library.register_fake(f"spillway::{name}", fake)
-    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=save)
+    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=_save)
     return getattr(torch.ops.spillway, name).default
 
 
@@ -183,5 +199,5 @@ gradients = _define(
     lambda x, dy, values, crow, col, *_: (dy.new_empty(x.shape), x.new_empty(col.shape, dtype=torch.float32)),
     _gradients_backward,
     "(Tensor, Tensor)",
-    _save_all,
 )
+define_autocast(linear)

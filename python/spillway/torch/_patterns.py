@@ -12,8 +12,14 @@ Distribution = Literal["uniform", "erk"]
 
 
 def places_of(crow_indices: Tensor, col_indices: Tensor, in_features: int) -> Tensor:
-    rows = torch.repeat_interleave(crow_indices.diff().long(), output_size=col_indices.numel())
+    # A sum of the rows that start at each entry. Unlike repeat_interleave, ONNX and vmap have these operators.
+    starts = crow_indices[1:].long()
+    rows = starts.new_zeros(col_indices.numel() + 1).scatter_add(0, starts, torch.ones_like(starts)).cumsum(0)[:-1]
     return rows * in_features + col_indices
+
+
+def places_in(mask: Tensor) -> Tensor:
+    return mask.flatten().nonzero().squeeze(1)
 
 
 def indices_of(places: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -69,7 +75,7 @@ class Grid:
         rows, columns = places // self.shape[1], places % self.shape[1]
         blocks, which = (rows // self.block[0] * self.across + columns // self.block[1]).unique(return_inverse=True)
         # On the CPU, where the sums are always in one order.
-        sums = torch.zeros(blocks.shape).index_add_(0, which.cpu(), magnitudes.cpu())
+        sums = torch.zeros(blocks.shape, dtype=torch.float32, device="cpu").index_add_(0, which.cpu(), magnitudes.cpu())
         return blocks, sums.to(blocks.device)
 
     def places(self, blocks: Tensor) -> Tensor:
@@ -93,28 +99,30 @@ class Grid:
         """So many random blocks that are not among the rising `taken`, with no list of those that are free."""
         free = self.count - taken.numel()
         if 4 * count >= free:
-            ranks = torch.randperm(free, generator=generator)[:count]
+            ranks = torch.randperm(free, generator=generator, device="cpu")[:count]
         else:
-            ranks = torch.empty(0, dtype=torch.int64)
+            ranks = torch.empty(0, dtype=torch.int64, device="cpu")
             while ranks.numel() < count:
-                ranks = torch.cat([ranks, torch.randint(free, (count - ranks.numel(),), generator=generator)]).unique()
+                more = torch.randint(free, (count - ranks.numel(),), generator=generator, device="cpu")
+                ranks = torch.cat([ranks, more]).unique()
         ranks = ranks.to(taken.device)
         return ranks + torch.searchsorted(taken - torch.arange(taken.numel(), device=taken.device), ranks, right=True)
 
 
-def densities(shapes: Sequence[tuple[int, int]], sparsity: float, distribution: Distribution) -> list[float]:
-    """For layers that together have that sparsity. ERK gives each entries in proportion to its in + out."""
+def check_target(sparsity: float, distribution: Distribution) -> None:
     if not 0 <= sparsity <= 1:
         raise ValueError(f"the sparsity must be from 0 to 1, not {sparsity}")
     if distribution not in ("uniform", "erk"):
         raise ValueError(f"the distribution must be 'uniform' or 'erk', not {distribution!r}")
-    found = [1 - sparsity] * len(shapes)
-    if distribution == "erk":
-        entries = (1 - sparsity) * sum(map(math.prod, shapes))
-        sides = sum(map(sum, shapes))
-        # Those that would be over-full come first, and leave the rest of their share to the others.
-        for index in sorted(range(len(shapes)), key=lambda index: math.prod(shapes[index]) / sum(shapes[index])):
-            size = math.prod(shapes[index])
-            found[index] = min(1.0, entries * sum(shapes[index]) / sides / size)
-            entries, sides = entries - found[index] * size, sides - sum(shapes[index])
+
+
+def erk_densities(shapes: Sequence[tuple[int, int]], entries: float) -> list[float]:
+    """Shares the entries out in proportion to each layer's in + out."""
+    found = [1.0] * len(shapes)
+    sides = sum(map(sum, shapes))
+    # Those that would be over-full come first, and leave the rest of their share to the others.
+    for index in sorted(range(len(shapes)), key=lambda index: math.prod(shapes[index]) / sum(shapes[index])):
+        size = math.prod(shapes[index])
+        found[index] = min(1.0, entries * sum(shapes[index]) / sides / size)
+        entries, sides = entries - found[index] * size, sides - sum(shapes[index])
     return found

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from .._sparse import Error
 from . import _distributed, _ops
 from ._convert import pruned_places
 from ._patterns import Distribution, largest
@@ -23,7 +24,7 @@ def _require(holds: bool, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-class _Schedule(ABC):
+class Schedule(ABC):
     def __init__(self, trainee: Trainee) -> None:
         self._trainee = trainee
         self._steps = 0
@@ -45,16 +46,17 @@ class _Schedule(ABC):
         _require(fits and isinstance(state["steps"], int), f"this is not the state of a {type(self).__name__}")
         self._steps = state["steps"]
 
-    def _prune(self, densities: Mapping[str, float]) -> None:
-        self._trainee.change(
-            self._trainee.ties, lambda tie: pruned_places(tie, densities[tie.name], layer_of(tie).block)
-        )
+    def _prune(self, densities: Mapping[str, float]) -> bool:
+        ties = self._trainee.trained(self._trainee.ties)
+        before = [layer_of(tie).entries for tie in ties]
+        self._trainee.change(ties, lambda tie: pruned_places(tie, densities[tie.name], layer_of(tie).block))
+        return before != [layer_of(tie).entries for tie in ties]
 
     @abstractmethod
     def _update(self) -> bool: ...
 
 
-class GMP(_Schedule):
+class GMP(Schedule):
     """Gradual magnitude pruning (Zhu and Gupta, 2017), on a cubic from step `begin` to `sparsity` at step `end`.
 
     It swaps dense layers as `sparsify` would at that sparsity, and tells the optimizer.
@@ -91,15 +93,21 @@ class GMP(_Schedule):
 
     def _update(self) -> bool:
         since = self._steps - self._begin
-        if since <= 0 or self._steps > self._end or (since % self._every != 0 and self._steps != self._end):
-            return False
-        left = (1 - since / (self._end - self._begin)) ** 3
         final = self._trainee.densities
-        self._prune({name: final[name] + (initial - final[name]) * left for name, initial in self._initial.items()})
-        return True
+        if since <= 0 or (since % self._every != 0 and self._steps != self._end):
+            return False
+        if self._steps > self._end and not any(map(self._is_behind, self._trainee.ties)):
+            return False
+        left = max(1 - since / (self._end - self._begin), 0) ** 3
+        return self._prune({name: final[name] + (first - final[name]) * left for name, first in self._initial.items()})
+
+    def _is_behind(self, tie: Tie) -> bool:
+        """As a layer is that was not being trained when the cubic ended."""
+        layer = layer_of(tie)
+        return layer.entries > round(self._trainee.densities[tie.name] * layer._grid().count) * math.prod(layer.block)
 
 
-class _Regrowth(_Schedule):
+class _Regrowth(Schedule):
     """Drops a layer's smallest blocks, and grows as many others, at zero."""
 
     def __init__(
@@ -131,7 +139,7 @@ class _Regrowth(_Schedule):
         self._prepare()
 
     def _update(self) -> bool:
-        ties = self._due(self._steps)
+        ties = self._trainee.trained(self._due(self._steps))
         if ties:
             self._trainee.change(ties, self._regrown)
         self._prepare()
@@ -175,13 +183,24 @@ class RigL(_Regrowth):
     layers have no more dense elements than the model has entries, or are one layer.
     """
 
-    def see(self, col_indices: Tensor, x: Tensor, dy: Tensor) -> None:
-        for tie in self._watched:
-            if any(layer.get_buffer("col_indices").is_set_to(col_indices) for layer in tie.modules):
-                with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-                    self._gradient_of(tie).addmm_(
-                        dy.reshape(-1, tie.shape[0]).T.float(), x.reshape(-1, tie.shape[1]).float()
-                    )
+    def see(self, crow_indices: Tensor, col_indices: Tensor, is_copy: bool, x: Tensor, dy: Tensor) -> None:
+        def is_its(tie: Tie) -> bool:
+            layer = layer_of(tie)
+            if not is_copy:
+                return any(each.get_buffer("col_indices").is_set_to(col_indices) for each in tie.modules)
+            is_alike = layer.in_features == x.shape[-1] and layer.col_indices.equal(col_indices)
+            return is_alike and layer.crow_indices.equal(crow_indices)
+
+        for tie in filter(is_its, self._watched):
+            if is_copy and sum(map(is_its, self._trainee.ties)) > 1:
+                raise Error(
+                    f"RigL can't tell {tie.name} from a layer with the same pattern, since a saved-tensor hook copies "
+                    "a compiled model's indices. Leave out the hook or torch.compile"
+                )
+            with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
+                self._gradient_of(tie).addmm_(
+                    dy.reshape(-1, tie.shape[0]).T.float(), x.reshape(-1, tie.shape[1]).float()
+                )
 
     def _gradient_of(self, tie: Tie) -> Tensor:
         if tie.name not in self._gradients:
@@ -208,7 +227,7 @@ class RigL(_Regrowth):
         _distributed.add_up(gradient, self._trainee.group)
         # A step that overflowed, or that never reached the layer, says nothing of where to grow.
         if not gradient.any():
-            warnings.warn(f"RigL saw no gradient for {tie.name}: it did not run, or a hook copied its saved tensors")
+            warnings.warn(f"RigL saw no gradient for {tie.name}, so its pattern stays")
         if not (gradient.isfinite().all() and gradient.any()):
             return taken.new_empty(0)
         sums = nn.functional.avg_pool2d(gradient.abs_()[None], grid.block, ceil_mode=True, divisor_override=1)

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from .._sparse import Error
 from . import _dense, _distributed
 from ._convert import choose, make_sparse, move, set_block
-from ._linear import SparseLinear
+from ._frozen import Frozen
+from ._linear import SparseLayer
 from ._patterns import Distribution, carry, checked_block
 from ._survey import Patterns, Tie, survey
 
 
-def layer_of(tie: Tie) -> SparseLinear:
-    return cast(SparseLinear, tie.first)
+def layer_of(tie: Tie) -> SparseLayer:
+    return cast(SparseLayer, tie.first)
 
 
 class Trainee:
@@ -50,14 +52,22 @@ class Trainee:
         if not self.ties:
             reasons = "; ".join(f"{tie.name}: {tie.obstacle}" for tie in ties[:5])
             raise ValueError(f"the model has no layer to train sparse. {reasons}")
-        with _distributed.rebuilding(self.wrapper):
+        with _distributed.rebuilding(self.model, self.wrapper):
             for tie in self.ties:
                 set_block(tie, block)
-                if not isinstance(tie.first, SparseLinear):
+                if not isinstance(tie.first, SparseLayer):
                     self._make_sparse(tie, block)
 
+    def trained(self, ties: Sequence[Tie]) -> list[Tie]:
+        """Those that may change now."""
+        present = set(self.model.modules()) if ties else set()
+        for tie in ties:
+            if tie.first not in present or isinstance(tie.first, Frozen):
+                raise Error(f"{tie.name} was frozen or swapped after the schedule was made. Make it again")
+        return [tie for tie in ties if layer_of(tie).values.requires_grad]
+
     def change(self, ties: Sequence[Tie], new_places: Callable[[Tie], Tensor]) -> None:
-        with _distributed.rebuilding(self.wrapper):
+        with _distributed.rebuilding(self.model, self.wrapper):
             for tie in ties:
                 values, old, new = layer_of(tie).values, layer_of(tie)._places(), new_places(tie)
                 gradient = None if values.grad is None else carry(values.grad, old, new)
@@ -74,7 +84,7 @@ class Trainee:
         _distributed.check_patterns(self.model, self.group)
 
     def _parameter_of(self, tie: Tie) -> Tensor:
-        return tie.first.values if isinstance(tie.first, SparseLinear) else _dense.parameter_of(tie.first, "weight")
+        return tie.first.values if isinstance(tie.first, SparseLayer) else _dense.parameter_of(tie.first, "weight")
 
     def _group_with(self, parameter: Tensor) -> dict[str, Any]:
         groups = self.optimizer.param_groups

@@ -1,0 +1,36 @@
+"""The inputs that `nn.Linear` takes and the kernels do not."""
+
+import sys
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def is_irregular(x: Tensor) -> bool:
+    """Nested or sparse. A proxy of torch.fx is neither."""
+    return isinstance(x, Tensor) and (x.is_nested or x.layout != torch.strided)
+
+
+def apply_to_samples(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    if not x.is_nested:
+        return layer(x.to_dense())
+    if x.layout == torch.jagged:
+        ragged = next(dim for dim in range(1, x.dim()) if isinstance(x.size(dim), torch.SymInt))
+        values = layer(x.values())
+        return torch.nested.nested_tensor_from_jagged(values, x.offsets(), x.lengths(), ragged)  # type: ignore[attr-defined]
+    parts = x.unbind()
+    samples = [part.reshape(-1, part.shape[-1]) for part in parts]
+    results = layer(torch.cat(samples)).split([len(each) for each in samples])
+    return torch.nested.as_nested_tensor([y.unflatten(0, part.shape[:-1]) for y, part in zip(results, parts)])
+
+
+def needs_dense_product(x: Tensor) -> bool:
+    """The kernels have no float64, and ONNX has no such operator. torch.func and forward-mode autograd would refuse a
+    library's operator, or take its tangent for 0."""
+    return bool(
+        (isinstance(x, Tensor) and x.dtype is torch.float64)
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+        or ("torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export())
+    )
