@@ -463,6 +463,13 @@ TEST_F(NotShortened, WhereAWhereLeavesOutRows) {
     expect_right(f, "without their length");
 }
 
+TEST_F(NotShortened, WhereAWhereLeavesOutRowsThatTheFuncDoesNotHave) {
+    f(x) = x * 3;
+    sum_where(y < 4 && r < length, f(r));
+    expected = reference(out, {2, rows});
+    expect_right(f, "without their length");
+}
+
 TEST_F(NotShortened, WhereAParameterMayTurnTheReadOff) {
     const Param<bool> is_wanted("is_wanted", false);
     f(x, y) = x * 3 + y;

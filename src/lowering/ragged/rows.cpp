@@ -88,9 +88,8 @@ private:
                (outside.count(load->name) != 0 && reader_names.count(load->name) == 0);
     }
 
-    /** `e` with the read's other arguments as the Func's coordinates. So are those of the reader's variables that
-     * pick a load and hold still while the Func is computed, under names that are added for them. */
-    Expr in_own_terms(Reach &reach, Expr e) {
+    /** `e` with the read's other arguments, and the coordinates that were added for it, as the Func's own. */
+    Expr in_own_terms(const Reach &reach, Expr e) const {
         if (!is_modest(e)) {
             return Variable::make(e.type(), fresh_name("intricate"));
         }
@@ -102,7 +101,15 @@ private:
                 e = substitute(Expand().mutate(args[i]), own_variable(func.args()[i]), e);
             }
         }
-        for_each_node<Call>(e, [&](const Call *load) {
+        for (const auto &[identity, name] : added) {
+            e = reach.row.count(name) != 0 ? substitute(reach.row.at(name), own_variable(name), e) : e;
+        }
+        return e;
+    }
+
+    /** One for each of the reader's variables that picks a load in `e`, and holds still while the Func is computed. */
+    void add_coordinates(Reach &reach, const Expr &e) {
+        for_each_node<Call>(in_own_terms(reach, e), [&](const Call *load) {
             for_each_node<Variable>(is_load(load) && !reach.is_own ? Expr(load) : 0, [&](const Variable *op) {
                 const Motion motion = is_swept(op) ? motion_of(reach, op) : Motion{Expr(), false, false, false};
                 if (motion.is_fixed) {
@@ -110,10 +117,6 @@ private:
                 }
             });
         });
-        for (const auto &[identity, name] : added) {
-            e = reach.row.count(name) != 0 ? substitute(reach.row[name], own_variable(name), e) : e;
-        }
-        return e;
     }
 
     Motion motion_of(const Reach &reach, const Expr &e) const {
@@ -125,6 +128,12 @@ private:
         Reach reach{&reader, &read, reader.func.same_as(func), {}, {}, {}, {}, {}, {}};
         for (size_t i = 0; i < read.args.size(); i++) {
             reach.row[func.args()[i]] = read.args[i];
+        }
+        // All of them first, since one condition may test the row whose length another loads.
+        for (const std::vector<Expr> &all : {read.guards, read.choices, {read.args[dimension]}}) {
+            for (const Expr &e : all) {
+                add_coordinates(reach, e);
+            }
         }
         for (const Expr &guard : read.guards) {
             reach.guards.push_back(in_own_terms(reach, guard));
@@ -150,7 +159,7 @@ private:
     }
 
     /** What an update's read adds to `span`, given that it writes only within that. */
-    Span beyond_what_it_writes(Reach reach, const Span &span) {
+    Span beyond_what_it_writes(const Reach &reach, const Span &span) {
         if (reads_what_it_writes(reach)) {
             return span;
         }
