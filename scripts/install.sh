@@ -39,3 +39,8 @@ need_wheel() {
 need_pytorch() {
     need_wheel 'lib/python3*/site-packages/transformers' --no-compile torch transformers safetensors
 }
+
+# What the tests use beside it. Any arguments go to pip too.
+need_pytorch_tools() {
+    need_wheel 'lib/python3*/site-packages/peft' --no-compile accelerate onnxruntime onnxscript peft "$@"
+}

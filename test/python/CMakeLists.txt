@@ -6,5 +6,9 @@ spillway_add_test(python "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRENT_SO
 set_tests_properties(python cuda.python PROPERTIES ENVIRONMENT "PYTHONPATH=${site};OMP_WAIT_POLICY=passive")
 set_tests_properties(python PROPERTIES COST 100)
 
+spillway_add_test(python.oldest_pytorch "${CMAKE_CURRENT_SOURCE_DIR}/oldest_pytorch_test.sh" "${PROJECT_BINARY_DIR}")
+set_tests_properties(python.oldest_pytorch PROPERTIES ENVIRONMENT "PYTHONPATH=${site};OMP_WAIT_POLICY=passive")
+spillway_make_long(python.oldest_pytorch)
+
 spillway_add_test(python.wheel "${CMAKE_CURRENT_SOURCE_DIR}/wheel_test.sh" "${SPILLWAY_TEST_PYTHON}")
 spillway_make_long(python.wheel)

@@ -33,7 +33,6 @@ def test_an_exported_frozen_model_outlives_it_and_packs_once(through, tmp_path, 
     load = through(program, tmp_path)
     del program
     gc.collect()
-    monkeypatch.setattr(_packed, "_by_handle", type(_packed._by_handle)())
     run = load()
     assert_close(run(x), source(x))
     monkeypatch.setattr(_packed, "pattern_of", lambda *_: pytest.fail("it packed W again"))

@@ -79,7 +79,7 @@ def test_opcheck():
     x, dy = torch.randn(2, 3, 24, requires_grad=True), torch.randn(2, 3, 16, requires_grad=True)
     rest = layer.crow_indices, layer.col_indices, 24, [1, 1]
     for op, operands in (
-        (_ops.linear, (x, layer.values, layer.bias)),
+        (_ops.product, (x, layer.values, layer.bias)),
         (_ops.grad_input, (dy, layer.values)),
         (_ops.grad_values, (x, dy)),
         (_ops.gradients, (x, dy, layer.values)),

@@ -20,6 +20,7 @@ from models import (
 )
 from spillway.torch import _ops
 from torch import nn
+from torch.optim.swa_utils import AveragedModel
 from torch.testing import assert_close
 
 SCHEDULES = {
@@ -175,6 +176,44 @@ def test_erk_reaches_the_overall_sparsity_though_some_layers_stay_dense(sizes, s
     counted = [layer for layer in model if sparsity < 0.9 or min(layer.weight.shape) >= 256]
     kept = sum(layer.weight.count_nonzero() for layer in counted) / sum(layer.weight.numel() for layer in counted)
     assert kept.item() == pytest.approx(1 - sparsity, abs=1e-4)
+
+
+def by_parameters(average, model):
+    for ours, theirs in zip(average.parameters(), model.parameters()):
+        ours.data.mul_(0.9).add_(theirs.data, alpha=0.1)
+
+
+def by_pytorch(average, model):
+    average.update_parameters(model)
+
+
+def by_state_dicts(average, model):
+    for ours, theirs in zip(average.state_dict().values(), model.state_dict().values()):
+        ours.lerp_(theirs, 0.1)
+
+
+@pytest.mark.parametrize("blend", [by_parameters, by_state_dicts, by_pytorch])
+def test_an_average_across_a_change_of_pattern_is_right_or_an_error(blend):
+    model, optimizer, schedule = start("SET")
+    train(model, optimizer, schedule, [0])
+    untouched, trained, x = copy.deepcopy(model), copy.deepcopy(model), batch_at(0)[0]
+    make = AveragedModel if blend is by_pytorch else copy.deepcopy
+    average, twin = make(model), make(st.densify(copy.deepcopy(model)))
+    for step in range(1, 7):
+        backward(trained, *batch_at(step))
+        train(model, optimizer, schedule, [step])
+        torch.optim.SGD(trained.parameters(), 0.1).step()
+        blend(average, model)
+        blend(twin, st.densify(copy.deepcopy(model)))
+        with torch.no_grad():
+            if blend is by_parameters and step >= 2:
+                for use in lambda: average(x), average.state_dict:
+                    with pytest.raises(spillway.Error, match="layer 0 is a copy .* no longer line up"):
+                        use()
+            else:
+                assert_close(average(x), twin(x))
+    untouched.bfloat16().float()(x)
+    trained(x)
 
 
 def copying():

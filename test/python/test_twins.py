@@ -155,6 +155,27 @@ def autocast_around_an_exported_graph(model):
 
 
 @operation()
+def gradients_through_an_exported_graph(model):
+    graph, x = torch.export.export(model, (X,)).module(), X.clone().requires_grad_()
+    (vectorized,) = torch.autograd.grad(graph(x), x, noise(3, 5, 6), is_grads_batched=True)
+    return torch.autograd.grad(graph(x).sum(), x), vectorized
+
+
+@operation()
+def forward_mode_through_an_exported_graph(model):
+    graph = torch.export.export(model, (X,)).module()
+    with torch.autograd.forward_ad.dual_level():
+        y = graph(torch.autograd.forward_ad.make_dual(X, noise(5, 12)))
+        return torch.autograd.forward_ad.unpack_dual(y).tangent
+
+
+@operation()
+def torch_func_over_an_exported_graph(model):
+    graph = torch.export.export(model, (X,)).module()
+    return torch.vmap(graph)(X[None]), torch.func.jacrev(graph)(X), torch.func.jacfwd(graph)(X)
+
+
+@operation()
 def load_into_a_dense_model(model):
     dense = mlp(seed=1)
     dense.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))

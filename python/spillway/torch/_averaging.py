@@ -60,6 +60,8 @@ def _update(averaged: AveragedModel, model: nn.Module) -> None:
     )
     with _without_indices(averages):
         type(averaged).update_parameters(averaged, stand_in)
+    for layer in averages:
+        layer._left_behind = None
 
 
 def _on_registration(parent: nn.Module, name: str, child: nn.Module | None) -> None:

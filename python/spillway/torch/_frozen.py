@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from .._sparse import Error
+from ._inputs import is_kept_in_a_graph
+from ._library import autocast
 from ._linear import SparseLayer, SparseLinear
-from ._native import TYPES, autocast
-from ._packed import Packed, frozen_linear, unpack
+from ._native import TYPES
+from ._packed import Packed, constant_of, frozen_linear, is_plain, unpack
 from ._state import Csr
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -41,14 +42,10 @@ class Frozen(SparseLayer):
 
     def _product(self, x: Tensor) -> Tensor:
         packed, bias = self._packed, self._parameters["bias"]
-        # The dispatcher would take as long as a small layer does.
-        if _is_plain(x, bias):
+        if is_plain(x, bias):
             return packed.forward(autocast(x), bias)
-        # Such a graph may outlive the layer, or the process.
-        must_last = torch.compiler.is_exporting() or is_tracing() or isinstance(x, torch.fx.Proxy)
-        csr = _constants(self) if must_last else (None, None, None)
-        dimensions = [self.out_features, self.in_features, *self.block]
-        y: Tensor = frozen_linear(x, self.bias, False, dimensions, packed.handle, *csr)
+        w = constant_of(packed.number) if is_kept_in_a_graph(x) else packed.handle
+        y: Tensor = frozen_linear(x, self.bias, w, [self.out_features, self.in_features, *self.block])
         return y
 
     def _csr(self) -> Csr:
@@ -99,23 +96,6 @@ class Frozen(SparseLayer):
 
 class FrozenLinear(Frozen, SparseLinear):  # type: ignore[override]
     pass
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _constants(layer: Frozen) -> tuple[Tensor, ...]:
-    return tuple(layer._packed.on_host())
-
-
-def _is_plain(x: Tensor, bias: Tensor | None) -> bool:
-    """Whether nothing traces, watches or differentiates what is done to them."""
-    return not (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or x.is_meta
-        or (torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
-        or torch._C._len_torch_dispatch_stack() > 0
-        or is_tracing()
-    )
 
 
 def _frozen_kind(layer: SparseLayer) -> type[Frozen]:

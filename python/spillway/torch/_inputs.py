@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 
 def is_irregular(x: Tensor) -> bool:
@@ -25,12 +26,23 @@ def apply_to_samples(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return torch.nested.as_nested_tensor([y.unflatten(0, part.shape[:-1]) for y, part in zip(results, parts)])
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """If it traced this call, the torch.compile of PyTorch 2.8 would always answer yes."""
+    return torch.compiler.is_exporting()
+
+
+def is_kept_in_a_graph(x: Tensor) -> bool:
+    """One that will run without the layer's module, perhaps in another process."""
+    return _is_exporting() or is_tracing() or isinstance(x, torch.fx.Proxy)
+
+
+def _is_transformed() -> bool:
+    """By torch.func or forward-mode autograd, which would refuse a library's operator or take its tangent for 0."""
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
 def needs_dense_product(x: Tensor) -> bool:
-    """The kernels have no float64, and ONNX has no such operator. torch.func and forward-mode autograd would refuse a
-    library's operator, or take its tangent for 0."""
-    return bool(
-        (isinstance(x, Tensor) and x.dtype is torch.float64)
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-        or ("torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export())
-    )
+    """The kernels have no float64, and ONNX has no such operator."""
+    is_double = isinstance(x, Tensor) and x.dtype is torch.float64
+    return is_double or _is_transformed() or ("torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export())

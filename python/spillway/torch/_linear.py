@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from .._sparse import Error
 from . import _dense, _distributed, _inputs, _ops, _optimizers, _state
-from ._patterns import Grid, checked_block, places_in, places_of
+from ._family import Family, LeftBehind
+from ._patterns import Grid, checked_block, places_in, places_of, scattered
 from ._state import KEYS, LAYOUT, Csr
 from ._weight import Alias, Link, Parameters, Weight
 
@@ -27,6 +28,9 @@ class SparseLayer(nn.Module):
     transposed = False
     # What errors call it.
     _label = Parameters.label
+    # Whether it has run with a gradient to compute, since it was made or copied.
+    _is_trained = False
+    _left_behind: LeftBehind | None = None
 
     def __init__(
         self,
@@ -46,6 +50,8 @@ class SparseLayer(nn.Module):
         self.block = checked_block(block)
         if bias is not None and bias.shape != (self.out_features,):
             raise Error(f"the bias is {list(bias.shape)}, but must be [{self.out_features}]")
+        self._family = Family()
+        self._family.members.add(self)
         self.values = _dense.parameter_like(values, values)
         self.register_parameter("bias", None if bias is None else _dense.parameter_like(bias, bias))
         self.register_buffer("crow_indices", csr.crow_indices.to(values.device, copy=True))
@@ -114,7 +120,8 @@ class SparseLayer(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In a pickle of format 1, a layer that was a Conv1D has that class as an attribute.
         was_conv1d = state.pop("_conv1d", None) is not None
-        super().__setstate__(state)
+        super().__setstate__({"_family": Family(), **state, "_is_trained": False})
+        self._family.members.add(self)
         if type(self._parameters) is not Parameters:
             self._parameters = Parameters(self._parameters)
         if was_conv1d:
@@ -122,19 +129,40 @@ class SparseLayer(nn.Module):
 
             self.__class__ = KINDS[type(self)]
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        self._check_lines_up()
+        super()._apply(fn, recurse)
+        if self._left_behind is not None:
+            self._left_behind = None if self.values.is_meta else LeftBehind(self.values)
+        return self
+
     def _name(self, name: str) -> None:
         self._label = self._parameters.label = f"the sparse layer {name}"  # type: ignore[attr-defined]
 
     def _refusal(self, what: str) -> Error:
         return Error(f"{self._label} {what}, or call spillway.torch.densify first")
 
+    def _check_lines_up(self) -> None:
+        if self._left_behind is not None and self._left_behind.has_changed(self.values):
+            raise self._refusal(
+                "is a copy whose `values` were written after a schedule changed the original's pattern, so they no "
+                "longer line up. Average with torch.optim.swa_utils.AveragedModel, or through the state_dicts"
+            )
+
     def _product(self, x: Tensor) -> Tensor:
-        y: Tensor = _ops.linear(
+        if not (self._is_trained or torch.compiler.is_compiling()):
+            self._check_lines_up()
+            if isinstance(x, Tensor) and torch.is_grad_enabled() and self.values.requires_grad:
+                self._is_trained, self._left_behind = True, None
+        operator = _ops.linear if _inputs.is_kept_in_a_graph(x) else _ops.product
+        y: Tensor = operator(
             x, self.values, self.bias, self.crow_indices, self.col_indices, self.in_features, self.block
         )
         return y
 
     def _csr(self) -> Csr:
+        if not torch.compiler.is_compiling():
+            self._check_lines_up()
         return Csr(_distributed.whole(self.values), self.crow_indices, self.col_indices)
 
     def _like(self) -> Tensor:
@@ -172,9 +200,7 @@ class SparseLayer(nn.Module):
         return places_of(self.crow_indices, self.col_indices, self.in_features)
 
     def _dense(self, csr: Csr) -> Tensor:
-        places = places_of(csr.crow_indices, csr.col_indices, self.in_features)
-        w = csr.values.new_zeros(self.out_features * self.in_features).scatter(0, places, csr.values)
-        return self._oriented(w.view(self.out_features, self.in_features)).contiguous()
+        return self._oriented(scattered(*csr, self.in_features)).contiguous()
 
     def _dense_weight(self) -> Tensor:
         return self._dense(self._csr())
@@ -203,6 +229,7 @@ class SparseLayer(nn.Module):
     @torch.inference_mode(False)
     def _assign(self, csr: Csr) -> None:
         """Takes a W that has been checked. The tensors stay the same objects, for optimizers and tied layers."""
+        self._left_behind = None
         values = csr.values.detach().to(self.values.device, self.values.dtype, copy=True)
         if values.shape == self.values.shape:
             self.values.detach().copy_(_distributed.sharded_like(self.values, values))
@@ -220,6 +247,7 @@ class SparseLayer(nn.Module):
 
     def _replace(self, csr: Csr) -> None:
         """As `_assign`, but the layer takes W's type and device."""
+        self._left_behind = None
         self.values = nn.Parameter(csr.values.detach().clone(), self.values.requires_grad)
         self.crow_indices, self.col_indices = (each.to(csr.values.device, copy=True) for each in csr[1:])
 

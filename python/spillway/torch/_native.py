@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,8 +11,6 @@ from .. import _sparse
 from .._sparse import Error
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
-
-library = torch.library.Library("spillway", "IMPL")
 
 _place = functools.lru_cache(_sparse.Place)
 
@@ -27,23 +24,6 @@ def device_of(device: torch.device) -> _sparse.Device:
 def place_of(tensor: Tensor) -> _sparse.Place:
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
     return _place(torch.get_num_threads(), True, stream)
-
-
-def autocast(x: Tensor) -> Tensor:
-    kind = "cuda" if x.is_cuda else "cpu"
-    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) and x.dtype in TYPES else x
-
-
-def define_autocast(operator: Any) -> None:
-    """In the operator and not in the module, so that it holds in an exported graph too. W follows the input's type."""
-
-    def run(x: Tensor, *rest: Any) -> Any:
-        x = autocast(x)
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            return operator(x, *rest)
-
-    for key in "AutocastCPU", "AutocastCUDA":
-        library.impl(operator, run, key)
 
 
 def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from .. import _sparse
 from . import _distributed
+from ._inputs import needs_dense_product
+from ._library import define_autocast, define_composite, define_operator
 from ._native import (
     check_samples,
-    define_autocast,
     device_of,
     floats,
     host_indices,
@@ -20,6 +21,7 @@ from ._native import (
     samples,
     sum_over_samples,
 )
+from ._patterns import scattered
 
 
 class Watcher(Protocol):
@@ -77,7 +79,7 @@ def _with_features(like: Tensor, features: int) -> Tensor:
     return like.new_empty((*like.shape[:-1], features))
 
 
-def _linear(
+def _product(
     x: Tensor, values: Tensor, bias: Tensor | None, crow: Tensor, col: Tensor, in_features: int, block: list[int]
 ) -> Tensor:
     check_samples(x, in_features, col.device)
@@ -128,7 +130,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 # Each pass is linear in both operands, so the gradients of one are the other two.
-def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+def _product_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, values, _ = ctx.saved_tensors
     wants_x, wants_values, wants_bias = ctx.needs_input_grad[:3]
     if wants_x and wants_values:
@@ -141,18 +143,18 @@ def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
 
 def _grad_input_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
     dy, values = ctx.saved_tensors
-    return linear(outer, values, None, *ctx.pattern), grad_values(outer, dy, *ctx.pattern), *[None] * 4
+    return product(outer, values, None, *ctx.pattern), grad_values(outer, dy, *ctx.pattern), *[None] * 4
 
 
 def _grad_values_backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
     x, dy = ctx.saved_tensors
-    return grad_input(dy, outer, *ctx.pattern), linear(x, outer, None, *ctx.pattern), *[None] * 4
+    return grad_input(dy, outer, *ctx.pattern), product(x, outer, None, *ctx.pattern), *[None] * 4
 
 
 def _gradients_backward(ctx: Any, of_dx: Tensor | None, of_dw: Tensor | None) -> tuple[Tensor | None, ...]:
     x, dy, values = ctx.saved_tensors
     terms = [
-        linear(a, b, None, *ctx.pattern) for a, b in ((of_dx, values), (x, of_dw)) if a is not None and b is not None
+        product(a, b, None, *ctx.pattern) for a, b in ((of_dx, values), (x, of_dw)) if a is not None and b is not None
     ]
     return (
         None if of_dw is None else grad_input(dy, of_dw, *ctx.pattern),
@@ -162,21 +164,20 @@ def _gradients_backward(ctx: Any, of_dx: Tensor | None, of_dw: Tensor | None) ->
     )
 
 
+_PATTERN = "Tensor crow_indices, Tensor col_indices, int in_features, int[2] block"
+
+
 def _define(name: str, operands: str, run: Any, fake: Any, backward: Any, results: str = "Tensor") -> Any:
-    schema = f"({operands}, Tensor crow_indices, Tensor col_indices, int in_features, int[2] block) -> {results}"
-    torch.library.define(f"spillway::{name}", schema, tags=[torch.Tag.pt2_compliant_tag])
-    torch.library.impl(f"spillway::{name}", "default", run)
-    torch.library.register_fake(f"spillway::{name}", fake)
-    torch.library.register_autograd(f"spillway::{name}", backward, setup_context=_save)
-    return getattr(torch.ops.spillway, name).default
+    schema = f"({operands}, {_PATTERN}) -> {results}"
+    return define_operator(name, schema, run, fake, backward, _save)
 
 
-linear = _define(
-    "linear",
+product = _define(
+    "linear_product",
     "Tensor x, Tensor values, Tensor? bias",
-    _linear,
+    _product,
     lambda x, values, bias, crow, *_: _with_features(x, crow.numel() - 1),
-    _linear_backward,
+    _product_backward,
 )
 grad_input = _define(
     "linear_grad_input",
@@ -200,4 +201,16 @@ gradients = _define(
     _gradients_backward,
     "(Tensor, Tensor)",
 )
-define_autocast(linear)
+define_autocast(product)
+
+
+def _linear(
+    x: Tensor, values: Tensor, bias: Tensor | None, crow: Tensor, col: Tensor, in_features: int, block: list[int]
+) -> Tensor:
+    if needs_dense_product(x):
+        return torch.nn.functional.linear(x, scattered(values, crow, col, in_features), bias)
+    y: Tensor = product(x, values, bias, crow, col, in_features, block)
+    return y
+
+
+linear = define_composite("linear", f"(Tensor x, Tensor values, Tensor? bias, {_PATTERN}) -> Tensor", _linear)

@@ -5,34 +5,36 @@ import uuid
 import weakref
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.utils.dlpack import from_dlpack
 
 from .. import _sparse
-from ._native import check_samples, define_autocast, device_of, floats, pattern_of, place_of, samples, sum_over_samples
-from ._patterns import indices_of, places_of
+from ._inputs import needs_dense_product
+from ._library import autocast, define_autocast, define_composite, define_operator
+from ._native import check_samples, device_of, floats, pattern_of, place_of, samples, sum_over_samples
+from ._patterns import indices_of, places_of, scattered
 from ._state import Csr
 
 
 class Packed:
     """Never changes, so copies and tied layers share it. On the meta device it has only its sizes."""
 
-    def __init__(
-        self, csr: Csr, in_features: int, block: tuple[int, int], device: torch.device | None = None, number: int = 0
-    ) -> None:
+    def __init__(self, csr: Csr, in_features: int, block: tuple[int, int], device: torch.device | None = None) -> None:
         self.in_features, self.out_features = in_features, csr.crow_indices.numel() - 1
         self.entries, self.device, self.block = csr.values.numel(), device or csr.values.device, block
         if self.device.type != "meta":
             pattern = pattern_of(csr.crow_indices, csr.col_indices, in_features)
             self.layer = _sparse.FrozenLayer(pattern, device_of(self.device), block, floats(csr.values.detach().cpu()))
         # A graph names it by this. A tensor is no constant, so one compiled graph serves every layer of a shape.
-        self.handle = torch.tensor(number or uuid.uuid4().int >> 66, device="cpu")
-        _by_handle.setdefault(int(self.handle), self)
+        self.number = uuid.uuid4().int >> 66
+        self.handle = torch.tensor(self.number, device="cpu")
+        _by_handle[self.number] = self
 
     def on_host(self) -> Csr:
-        # Unlike from_numpy, this makes no tensor that a traced graph would copy in every call.
-        return Csr(*map(from_dlpack, self.layer.unpack()))
+        return Csr(*map(torch.from_numpy, self.layer.unpack()))
 
     def unpack(self) -> Csr:
         if self.device.type == "meta":
@@ -63,7 +65,7 @@ class Packed:
 
 _by_handle: weakref.WeakValueDictionary[int, Packed] = weakref.WeakValueDictionary()
 
-# An exported graph has W as constants, which are packed on its first call and kept for as long as they live.
+# An exported graph has W as a constant, which is packed on its first call and kept for as long as the constant lives.
 _of_constants: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[tuple[int, torch.device], Packed]]
 _of_constants = weakref.WeakKeyDictionary()
 
@@ -75,46 +77,81 @@ def _packed_at(handle: Tensor) -> Packed:
     return packed
 
 
-def _packed_from(handle: Tensor, csr: Csr, dimensions: list[int], device: torch.device) -> Packed:
-    known, number = _of_constants.setdefault(csr.values.untyped_storage(), {}), int(handle)
-    if (number, device) not in known:
-        packed = _by_handle.get(number)
-        if packed is None or packed.device != device:
-            packed = Packed(csr, dimensions[1], (dimensions[2], dimensions[3]), device, number)
-        known[number, device] = packed
-    return known[number, device]
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def constant_of(number: int) -> Tensor:
+    """The bits of the offsets, the columns and the values. A graph pays for each of its constants in every call."""
+    values, crow_indices, col_indices = _by_handle[number].layer.unpack()
+    # Unlike from_numpy, this makes a tensor that the graph does not copy.
+    return from_dlpack(np.concatenate([crow_indices, col_indices, values.view(np.int32)]))
 
 
-def _run(x: Tensor, bias: Tensor | None, transposed: bool, dimensions: list[int], handle: Tensor, *csr: Any) -> Tensor:
-    packed = _packed_at(handle) if csr[0] is None else _packed_from(handle, Csr(*csr), dimensions, x.device)
+def _csr_in(constant: Tensor, out_features: int) -> Csr:
+    col_indices, values = constant[out_features + 1 :].tensor_split(2)
+    return Csr(values.view(torch.float32), constant[: out_features + 1], col_indices)
+
+
+def _packed_from(constant: Tensor, dimensions: list[int], device: torch.device) -> Packed:
+    known, key = _of_constants.setdefault(constant.untyped_storage(), {}), (int(constant.storage_offset()), device)
+    packed = known.get(key)
+    if packed is None:
+        out_features, in_features, *block = dimensions
+        packed = known[key] = Packed(_csr_in(constant, out_features), in_features, (block[0], block[1]), device)
+    return packed
+
+
+def _run(x: Tensor, bias: Tensor | None, w: Tensor, dimensions: list[int], transposed: bool) -> Tensor:
+    """`w` is a handle or a constant."""
+    packed = _packed_from(w, dimensions, x.device) if w.dim() else _packed_at(w)
     return (packed.transposed if transposed else packed).forward(x, bias)
 
 
-def _fake(x: Tensor, bias: Tensor | None, transposed: bool, dimensions: list[int], *_: Any) -> Tensor:
-    return x.new_empty((*x.shape[:-1], dimensions[transposed]))
-
-
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.transposed, *ctx.w = inputs[2:]
+    *ctx.w, ctx.transposed = inputs[2:]
 
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     wants_x, wants_bias = ctx.needs_input_grad[:2]
-    dx = frozen_linear(dy, None, not ctx.transposed, *ctx.w) if wants_x else None
-    return dx, sum_over_samples(dy) if wants_bias else None, *[None] * 6
+    dx = _product(dy, None, *ctx.w, not ctx.transposed) if wants_x else None
+    return dx, sum_over_samples(dy) if wants_bias else None, None, None, None
 
 
-torch.library.define(
-    "spillway::frozen_linear",
-    "(Tensor x, Tensor? bias, bool transposed, int[4] dimensions, Tensor handle, Tensor? values, Tensor? crow_indices, "
-    "Tensor? col_indices) -> Tensor",
-    tags=[torch.Tag.pt2_compliant_tag],
+_product = define_operator(
+    "frozen_product",
+    "(Tensor x, Tensor? bias, Tensor w, int[4] dimensions, bool transposed) -> Tensor",
+    _run,
+    lambda x, bias, w, dimensions, transposed: x.new_empty((*x.shape[:-1], dimensions[transposed])),
+    _backward,
+    _save,
 )
-torch.library.impl("spillway::frozen_linear", "default", _run)
-torch.library.register_fake("spillway::frozen_linear", _fake)
-torch.library.register_autograd("spillway::frozen_linear", _backward, setup_context=_save)
-frozen_linear = torch.ops.spillway.frozen_linear.default
-define_autocast(frozen_linear)
+define_autocast(_product)
+
+
+def is_plain(x: Tensor, bias: Tensor | None) -> bool:
+    """Whether nothing traces, watches or differentiates what is done to them. A call can then do without the
+    dispatcher, which takes as long as a small layer does."""
+    return not (
+        torch.compiler.is_compiling()
+        or type(x) is not Tensor
+        or x.is_meta
+        or (torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
+        or torch._C._len_torch_dispatch_stack() > 0
+        or is_tracing()
+    )
+
+
+def _linear(x: Tensor, bias: Tensor | None, w: Tensor, dimensions: list[int]) -> Tensor:
+    if needs_dense_product(x):
+        csr = _csr_in(w, dimensions[0]) if w.dim() else _packed_at(w).on_host()
+        return torch.nn.functional.linear(x, scattered(*csr, dimensions[1]).to(x), bias)
+    if is_plain(x, bias):
+        return _run(autocast(x), bias, w, dimensions, False)
+    y: Tensor = _product(x, bias, w, dimensions, False)
+    return y
+
+
+frozen_linear = define_composite(
+    "frozen_linear", "(Tensor x, Tensor? bias, Tensor w, int[4] dimensions) -> Tensor", _linear
+)
 
 
 @torch.library.custom_op("spillway::unpack", mutates_args=())

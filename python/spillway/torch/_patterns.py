@@ -18,6 +18,12 @@ def places_of(crow_indices: Tensor, col_indices: Tensor, in_features: int) -> Te
     return rows * in_features + col_indices
 
 
+def scattered(values: Tensor, crow_indices: Tensor, col_indices: Tensor, in_features: int) -> Tensor:
+    """As a dense [out, in]."""
+    rows, places = crow_indices.numel() - 1, places_of(crow_indices, col_indices, in_features)
+    return values.new_zeros(rows * in_features).scatter(0, places, values).view(rows, in_features)
+
+
 def places_in(mask: Tensor) -> Tensor:
     return mask.flatten().nonzero().squeeze(1)
 
