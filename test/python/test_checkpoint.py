@@ -17,7 +17,7 @@ def test_a_checkpoint_of_format_1_opens_and_is_the_compact_form():
     st.load_state_dict(model, state)
     assert model[0].weight.tolist() == [[0, 0, 0.5], [-1, 2, 0]] and model[1].block == (1, 2)
     assert model(torch.tensor([1.0, 2, 4])).tolist() == [3 * 12 + 4 * 23]
-    assert_same_state(st.state_dict(model), state)
+    assert_same_state(st.state_dict(model), state | {"0.weight": torch.empty(0), "1.weight": torch.empty(0)})
 
 
 def test_a_pickled_model_of_format_1_opens():

@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -178,6 +179,17 @@ def test_the_packed_copies_go_with_the_layer():
     assert len(_ops._packed) == before + 1
     del layer
     assert len(_ops._packed) == before
+
+
+def test_a_layer_goes_though_its_weight_was_used_and_hooked():
+    layer = SparseLinear.from_dense(pruned_linear())
+    layer.weight.register_hook(print)
+    layer.weight.register_post_accumulate_grad_hook(print)
+    layer.weight.detach().mul_(2)
+    copy.deepcopy(layer).load_state_dict(layer.state_dict())
+    reference = weakref.ref(layer)
+    del layer
+    assert reference() is None
 
 
 def test_threads_share_a_layer_in_mixed_types():

@@ -272,7 +272,8 @@ def test_a_schedule_ignores_the_default_device(name):
         (mlp, lambda model: st.sparsify(model, 0.7, force=True), "made before 0 was swapped"),
         (mlp, lambda model: st.load_state_dict(model, sparse_mlp().state_dict()), "made before 0 was swapped"),
         (sparse_mlp, st.densify, "made before 0 was swapped"),
-        (sparse_mlp, lambda model: st.sparsify(model, 0.9), "an earlier pattern of the sparse layer 0"),
+        (sparse_mlp, lambda model: st.sparsify(model, 0.9), "another pattern of the sparse layer 0"),
+        (mlp, lambda model: (st.sparsify(model, 0.7, force=True), st.densify(model)), "made before 0 was swapped"),
     ],
 )
 def test_an_optimizer_that_was_left_behind_is_an_error(make, change, message):
@@ -286,6 +287,47 @@ def test_an_optimizer_that_was_left_behind_is_an_error(make, change, message):
     with pytest.raises(spillway.Error, match=message):
         optimizer.step()
     torch.optim.Adam(model.parameters()).step()
+
+
+@pytest.mark.parametrize("make", [mlp, lambda: sparse_mlp(0.5)])
+def test_an_optimizers_state_from_another_pattern_is_an_error(make):
+    models = sparse_mlp(), make()
+    first, second = (torch.optim.Adam(model.parameters(), fused=True) for model in models)
+    for model in models:
+        backward(model, *batch_at(0))
+    first.step()
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(spillway.Error, match="state is for another pattern"):
+        second.step()
+
+
+def test_an_optimizer_that_has_weight_and_values_is_an_error():
+    model = sparse_mlp()
+    with pytest.raises(spillway.Error, match="layer 0 is in this optimizer twice"):
+        torch.optim.SGD([model[0].weight, *model.parameters()], 0.1).step()
+
+
+def test_a_copy_of_a_whole_run_goes_on_as_it_does():
+    first = start("RigL")
+    train(*first, range(2))
+    second = copy.deepcopy(first)
+    for each in first, second:
+        train(*each, range(2, 8))
+    assert_same_state(second[0].state_dict(), first[0].state_dict())
+
+
+def test_a_target_network_may_take_the_parameters_and_buffers_whole():
+    model, optimizer, schedule = start("SET")
+    target, x = copy.deepcopy(model), batch_at(0)[0]
+    for step in range(12):
+        train(model, optimizer, schedule, [step])
+        with torch.no_grad():
+            if step % 4 == 3:
+                for ours, theirs in zip(*([*each.parameters(), *each.buffers()] for each in (target, model))):
+                    ours.copy_(theirs)
+                expected = model(x)
+            if step >= 3:
+                assert_close(target(x), expected)
 
 
 def test_a_schedule_whose_layers_are_gone_is_an_error():

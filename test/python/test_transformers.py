@@ -71,6 +71,8 @@ def test_compact_keys_that_save_pretrained_renamed_load_whole(tmp_path):
     model = type(source)(source.config)
     st.load_state_dict(model, safetensors.torch.load_file(tmp_path / "model.safetensors"))
     assert_same_state(st.state_dict(model), st.state_dict(source))
+    with pytest.raises(RuntimeError, match="mismatch"):
+        type(source).from_pretrained(tmp_path)
 
 
 def test_a_process_without_spillway_runs_the_saved_model_in_a_pipeline(tmp_path):
@@ -95,8 +97,14 @@ SCHEDULES = {
 }
 
 
-def train(name, folder, resume=None, **options):
-    model = tiny_llama()
+def tiny_neox():
+    """save_pretrained renames its head."""
+    torch.manual_seed(0)
+    return transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**TEXT))
+
+
+def train(name, folder, resume=None, make=tiny_llama, **options):
+    model = make()
     data = [{"input_ids": x, "labels": x} for x in torch.randint(40, (48, 8))]
     options = {"max_steps": 12, "save_steps": 6, "per_device_train_batch_size": 4, "learning_rate": 0.01, **options}
     arguments = transformers.TrainingArguments(folder, use_cpu=True, report_to=[], disable_tqdm=True, **options)
@@ -107,10 +115,11 @@ def train(name, folder, resume=None, **options):
     return model
 
 
+@pytest.mark.parametrize("make", [tiny_llama, tiny_neox])
 @pytest.mark.parametrize("name", SCHEDULES)
-def test_a_resumed_run_ends_as_the_unbroken_one(name, tmp_path):
-    whole = train(name, tmp_path / "whole")
-    resumed = train(name, tmp_path / "resumed", str(tmp_path / "whole" / "checkpoint-6"))
+def test_a_resumed_run_ends_as_the_unbroken_one(name, make, tmp_path):
+    whole = train(name, tmp_path / "whole", make=make)
+    resumed = train(name, tmp_path / "resumed", str(tmp_path / "whole" / "checkpoint-6"), make)
     assert all(layer.sparsity == pytest.approx(0.6, abs=0.01) for layer in sparse_layers(whole))
     assert_same_state(st.state_dict(resumed), st.state_dict(whole))
 

@@ -53,6 +53,12 @@ def noise(*shape):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(1))
 
 
+def swap_and_back(layer, old):
+    layer.weight.mul_(2)
+    layer.weight.data = noise(32, 12)
+    layer.weight.data = old
+
+
 def add_to_weight(layer):
     layer.weight += 1
 
@@ -77,6 +83,11 @@ changes(
     init_orthogonal=lambda layer: nn.init.orthogonal_(layer.weight),
     masked_fill=lambda layer: layer.weight.masked_fill_(layer.weight.abs() < 0.25, 0),
     write_to_state=lambda layer: layer.state_dict()["weight"].lerp_(noise(32, 12), 0.5),
+    apply_a_function=lambda layer: layer.weight.data.apply_(abs),
+    swap_data_and_back=lambda layer: swap_and_back(layer, layer.weight.data),
+    swap_detached_and_back=lambda layer: swap_and_back(layer, layer.weight.detach()),
+    swap_state_and_back=lambda layer: swap_and_back(layer, layer.state_dict()["weight"]),
+    change_type=lambda layer: layer.type(torch.float64).type(torch.float32),
     write_to_a_clone=lambda layer: layer.weight.clone().zero_(),
     add_to_weight=add_to_weight,
     add_to_data=add_to_data,
@@ -92,6 +103,7 @@ changes(
 )
 gives(
     kinds=lambda model: [isinstance(model[0], nn.Linear), isinstance(model[0].weight, nn.Parameter)],
+    identity=lambda model: [model[0].weight is model[0].weight],
     keys=lambda model: [list(model.state_dict()) == list(mlp().state_dict())],
     state=lambda model: dict(model.state_dict()),
     read_weight=lambda model: [model[0].weight.norm(), model[0].weight.T @ noise(32), model[0].weight[3].tolist()],
@@ -198,8 +210,43 @@ def load_onto_meta(model):
 @operation()
 def load_after_to_empty(model):
     state = copy.deepcopy(model.state_dict())
-    model.to("meta").to_empty(device="cpu").load_state_dict(state)
+    model.to("meta").to_empty(device="cpu")
+    for key, tensor in model.state_dict().items():
+        tensor.copy_(state[key])
     return model(X)
+
+
+@operation()
+def train_a_dense_model_that_was_assigned_its_state(model):
+    dense = mlp(seed=1)
+    dense.load_state_dict(model.state_dict(), assign=True)
+    dense.double()(X.double()).sum().backward()
+    return [each.grad for each in dense.parameters()]
+
+
+@operation()
+def make_other_leaves_of_weight(model):
+    weight = model[0].weight
+    leaves = nn.Parameter(weight), nn.Parameter(weight.data[:8]), weight.detach().requires_grad_()
+    sum(each.square().sum() for each in leaves).backward()
+    return [each.grad for each in leaves], weight.grad, nn.Embedding.from_pretrained(weight).weight.requires_grad
+
+
+@operation()
+def lend_data(model):
+    dense = mlp(seed=1)
+    dense[0].weight.data = model[0].weight.data
+    return dense(X)
+
+
+@operation(TRAINS)
+def hold_the_gradient(model):
+    mask = model.requires_grad_()[0].weight != 0
+    model(X).sum().backward()
+    gradient = model[0].weight.grad
+    model(X).sum().backward()
+    gradient.mul_(3)
+    return model[0].weight.grad * mask
 
 
 @operation()
@@ -296,7 +343,8 @@ def test_as_on_the_dense_twin(name, kind, tmp_path):
     if kind in refused:
         with pytest.raises(spillway.Error, match="the sparse layer 0 .*spillway.torch.densify"):
             run(model)
-        assert_close(model(X), expected)
+        with torch.no_grad():
+            assert_close(model(X), expected)
         run(twin)
     else:
         assert_close(run(model), run(twin))

@@ -1,9 +1,9 @@
 """Makes PyTorch's `AveragedModel` average W, and not whichever entries have the same positions in `values`."""
 
+import copy
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -54,10 +54,9 @@ def _update(averaged: AveragedModel, model: nn.Module) -> None:
     is_first = bool(averaged.n_averaged == 0)
     aligned = {layer.values: _values_on_one_pattern(each, layer, is_first) for each, layer in zip(averages, layers)}
     indices = {id(each) for layer in layers for each in (layer.crow_indices, layer.col_indices)}
-    stand_in: Any = SimpleNamespace(
-        parameters=lambda: (aligned.get(each, each) for each in model.parameters()),
-        buffers=lambda: (each for each in model.buffers() if id(each) not in indices),
-    )
+    stand_in: Any = copy.copy(model)
+    stand_in.parameters = lambda: (aligned.get(each, each) for each in model.parameters())
+    stand_in.buffers = lambda: (each for each in model.buffers() if id(each) not in indices)
     with _without_indices(averages):
         type(averaged).update_parameters(averaged, stand_in)
     for layer in averages:

@@ -30,6 +30,9 @@ def state_dict(model: nn.Module) -> dict[str, Any]:
     """`model.state_dict()`, with each sparse layer's W in CSR form. It is smaller, but only Spillway can load it."""
     state = model.state_dict(keep_vars=True)
     state.update({key: each.detach() for key, each in state.items() if isinstance(each, Tensor)})
+    for name, layer in model.named_modules(remove_duplicate=False):
+        if isinstance(layer, SparseLayer):
+            state[_prefix(name) + "weight"] = _state.no_weight()
     return state
 
 
@@ -40,13 +43,10 @@ def _in_models_names(saved: Mapping[str, Any], model: nn.Module) -> tuple[dict[s
         if state and wrapper not in model._modules and all(key.startswith(wrapper + ".") for key in state):
             state = {key.removeprefix(wrapper + "."): value for key, value in state.items()}
             metadata = {name.removeprefix(wrapper)[1:]: each for name, each in metadata.items() if name}
-    modules = {name for name, _ in model.named_modules(remove_duplicate=False)}
-    strangers = [key for key in state if key.rpartition(".")[0] not in modules]
-    if strangers and hasattr(sys.modules.get("transformers.core_model_loading"), "WeightRenaming"):
-        from ._transformers import renamed_keys
+    if "transformers.core_model_loading" in sys.modules:
+        from ._transformers import rename_saved_keys
 
-        names = renamed_keys(model, strangers)
-        state = {names.get(key, key): value for key, value in state.items()}
+        rename_saved_keys(model, state)
     return state, metadata
 
 

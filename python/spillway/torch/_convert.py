@@ -122,6 +122,7 @@ def _report_on(tie: Tie, reason: str) -> LayerReport:
     return LayerReport(", ".join(tie.layers), tie.shape, _sparsity_of(tie), dense_bytes, now, is_sparse, reason)
 
 
+@torch.inference_mode(False)
 def sparsify(
     model: nn.Module,
     sparsity: float | None = None,

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,8 @@ Model = TypeVar("Model", bound=nn.Module)
 
 # The name that a pickle of format 1 has for it.
 _Packed = Packed
+
+_SENTINEL = "frozen_weight"
 
 # A change to one layer's W has to reach those that are tied to it.
 _all_frozen: "weakref.WeakSet[Frozen]" = weakref.WeakSet()
@@ -38,14 +40,29 @@ class Frozen(SparseLayer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self._enlist()
+
+    def _enlist(self) -> None:
         _all_frozen.add(self)
+        # A loop that sets `requires_grad` on every Parameter can't reach W. It reaches this, and the next call raises.
+        if _SENTINEL not in self._parameters:
+            self.register_parameter(_SENTINEL, nn.Parameter(self._like(), requires_grad=False))
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        del destination[prefix + _SENTINEL]
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        super()._load_from_state_dict(state | {prefix + _SENTINEL: self._parameters[_SENTINEL]}, prefix, *rest)
 
     def _product(self, x: Tensor) -> Tensor:
-        packed, bias = self._packed, self._parameters["bias"]
+        packed, bias = self._packed, self.bias
+        if torch.is_grad_enabled() and self._parameters[_SENTINEL].requires_grad:  # type: ignore[union-attr]
+            self._trained()
         if is_plain(x, bias):
             return packed.forward(autocast(x), bias)
         w = constant_of(packed.number) if is_kept_in_a_graph(x) else packed.handle
-        y: Tensor = frozen_linear(x, self.bias, w, [self.out_features, self.in_features, *self.block])
+        y: Tensor = frozen_linear(x, bias, w, [self.out_features, self.in_features, *self.block])
         return y
 
     def _csr(self) -> Csr:
@@ -60,7 +77,7 @@ class Frozen(SparseLayer):
         return torch.empty(0, dtype=self._dtype, device=self._packed.device)
 
     def _trained(self) -> Tensor:
-        raise self._refusal("is frozen, and its weight can't be trained. Load its state_dict into a model that is not")
+        raise self._refusal("is frozen, and its weight can't be trained. Leave its requires_grad off")
 
     def _identity(self) -> object:
         return self._tie
@@ -80,6 +97,9 @@ class Frozen(SparseLayer):
         for layer in _all_frozen:
             if layer._tie is self._tie:
                 layer._packed, layer._dtype = packed, values.dtype
+                sentinel = layer.get_parameter(_SENTINEL)
+                if (sentinel.dtype, sentinel.device) != (values.dtype, values.device):
+                    layer.register_parameter(_SENTINEL, nn.Parameter(layer._like(), sentinel.requires_grad))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         before = self._like()
@@ -126,8 +146,8 @@ def freeze(model: Model) -> Model:
     for layer, kind in zip(layers, kinds):
         vars(layer).update(shared[layer.values])
         del layer.values, layer.crow_indices, layer.col_indices
-        if layer.bias is not None:
+        if layer._parameters.get("bias") is not None:
             layer.bias = nn.Parameter(layer.bias.detach().clone(), requires_grad=False)
         layer.__class__ = kind
-        _all_frozen.add(layer)  # type: ignore[arg-type]
+        cast(Frozen, layer)._enlist()
     return model.eval()

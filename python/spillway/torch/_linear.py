@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from .._sparse import Error
 from . import _dense, _distributed, _inputs, _ops, _optimizers, _state
 from ._family import Family, LeftBehind
-from ._patterns import Grid, checked_block, places_in, places_of, scattered
+from ._link import Link
+from ._parameters import Parameters
+from ._patterns import Grid, checked_block, indices_of, places_in, places_of, scattered
 from ._state import KEYS, LAYOUT, Csr
-from ._weight import Alias, Link, Parameters, Weight
+from ._weight import Alias, Weight
 
 
 class SparseLayer(nn.Module):
@@ -95,6 +97,7 @@ class SparseLayer(nn.Module):
 
     def reset_parameters(self) -> None:
         """Draws the values as `nn.Linear` does, and keeps the pattern."""
+        self._left_behind = None
         bound = 1 / math.sqrt(max(self.in_features, 1))
         for parameter in self._trained(), self.bias:
             if parameter is not None:
@@ -103,7 +106,7 @@ class SparseLayer(nn.Module):
     @property
     def weight(self) -> Tensor:
         """W as the dense layer had it. Gradients flow through it, and what is written to it changes the layer."""
-        return self._dense_weight() if torch.compiler.is_compiling() else Weight(self)
+        return self._dense_weight() if torch.compiler.is_compiling() else Weight.of(self)
 
     @property
     def entries(self) -> int:
@@ -130,20 +133,26 @@ class SparseLayer(nn.Module):
             self.__class__ = KINDS[type(self)]
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        self._check_lines_up()
+        """The indices only follow the values' device. `type` would cast them, and `to_empty` fill them with garbage."""
+        crow_indices, col_indices = self._buffers.get("crow_indices"), self._buffers.get("col_indices")
         super()._apply(fn, recurse)
-        if self._left_behind is not None:
-            self._left_behind = None if self.values.is_meta else LeftBehind(self.values)
+        if crow_indices is None or col_indices is None or (self.col_indices is col_indices):
+            return self
+        device = self.col_indices.device
+        if col_indices.is_meta and device.type != "meta":
+            crow_indices, col_indices = indices_of(torch.arange(self.entries, device=device), self._grid().shape)
+        self.crow_indices, self.col_indices = crow_indices.to(device), col_indices.to(device)
         return self
 
     def _name(self, name: str) -> None:
         self._label = self._parameters.label = f"the sparse layer {name}"  # type: ignore[attr-defined]
+        _optimizers.labels[self.values] = self._label
 
     def _refusal(self, what: str) -> Error:
         return Error(f"{self._label} {what}, or call spillway.torch.densify first")
 
     def _check_lines_up(self) -> None:
-        if self._left_behind is not None and self._left_behind.has_changed(self.values):
+        if self._left_behind is not None and self._left_behind.is_blended(self):
             raise self._refusal(
                 "is a copy whose `values` were written after a schedule changed the original's pattern, so they no "
                 "longer line up. Average with torch.optim.swa_utils.AveragedModel, or through the state_dicts"
@@ -236,7 +245,6 @@ class SparseLayer(nn.Module):
         elif _distributed.is_sharded(self.values):
             raise Error(f"{self._label} is sharded, so its count of entries can't change. Load it before sharding")
         else:
-            _optimizers.note_resize(self.values, self._label)
             self.values.grad = None
             # Autograd forgets a leaf's shape only when its type changes.
             self.values.data = values.new_empty(0, dtype=torch.float64)
@@ -256,7 +264,7 @@ class SparseLayer(nn.Module):
             csr = self._csr()
             return self._dense(csr._replace(values=_state.with_signed_zeros(csr.values.detach())))
 
-        link = Link(self, read, lambda weight: self._assign(self._read_dense(weight, self.entries)))
+        link = Link(self, read, lambda weight: self._assign(self._read_dense(weight, self.entries)), self._stamp)
         return Alias.of(link.dense, link)
 
     def _read_dense(self, weight: Tensor, expected: int) -> Csr:
@@ -270,12 +278,11 @@ class SparseLayer(nn.Module):
         if keep_vars or is_huge:
             own = {**({} if "values" in own else self._csr()._asdict()), **own}
             own["dimensions"] = torch.tensor([self.out_features, self.in_features, *self.block], device="cpu")
-            # With no `weight` at all, a loader that is not strict would leave the dense layer random.
-            own |= {} if keep_vars else {"weight": self._like().new_empty(0)}
+            own |= {} if keep_vars else {"weight": _state.no_weight()}
         else:
             # Savers find tied weights by their memory.
-            earlier = (each for each in destination.values() if isinstance(each, Alias))
-            tied = next((each for each in earlier if each.link.layer._identity() is self._identity()), None)
+            links = ((each, each.link) for each in destination.values() if isinstance(each, Alias))
+            tied = next((each for each, link in links if link and link.layer._identity() is self._identity()), None)
             weight = self._state_weight() if tied is None else tied.detach()
             own = {"weight": weight, **{key: each for key, each in own.items() if key not in KEYS}}
         destination.update({prefix + key: each for key, each in own.items()})

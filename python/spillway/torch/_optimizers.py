@@ -1,6 +1,7 @@
 """Stops an optimizer that a change of layers or patterns has left behind. It would train nothing, or the wrong entries."""
 
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,48 +11,66 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._sparse import Error
+from ._weight import Weight
 
-# For each Parameter that was swapped out, its layer's name and what took its place.
-_successors = WeakTensorKeyDictionary()
-# For each `values` that changed its length, its layer's label and the shapes that it has had.
-_resized = WeakTensorKeyDictionary()
+# What errors call the layer of each `values`.
+labels = WeakTensorKeyDictionary()
+
+# Every Parameter that a layer has had for its W shares one record.
+_records = WeakTensorKeyDictionary()
+
+# In PyTorch's optimizers, these have a number for each of a parameter's.
+_MOMENTS = {"exp_avg", "momentum_buffer", "square_avg", "sum", "prev", "ax", "variance"}
+
+
+@dataclass
+class _Record:
+    name: str
+    latest: "weakref.ref[Tensor]"
 
 
 def note_swap(old: Tensor, new: Tensor, name: str) -> None:
-    _successors[old] = name, weakref.ref(new)
-
-
-def note_resize(values: Tensor, label: str) -> None:
-    _resized.setdefault(values, (label, set()))[1].add(values.shape)
+    record = _records[new] = _records.setdefault(old, _Record(name, weakref.ref(new)))
+    record.latest = weakref.ref(new)
 
 
 def _check_swap(parameter: Tensor, trained: set[int]) -> None:
-    name, reference = _successors.get(parameter, ("", lambda: None))
-    successor = reference()
-    # With a gradient of its own, the old Parameter may be in use elsewhere.
-    is_idle = parameter.grad is None or not parameter.grad.any()
-    if successor is not None and successor.grad is not None and id(successor) not in trained and is_idle:
-        raise Error(f"this optimizer was made before {name} was swapped, and does not train it. Make it again")
+    record = _records[parameter]
+    latest = record.latest()
+    if latest is None or latest.grad is None or id(latest) in trained:
+        return
+    # With a gradient of its own, the old Parameter is in use elsewhere.
+    if parameter.grad is None or not parameter.grad.any():
+        raise Error(f"this optimizer was made before {record.name} was swapped, and does not train it. Make it again")
 
 
-def _check_resize(values: Tensor, state: dict[str, Any]) -> None:
-    label, earlier = _resized.get(values, ("", ()))
-    if any(
-        isinstance(each, Tensor) and each.shape != values.shape and each.shape in earlier for each in state.values()
-    ):
-        raise Error(f"this optimizer's state is for an earlier pattern of {label}. Make or load the optimizer again")
+def _check_lengths(parameter: Tensor, state: dict[str, Any]) -> None:
+    """A fused step would write past the end of a shorter tensor."""
+    for key in _MOMENTS.intersection(state):
+        moment = state[key]
+        if isinstance(moment, Tensor) and moment.shape != parameter.shape and 1 in (moment.dim(), parameter.dim()):
+            raise Error(
+                f"this optimizer's state is for another pattern of {labels.get(parameter, 'a layer')}: it is "
+                f"{list(moment.shape)}, not {list(parameter.shape)}. Make the optimizer again, or to resume, make the "
+                "schedule as before and load the model first"
+            )
 
 
 def _check(optimizer: Optimizer, *_: Any) -> None:
-    if torch.compiler.is_compiling() or not (_successors or _resized):
+    if torch.compiler.is_compiling():
         return
     parameters = [each for group in optimizer.param_groups for each in group["params"]]
     trained = set(map(id, parameters))
+    is_pytorchs = type(optimizer).__module__.startswith("torch.optim.")
     for parameter in parameters:
-        if parameter in _successors:
+        if isinstance(parameter, Weight) and id(parameter.layer._like()) in trained:
+            raise parameter.layer._refusal(
+                "is in this optimizer twice, as `weight` and as `values`. Give it only `values`"
+            )
+        if parameter in _records:
             _check_swap(parameter, trained)
-        if parameter in _resized:
-            _check_resize(parameter, optimizer.state.get(parameter, {}))
+        if is_pytorchs:
+            _check_lengths(parameter, optimizer.state.get(parameter, {}))
 
 
 register_optimizer_step_pre_hook(_check)

@@ -202,6 +202,11 @@ class RigL(_Regrowth):
                     dy.reshape(-1, tie.shape[0]).T.float(), x.reshape(-1, tie.shape[1]).float()
                 )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._watched:
+            _ops.watchers.add(self)
+
     def _gradient_of(self, tie: Tie) -> Tensor:
         if tie.name not in self._gradients:
             self._gradients[tie.name] = layer_of(tie).values.new_zeros(tie.shape, dtype=torch.float32)

@@ -67,6 +67,11 @@ def check_weight(key: str, found: Any, shape: Sequence[int]) -> None:
         raise Error(f"{key} must be of floats, not {found.dtype}")
 
 
+def no_weight() -> Tensor:
+    """Stands in the compact form. With no `weight` at all, a loader that is not strict would leave a dense layer random."""
+    return torch.empty(0, device="cpu")
+
+
 def is_compact(state: Mapping[str, Any], prefix: str) -> bool:
     return any(prefix + key in state for key in KEYS)
 

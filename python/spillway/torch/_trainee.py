@@ -71,8 +71,8 @@ class Trainee:
             for tie in ties:
                 values, old, new = layer_of(tie).values, layer_of(tie)._places(), new_places(tie)
                 gradient = None if values.grad is None else carry(values.grad, old, new)
+                layer_of(tie)._family.before_move(layer_of(tie))
                 move(tie, new)
-                layer_of(tie)._family.note_move(values)
                 values.grad = gradient
                 state = self.optimizer.state.get(values, {})
                 for key, tensor in state.items():

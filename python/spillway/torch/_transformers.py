@@ -1,7 +1,7 @@
 """What Hugging Face's Trainer and checkpoints need."""
 
+import sys
 from collections import OrderedDict
-from collections.abc import Iterable
 from typing import Any
 
 import transformers
@@ -14,9 +14,6 @@ from ._schedules import Schedule
 from ._state import LAYOUT
 from ._trainee import layer_of
 
-# In the Trainer's own state, which it saves as JSON in every checkpoint.
-_KEY = "spillway.schedule"
-
 
 class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """Runs `schedule_class(model, optimizer, *args, **options)` in a Trainer, and resumes it with the Trainer."""
@@ -26,13 +23,20 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
             raise TypeError(f"TrainerCallback takes the class GMP, SET or RigL, not {schedule_class!r}")
         self._kind, self._args, self._options = schedule_class, args, options
         self.schedule: Schedule | None = None
+        # In the Trainer's own state, which it saves as JSON in every checkpoint. Other callbacks have other layers.
+        self._key = f"spillway {schedule_class.__name__} {options.get('include')} {options.get('exclude')}"
+
+    def on_init_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        """The Trainer saves some models' keys under other names, and then skips those when it loads."""
+        if "transformers.core_model_loading" in sys.modules:
+            model.register_load_state_dict_pre_hook(rename_saved_keys)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: nn.Module, optimizer: Any, **_: Any) -> None:
         if args.fsdp or args.deepspeed:
             raise Error("a sharded model's patterns can't change. Train it under DDP, or call sparsify beforehand")
         # Accelerate's wrapper has no state of its own.
         optimizer = getattr(optimizer, "optimizer", optimizer)
-        saved = state.stateful_callbacks.get(_KEY)
+        saved = state.stateful_callbacks.get(self._key)
         self.schedule = self._start(model, optimizer) if saved is None else self._resume(model, optimizer, saved)
         self._record(state)
 
@@ -56,6 +60,11 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
         optimizer.state.clear()
         schedule = self._start(model, optimizer)
         load_state_dict(model, weights, strict=False)
+        for name, (entries, _) in saved["layouts"].items():
+            if model.get_submodule(name).entries != entries:
+                raise Error(
+                    f"the Trainer did not load {name}. Give the callback to the constructor of a Trainer with a model"
+                )
         optimizer.load_state_dict(moments)
         schedule.load_state_dict(saved["state"])
         return schedule
@@ -63,15 +72,17 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def _record(self, state: Any) -> None:
         assert self.schedule is not None
         layouts = {tie.name: (layer_of(tie).entries, layer_of(tie).block) for tie in self.schedule._trainee.ties}
-        state.stateful_callbacks[_KEY] = {"state": self.schedule.state_dict(), "layouts": layouts}
+        state.stateful_callbacks[self._key] = {"state": self.schedule.state_dict(), "layouts": layouts}
 
 
-def renamed_keys(model: nn.Module, keys: Iterable[str]) -> dict[str, str]:
-    """The model's own name for each key that `save_pretrained` wrote."""
+def rename_saved_keys(model: nn.Module, state: dict[str, Any], prefix: str = "", *_: Any) -> None:
+    """Gives the keys that `save_pretrained` renamed the model's own names. It serves as a hook on loading."""
+    modules = {name for name, _ in model.named_modules(remove_duplicate=False)}
+    strangers = [key for key in state if key.rpartition(".")[0] not in modules]
+    if prefix or not strangers or not isinstance(model, transformers.PreTrainedModel):
+        return
     from transformers.conversion_mapping import get_model_conversion_mapping
     from transformers.core_model_loading import WeightRenaming, rename_source_key
 
-    if not isinstance(model, transformers.PreTrainedModel):
-        return {}
     renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
-    return {key: rename_source_key(key, renamings, [])[0] for key in keys}
+    state.update({rename_source_key(key, renamings, [])[0]: state.pop(key) for key in strangers})
