@@ -1,4 +1,4 @@
-"""Stops an optimizer that a change of layers or patterns has left behind. It would train nothing, or the wrong entries."""
+"""Stops an optimizer that a change of layers or patterns has left behind, before it trains nothing or crashes."""
 
 import weakref
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ def check_weight(key: str, found: Any, shape: Sequence[int]) -> None:
 
 
 def no_weight() -> Tensor:
-    """Stands in the compact form. With no `weight` at all, a loader that is not strict would leave a dense layer random."""
+    """For the compact form. With no `weight` at all, a loader that is not strict would leave a dense layer random."""
     return torch.empty(0, device="cpu")
 
 

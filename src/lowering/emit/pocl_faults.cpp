@@ -13,28 +13,99 @@ Expr hidden_from_pocl(const Expr &value) {
 }
 
 Stmt preprocessor_lines(const std::string &lines) {
-    return Evaluate::make(call_extern(Int(32), "\n" + lines + "\n(int)", {0}));
+    // A name of its own keeps Halide from merging it with another.
+    return Evaluate::make(call_extern(Int(32), "\n" + lines + "\n/* " + unique_name('n') + " */ (int)", {0}));
+}
+
+/** Finds whether a loop's variable does anything but step addresses along, so that LLVM would need a vector of it. */
+class FindUseAsData : public IRVisitor {
+public:
+    explicit FindUseAsData(const For *loop) {
+        steps.push(loop->name);
+        loop->body.accept(this);
+    }
+
+    bool is_found = false;
+
+private:
+    using IRVisitor::visit;
+
+    void visit_address(const Expr &e) {
+        if (const Add *sum = e.as<Add>()) {
+            visit_address(sum->a);
+            visit_address(sum->b);
+        } else if (const Sub *difference = e.as<Sub>()) {
+            visit_address(difference->a);
+            visit_address(difference->b);
+        } else if (const Mul *product = e.as<Mul>()) {
+            visit_address(product->a);
+            visit_address(product->b);
+        } else if (e.as<Variable>() == nullptr) {
+            e.accept(this);
+        }
+    }
+
+    void visit(const Variable *op) override {
+        is_found = is_found || steps.contains(op->name);
+    }
+
+    void visit(const Load *op) override {
+        visit_address(op->index);
+        op->predicate.accept(this);
+    }
+
+    void visit(const Store *op) override {
+        visit_address(op->index);
+        op->predicate.accept(this);
+        op->value.accept(this);
+    }
+
+    template<typename LetNode>
+    void visit_let(const LetNode *op) {
+        const bool loads = contains<Load>(op->value);
+        loads ? op->value.accept(this) : visit_address(op->value);
+        const ScopedBinding<> binding(!loads && expr_uses_vars(op->value, steps), steps, op->name);
+        op->body.accept(this);
+    }
+
+    void visit(const Let *op) override {
+        visit_let(op);
+    }
+
+    void visit(const LetStmt *op) override {
+        visit_let(op);
+    }
+
+    Scope<> steps;
+};
+
+/** When LLVM 15 vectorizes a loop's remainder too, it can restart a vector of the loop's variable there (its issue
+ * 59459). It does that only after 16 lanes or more, which it chooses only for 8-bit and 16-bit elements. A pragma has
+ * to come straight before the `for`, where only a macro can put it. */
+Stmt unvectorized_if_at_risk(const For *loop) {
+    const bool is_narrow = contains<Load>(loop->body, [](const Load *op) { return op->type.bits() <= 16; }) ||
+                           contains<Store>(loop->body, [](const Store *op) { return op->value.type().bits() <= 16; });
+    if (!is_narrow || !FindUseAsData(loop).is_found) {
+        return loop;
+    }
+    return Block::make(preprocessor_lines("#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ < 16\n"
+                                          "#define for _Pragma(\"clang loop vectorize(disable)\") for\n"
+                                          "#endif"),
+                       with_body(loop, Block::make(preprocessor_lines("#undef for"), loop->body)));
 }
 
 /** LLVM can prove that a loop in dead code never ends, without seeing that it never starts. With such a loop, PoCL 3.1
- * takes every later barrier for one that may be skipped, and adds barriers that only some threads reach. */
-class HideTripCounts : public IRMutator {
+ * takes every later barrier for one that may be skipped, and adds barriers that only some threads reach. So trip counts
+ * are hidden. */
+class HardenLoops : public IRMutator {
     using IRMutator::visit;
 
     Stmt visit(const For *op) override {
-        return For::make(op->name, op->min, is_const(op->extent) ? op->extent : hidden_from_pocl(op->extent),
-                         op->for_type, op->partition_policy, op->device_api, mutate(op->body));
+        const Stmt loop = For::make(op->name, op->min, is_const(op->extent) ? op->extent : hidden_from_pocl(op->extent),
+                                    op->for_type, op->partition_policy, op->device_api, mutate(op->body));
+        return unvectorized_if_at_risk(loop.as<For>());
     }
 };
-
-/** When LLVM 15 vectorizes a loop's remainder too, it can restart the loop's variable there (its issue 59459). A
- * pragma has to come straight before the `for`, where only a macro can put it. PoCL still vectorizes across threads. */
-Stmt without_loop_vectorizer(const Stmt &body) {
-    return Block::make({preprocessor_lines("#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ < 16\n"
-                                           "#define for _Pragma(\"clang loop vectorize(disable)\") for\n"
-                                           "#endif"),
-                        body, preprocessor_lines("#undef for")});
-}
 
 /** PoCL 3.1 crashes on a barrier that a block may skip, so conditions move inside, and loops run at least once:
  *
@@ -47,7 +118,7 @@ class HardenBarriers : public StretchMutator {
     using StretchMutator::visit;
 
     Stmt rewrite(const Stmt &stretch) override {
-        const Stmt work = HideTripCounts().mutate(stretch);
+        const Stmt work = HardenLoops().mutate(stretch);
         return guard.defined() && !is_no_op(work) ? IfThenElse::make(guard, work) : work;
     }
 
@@ -104,7 +175,7 @@ class HardenBarriers : public StretchMutator {
 }  // namespace
 
 Stmt avoid_pocl_faults(const Stmt &body) {
-    return without_loop_vectorizer(HardenBarriers().mutate(body));
+    return HardenBarriers().mutate(body);
 }
 
 }  // namespace spillway::lowering
