@@ -147,7 +147,8 @@ private:
         case 3:
             return read(x, row) ^ read(0, row);
         case 4:
-            return read(2 * x + 1, row);
+            // Halide's own bounds would double an extreme end, and ask for more input than memory holds.
+            return read((has_extremes ? x : 2 * x) + 1, row);
         case 5:
             return read(7 - x, row);
         case 6:

@@ -39,7 +39,10 @@ def is_sharded(tensor: Tensor) -> bool:
 
 def whole(tensor: Tensor) -> Tensor:
     """If it is sharded, every rank must call this."""
-    return tensor.full_tensor() if type(tensor) not in (Tensor, nn.Parameter) and is_sharded(tensor) else tensor  # type: ignore[attr-defined]
+    if type(tensor) in (Tensor, nn.Parameter) or not is_sharded(tensor):
+        return tensor
+    full: Tensor = tensor.full_tensor()  # type: ignore[attr-defined]
+    return full
 
 
 def sharded_like(like: Any, tensor: Tensor) -> Tensor:
