@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _distributed, _state
+from . import _dense, _distributed, _saving, _state
 from ._linear import SparseLayer, SparseLinear
 from ._patterns import checked_block, places_in
 from ._state import KEYS, LAYOUT, Csr
@@ -68,7 +68,7 @@ def _read(tie: Tie, name: str, state: dict[str, Any], metadata: Metadata) -> tup
     if not is_compact and prefix + "weight" not in state:
         return None
     if isinstance(layer, SparseLayer):
-        return layer._read_state(state, prefix, said or {})
+        return _saving.read(layer, state, prefix, said or {})
     if is_compact or LAYOUT in (said or {}):
         check_has_parent(tie, "a SparseLinear")
         if tie.obstacle:

@@ -10,13 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _distributed, _inputs, _ops, _optimizers, _state
+from . import _dense, _distributed, _inputs, _ops, _optimizers, _saving, _state
 from ._family import Family, LeftBehind
-from ._link import Link
 from ._parameters import Parameters
 from ._patterns import Grid, checked_block, indices_of, places_in, places_of, scattered
-from ._state import KEYS, LAYOUT, Csr
-from ._weight import Alias, Weight
+from ._state import KEYS, Csr
+from ._weight import Weight
 
 
 class SparseLayer(nn.Module):
@@ -259,43 +258,10 @@ class SparseLayer(nn.Module):
         self.values = nn.Parameter(csr.values.detach().clone(), self.values.requires_grad)
         self.crow_indices, self.col_indices = (each.to(csr.values.device, copy=True) for each in csr[1:])
 
-    def _state_weight(self) -> Tensor:
-        def read() -> Tensor:
-            csr = self._csr()
-            return self._dense(csr._replace(values=_state.with_signed_zeros(csr.values.detach())))
-
-        link = Link(self, read, lambda weight: self._assign(self._read_dense(weight, self.entries)), self._stamp)
-        return Alias.of(link.dense, link)
-
-    def _read_dense(self, weight: Tensor, expected: int) -> Csr:
-        w = self._oriented(_distributed.whole(weight.detach()))
-        return Csr.at(places_in(_state.mask_of_entries(w, expected)), w)
-
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         own: dict[str, Any] = {}
         super()._save_to_state_dict(own, "", keep_vars)
-        is_huge = _state.is_too_large_to_be_dense(self._grid().shape, self.entries)
-        if keep_vars or is_huge:
-            own = {**({} if "values" in own else self._csr()._asdict()), **own}
-            own["dimensions"] = torch.tensor([self.out_features, self.in_features, *self.block], device="cpu")
-            own |= {} if keep_vars else {"weight": _state.no_weight()}
-        else:
-            # Savers find tied weights by their memory.
-            links = ((each, each.link) for each in destination.values() if isinstance(each, Alias))
-            tied = next((each for each, link in links if link and link.layer._identity() is self._identity()), None)
-            weight = self._state_weight() if tied is None else tied.detach()
-            own = {"weight": weight, **{key: each for key, each in own.items() if key not in KEYS}}
-        destination.update({prefix + key: each for key, each in own.items()})
-        getattr(destination, "_metadata", {}).get(prefix[:-1], {})[LAYOUT] = self.entries, self.block
-
-    def _read_state(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any]) -> tuple[Csr, tuple[int, int]]:
-        if state.get(prefix + "bias") is not None and self.bias is not None:
-            _state.check_tensor(prefix + "bias", state[prefix + "bias"], self.bias.shape)
-        if _state.is_compact(state, prefix):
-            return _state.read_compact(state, prefix, self._grid().shape)
-        _state.check_weight(prefix + "weight", state[prefix + "weight"], self._weight_shape())
-        entries, block = metadata.get(LAYOUT, (self.entries, self.block))
-        return self._read_dense(state[prefix + "weight"], entries), checked_block(block)
+        _saving.save(self, own, destination, prefix, keep_vars)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any) -> None:
         _, missing, _, errors = rest
@@ -303,7 +269,7 @@ class SparseLayer(nn.Module):
             missing.append(prefix + "weight")
         else:
             try:
-                csr, self.block = self._read_state(state, prefix, metadata)
+                csr, self.block = _saving.read(self, state, prefix, metadata)
                 (self._replace if metadata.get("assign_to_params_buffers") else self._assign)(csr)
             except Error as error:
                 errors.append(str(error))
