@@ -56,6 +56,29 @@ def backward(model, x, target, share=1):
     return loss
 
 
+SCHEDULES = {
+    "GMP": lambda *both, **options: st.GMP(*both, 0.7, begin=1, end=9, every=2, force=True, **options),
+    "SET": lambda *both, **options: st.SET(*both, 0.7, every=3, end=20, force=True, **options),
+    "RigL": lambda *both, **options: st.RigL(*both, 0.7, every=3, end=20, force=True, **options),
+}
+
+
+def train(model, optimizer, schedule, steps):
+    losses = []
+    for step in steps:
+        optimizer.zero_grad()
+        losses.append(backward(model, *batch_at(step)))
+        optimizer.step()
+        schedule.step()
+    return losses
+
+
+def start(name, seed=0, **options):
+    model = mlp(seed)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.02)
+    return model, optimizer, SCHEDULES[name](model, optimizer, **options)
+
+
 def snapshot(model):
     return {key: tensor.clone() for key, tensor in model.state_dict().items()}
 

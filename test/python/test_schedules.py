@@ -7,6 +7,7 @@ import spillway
 import spillway.torch as st
 import torch
 from models import (
+    SCHEDULES,
     assert_same_state,
     backward,
     batch_at,
@@ -17,33 +18,12 @@ from models import (
     snapshot,
     sparse_layers,
     sparse_mlp,
+    start,
+    train,
 )
 from spillway.torch import _ops
 from torch import nn
-from torch.optim.swa_utils import AveragedModel
 from torch.testing import assert_close
-
-SCHEDULES = {
-    "GMP": lambda *both, **options: st.GMP(*both, 0.7, begin=1, end=9, every=2, force=True, **options),
-    "SET": lambda *both, **options: st.SET(*both, 0.7, every=3, end=20, force=True, **options),
-    "RigL": lambda *both, **options: st.RigL(*both, 0.7, every=3, end=20, force=True, **options),
-}
-
-
-def train(model, optimizer, schedule, steps):
-    losses = []
-    for step in steps:
-        optimizer.zero_grad()
-        losses.append(backward(model, *batch_at(step)))
-        optimizer.step()
-        schedule.step()
-    return losses
-
-
-def start(name, seed=0, **options):
-    model = mlp(seed)
-    optimizer = torch.optim.AdamW(model.parameters(), 0.02)
-    return model, optimizer, SCHEDULES[name](model, optimizer, **options)
 
 
 @pytest.mark.parametrize("options", [{}, {"block": (4, 4)}, {"distribution": "erk"}])
@@ -178,44 +158,6 @@ def test_erk_reaches_the_overall_sparsity_though_some_layers_stay_dense(sizes, s
     assert kept.item() == pytest.approx(1 - sparsity, abs=1e-4)
 
 
-def by_parameters(average, model):
-    for ours, theirs in zip(average.parameters(), model.parameters()):
-        ours.data.mul_(0.9).add_(theirs.data, alpha=0.1)
-
-
-def by_pytorch(average, model):
-    average.update_parameters(model)
-
-
-def by_state_dicts(average, model):
-    for ours, theirs in zip(average.state_dict().values(), model.state_dict().values()):
-        ours.lerp_(theirs, 0.1)
-
-
-@pytest.mark.parametrize("blend", [by_parameters, by_state_dicts, by_pytorch])
-def test_an_average_across_a_change_of_pattern_is_right_or_an_error(blend):
-    model, optimizer, schedule = start("SET")
-    train(model, optimizer, schedule, [0])
-    untouched, trained, x = copy.deepcopy(model), copy.deepcopy(model), batch_at(0)[0]
-    make = AveragedModel if blend is by_pytorch else copy.deepcopy
-    average, twin = make(model), make(st.densify(copy.deepcopy(model)))
-    for step in range(1, 7):
-        backward(trained, *batch_at(step))
-        train(model, optimizer, schedule, [step])
-        torch.optim.SGD(trained.parameters(), 0.1).step()
-        blend(average, model)
-        blend(twin, st.densify(copy.deepcopy(model)))
-        with torch.no_grad():
-            if blend is by_parameters and step >= 2:
-                for use in lambda: average(x), average.state_dict:
-                    with pytest.raises(spillway.Error, match="layer 0 is a copy .* no longer line up"):
-                        use()
-            else:
-                assert_close(average(x), twin(x))
-    untouched.bfloat16().float()(x)
-    trained(x)
-
-
 def copying():
     return torch.autograd.graph.saved_tensors_hooks(torch.clone, torch.clone)
 
@@ -314,20 +256,6 @@ def test_a_copy_of_a_whole_run_goes_on_as_it_does():
     for each in first, second:
         train(*each, range(2, 8))
     assert_same_state(second[0].state_dict(), first[0].state_dict())
-
-
-def test_a_target_network_may_take_the_parameters_and_buffers_whole():
-    model, optimizer, schedule = start("SET")
-    target, x = copy.deepcopy(model), batch_at(0)[0]
-    for step in range(12):
-        train(model, optimizer, schedule, [step])
-        with torch.no_grad():
-            if step % 4 == 3:
-                for ours, theirs in zip(*([*each.parameters(), *each.buffers()] for each in (target, model))):
-                    ours.copy_(theirs)
-                expected = model(x)
-            if step >= 3:
-                assert_close(target(x), expected)
 
 
 def test_a_schedule_whose_layers_are_gone_is_an_error():

@@ -59,8 +59,6 @@ def _update(averaged: AveragedModel, model: nn.Module) -> None:
     stand_in.buffers = lambda: (each for each in model.buffers() if id(each) not in indices)
     with _without_indices(averages):
         type(averaged).update_parameters(averaged, stand_in)
-    for layer in averages:
-        layer._left_behind = None
 
 
 def _on_registration(parent: nn.Module, name: str, child: nn.Module | None) -> None:

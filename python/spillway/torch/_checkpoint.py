@@ -15,6 +15,7 @@ from ._linear import SparseLayer, SparseLinear
 from ._patterns import checked_block, places_in
 from ._state import KEYS, LAYOUT, Csr
 from ._survey import Tie, check_has_parent, survey, swap
+from ._values import check_pattern
 
 Metadata = dict[str, dict[str, Any]]
 
@@ -32,6 +33,7 @@ def state_dict(model: nn.Module) -> dict[str, Any]:
     state.update({key: each.detach() for key, each in state.items() if isinstance(each, Tensor)})
     for name, layer in model.named_modules(remove_duplicate=False):
         if isinstance(layer, SparseLayer):
+            check_pattern(*(state[_prefix(name) + key] for key in Csr._fields))
             state[_prefix(name) + "weight"] = _state.no_weight()
     return state
 

@@ -3,7 +3,6 @@
 import gc
 import sys
 import weakref
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+
+from ._marks import checksum_of
 
 _checked: weakref.WeakSet[DistributedDataParallel] = weakref.WeakSet()
 
@@ -64,11 +65,10 @@ def check_patterns(model: nn.Module, group: Any) -> None:
     """Every rank must call it, and every rank raises if any two differ."""
     if group is None:
         return
-    checksum, device = 0, torch.device("cpu")
-    for name, buffer in model.named_buffers():
-        if name.rpartition(".")[2] in ("crow_indices", "col_indices"):
-            checksum, device = zlib.crc32(buffer.cpu().contiguous().numpy().data, checksum), buffer.device
-    extremes = torch.tensor([checksum, -checksum], device=device)
+    names = ("crow_indices", "col_indices")
+    indices = [buffer for name, buffer in model.named_buffers() if name.rpartition(".")[2] in names]
+    checksum = checksum_of(*indices)
+    extremes = torch.tensor([checksum, -checksum], device=indices[0].device if indices else "cpu")
     dist.all_reduce(extremes, dist.ReduceOp.MAX, group)
     if extremes[0] != -extremes[1]:
         raise RuntimeError("the ranks' sparse layers have different patterns; load one checkpoint on all of them")

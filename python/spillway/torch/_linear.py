@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _distributed, _inputs, _ops, _optimizers, _saving, _state
-from ._family import Family, LeftBehind
+from . import _dense, _distributed, _inputs, _ops, _saving, _state
 from ._parameters import Parameters
 from ._patterns import Grid, checked_block, indices_of, places_in, places_of, scattered
 from ._state import KEYS, Csr
+from ._values import adopt, check_pattern, forget_pattern
 from ._weight import Weight
 
 
@@ -29,9 +29,6 @@ class SparseLayer(nn.Module):
     transposed = False
     # What errors call it.
     _label = Parameters.label
-    # Whether it has run with a gradient to compute, since it was made or copied.
-    _is_trained = False
-    _left_behind: LeftBehind | None = None
 
     def __init__(
         self,
@@ -51,12 +48,11 @@ class SparseLayer(nn.Module):
         self.block = checked_block(block)
         if bias is not None and bias.shape != (self.out_features,):
             raise Error(f"the bias is {list(bias.shape)}, but must be [{self.out_features}]")
-        self._family = Family()
-        self._family.members.add(self)
         self.values = _dense.parameter_like(values, values)
         self.register_parameter("bias", None if bias is None else _dense.parameter_like(bias, bias))
         self.register_buffer("crow_indices", csr.crow_indices.to(values.device, copy=True))
         self.register_buffer("col_indices", csr.col_indices.to(values.device, copy=True))
+        self._claim_values()
 
     @classmethod
     def from_dense(cls, linear: nn.Module, block: Sequence[int] = (1, 1)) -> "SparseLayer":
@@ -96,11 +92,11 @@ class SparseLayer(nn.Module):
 
     def reset_parameters(self) -> None:
         """Draws the values as `nn.Linear` does, and keeps the pattern."""
-        self._left_behind = None
         bound = 1 / math.sqrt(max(self.in_features, 1))
         for parameter in self._trained(), self.bias:
             if parameter is not None:
                 nn.init.uniform_(parameter, -bound, bound)
+        self._claim_values()
 
     @property
     def weight(self) -> Tensor:
@@ -122,10 +118,12 @@ class SparseLayer(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In a pickle of format 1, a layer that was a Conv1D has that class as an attribute.
         was_conv1d = state.pop("_conv1d", None) is not None
-        super().__setstate__({"_family": Family(), **state, "_is_trained": False})
-        self._family.members.add(self)
+        super().__setstate__(state)
         if type(self._parameters) is not Parameters:
             self._parameters = Parameters(self._parameters)
+        if "values" in self._parameters:
+            adopt(self.values, self._label)
+            check_pattern(self.values, self.crow_indices, self.col_indices)
         if was_conv1d:
             from ._conv1d import KINDS
 
@@ -145,23 +143,18 @@ class SparseLayer(nn.Module):
 
     def _name(self, name: str) -> None:
         self._label = self._parameters.label = f"the sparse layer {name}"  # type: ignore[attr-defined]
-        _optimizers.labels[self.values] = self._label
+        adopt(self.values, self._label)
+        self._claim_values()
 
     def _refusal(self, what: str) -> Error:
         return Error(f"{self._label} {what}, or call spillway.torch.densify first")
 
-    def _check_lines_up(self) -> None:
-        if self._left_behind is not None and self._left_behind.is_blended(self):
-            raise self._refusal(
-                "is a copy whose `values` were written after a schedule changed the original's pattern, so they no "
-                "longer line up. Average with torch.optim.swa_utils.AveragedModel, or through the state_dicts"
-            )
+    def _claim_values(self) -> None:
+        """Whatever they were made from, they are now those of the layer's pattern."""
+        forget_pattern(self.values)
+        check_pattern(self.values, self.crow_indices, self.col_indices)
 
     def _product(self, x: Tensor) -> Tensor:
-        if not (self._is_trained or torch.compiler.is_compiling()):
-            self._check_lines_up()
-            if isinstance(x, Tensor) and torch.is_grad_enabled() and self.values.requires_grad:
-                self._is_trained, self._left_behind = True, None
         operator = _ops.linear if _inputs.is_kept_in_a_graph(x) else _ops.product
         y: Tensor = operator(
             x, self.values, self.bias, self.crow_indices, self.col_indices, self.in_features, self.block
@@ -170,7 +163,7 @@ class SparseLayer(nn.Module):
 
     def _csr(self) -> Csr:
         if not torch.compiler.is_compiling():
-            self._check_lines_up()
+            check_pattern(self.values, self.crow_indices, self.col_indices)
         return Csr(_distributed.whole(self.values), self.crow_indices, self.col_indices)
 
     def _like(self) -> Tensor:
@@ -237,7 +230,6 @@ class SparseLayer(nn.Module):
     @torch.inference_mode(False)
     def _assign(self, csr: Csr) -> None:
         """Takes a W that has been checked. The tensors stay the same objects, for optimizers and tied layers."""
-        self._left_behind = None
         values = csr.values.detach().to(self.values.device, self.values.dtype, copy=True)
         if values.shape == self.values.shape:
             self.values.detach().copy_(_distributed.sharded_like(self.values, values))
@@ -251,12 +243,13 @@ class SparseLayer(nn.Module):
             torch.autograd.graph.increment_version(self.values)
         self.crow_indices.data = csr.crow_indices.to(values.device, copy=True)
         self.col_indices.data = csr.col_indices.to(values.device, copy=True)
+        self._claim_values()
 
     def _replace(self, csr: Csr) -> None:
         """As `_assign`, but the layer takes W's type and device."""
-        self._left_behind = None
         self.values = nn.Parameter(csr.values.detach().clone(), self.values.requires_grad)
         self.crow_indices, self.col_indices = (each.to(csr.values.device, copy=True) for each in csr[1:])
+        self._claim_values()
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         own: dict[str, Any] = {}

@@ -22,6 +22,7 @@ from ._native import (
     sum_over_samples,
 )
 from ._patterns import scattered
+from ._values import check_pattern
 
 
 class Watcher(Protocol):
@@ -84,6 +85,7 @@ def _product(
 ) -> Tensor:
     check_samples(x, in_features, col.device)
     _distributed.check_active_wrapper()
+    check_pattern(values, crow, col)
     y = _with_features(x, crow.numel() - 1)
     layer = _layer_for(crow, col, in_features, block)
     layer.forward(samples(x), samples(y), floats(bias), False, place_of(x), floats(values))

@@ -11,10 +11,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._sparse import Error
+from ._values import Values, forget_pattern
 from ._weight import Weight
-
-# What errors call the layer of each `values`.
-labels = WeakTensorKeyDictionary()
 
 # Every Parameter that a layer has had for its W shares one record.
 _records = WeakTensorKeyDictionary()
@@ -50,7 +48,7 @@ def _check_lengths(parameter: Tensor, state: dict[str, Any]) -> None:
         moment = state[key]
         if isinstance(moment, Tensor) and moment.shape != parameter.shape and 1 in (moment.dim(), parameter.dim()):
             raise Error(
-                f"this optimizer's state is for another pattern of {labels.get(parameter, 'a layer')}: it is "
+                f"this optimizer's state is for another pattern of {getattr(parameter, 'label', 'a layer')}: it is "
                 f"{list(moment.shape)}, not {list(parameter.shape)}. Make the optimizer again, or to resume, make the "
                 "schedule as before and load the model first"
             )
@@ -71,6 +69,11 @@ def _check(optimizer: Optimizer, *_: Any) -> None:
             _check_swap(parameter, trained)
         if is_pytorchs:
             _check_lengths(parameter, optimizer.state.get(parameter, {}))
+        # Weight decay marks the momentum, which may be used again once a checkpoint has brought another pattern.
+        if is_pytorchs and type(parameter) is Values:
+            for each in optimizer.state.get(parameter, {}).values():
+                if isinstance(each, Tensor):
+                    forget_pattern(each)
 
 
 register_optimizer_step_pre_hook(_check)

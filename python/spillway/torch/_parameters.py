@@ -1,6 +1,7 @@
 from typing import Any
 
 from .._sparse import Error
+from ._values import adopt
 from ._weight import Weight
 
 
@@ -20,6 +21,8 @@ class Parameters(dict[str, Any]):
         # `layer.weight += change` ends by putting the weight back.
         if not (name == "weight" and isinstance(value, Weight) and value.layer._parameters is self):
             self._check(name)
+            if name == "values":
+                adopt(value, self.label)
             super().__setitem__(name, value)
 
     def __delitem__(self, name: str) -> None:

@@ -38,7 +38,7 @@ def _linked_weight(layer: "SparseLayer", destination: dict[str, Any]) -> Tensor:
 def save(layer: "SparseLayer", own: dict[str, Any], destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
     """`own` has the layer's Parameters and buffers."""
     if keep_vars or _state.is_too_large_to_be_dense(layer._grid().shape, layer.entries):
-        own = {**({} if "values" in own else layer._csr()._asdict()), **own}
+        own = {**({} if keep_vars and "values" in own else layer._csr()._asdict()), **own}
         own["dimensions"] = torch.tensor([layer.out_features, layer.in_features, *layer.block], device="cpu")
         own |= {} if keep_vars else {"weight": _state.no_weight()}
     else:

@@ -18,7 +18,7 @@ Patterns = str | Iterable[str] | None
 
 # Those that one kind of layer has and another does not.
 _OWN_ATTRIBUTES = {"weight", "bias", "in_features", "out_features", "nf", "nx", "block"}
-_OWN_ATTRIBUTES |= {"_label", "_family", "_is_trained", "_left_behind", "_packed", "_dtype", "_tie"}
+_OWN_ATTRIBUTES |= {"_label", "_packed", "_dtype", "_tie"}
 
 
 @dataclass

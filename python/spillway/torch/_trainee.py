@@ -14,6 +14,7 @@ from ._frozen import Frozen
 from ._linear import SparseLayer
 from ._patterns import Distribution, carry, checked_block
 from ._survey import Patterns, Tie, survey
+from ._values import Values
 
 
 def layer_of(tie: Tie) -> SparseLayer:
@@ -43,7 +44,7 @@ class Trainee:
         ties = survey(self.model, include, exclude)
         for tie in ties:
             weight = None if tie.obstacle else self._parameter_of(tie)
-            if weight is not None and type(weight) is not nn.Parameter:
+            if weight is not None and type(weight) not in (nn.Parameter, Values):
                 raise TypeError(f"{tie.name} is sharded, and its pattern can't change")
             if weight is not None and not (weight.requires_grad and self._group_with(weight)):
                 tie.obstacle = "the optimizer does not train it"
@@ -71,7 +72,6 @@ class Trainee:
             for tie in ties:
                 values, old, new = layer_of(tie).values, layer_of(tie)._places(), new_places(tie)
                 gradient = None if values.grad is None else carry(values.grad, old, new)
-                layer_of(tie)._family.before_move(layer_of(tie))
                 move(tie, new)
                 values.grad = gradient
                 state = self.optimizer.state.get(values, {})
