@@ -144,9 +144,10 @@ TEST_F(StockSchedule, NoBlockCanSkipABarrierOrBranchStraightAfterOne) {
                                               (extent == nullptr || !is_const_one(extent->false_value));
                                    }),
                   0);
-        EXPECT_EQ(
-            count_nodes<Call>(body, [](const Call *op) { return op->name.find("volatile") != std::string::npos; }),
-            barriers_in(body));
+        const auto is_volatile = [](const Evaluate *op) {
+            return op->value.as<Call>() != nullptr && op->value.as<Call>()->name.find("volatile") != std::string::npos;
+        };
+        EXPECT_EQ(count_nodes<Evaluate>(body, is_volatile), barriers_in(body));
     }
     EXPECT_GT(barriers, 0);
 }
