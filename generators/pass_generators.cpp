@@ -2,7 +2,6 @@
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"
-#include "runtime/register_cap.h"
 #include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/scratch.h"
 
@@ -22,7 +21,7 @@ public:
     Input<int> band_height{"band_height", 1, 1, 1 << 16};
     Input<int> bands_per_task{"bands_per_task", 1, 1, most_bands_per_task};
     Input<int> slab_columns{"slab_columns", 1, 1, INT32_MAX};
-    Output<Buffer<void, 2>> y{runtime::without_register_cap("y")};  // (sample, output)
+    Output<Buffer<void, 2>> y{"y"};  // (sample, output)
 
     void configure() {
         columns.set_type(column_type(kernel_shape()));
@@ -84,7 +83,7 @@ public:
                                  task_columns,
                                  task_origins.dim(1).extent(),
                                  parts};
-        Func sums(runtime::without_register_cap("dots"));
+        Func sums("dots");
         record().dots_stages({w, tasks, operand(x), operand(dy), processor(), shape, scratch()}, sums);
         dots = sums;
 

@@ -57,7 +57,6 @@ spillway_add_library(Schedule STATIC
                      lowering/capture/tasks.cpp
                      lowering/emit/barriers.cpp
                      lowering/emit/claims.cpp
-                     lowering/emit/cuda_launch.cpp
                      lowering/emit/emit_kernel.cpp
                      lowering/emit/emit_stock.cpp
                      lowering/emit/emit_tasks.cpp
@@ -65,6 +64,7 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/grid.cpp
                      lowering/emit/host_calls.cpp
                      lowering/emit/measure.cpp
+                     lowering/emit/opencl_text.cpp
                      lowering/emit/pocl_faults.cpp
                      lowering/emit/profiler.cpp
                      lowering/emit/prologue.cpp
@@ -77,6 +77,10 @@ spillway_add_library(Schedule STATIC
                      lowering/enable.cpp
                      lowering/ir/context.cpp
                      lowering/ir/ir.cpp
+                     lowering/offload/graphs.cpp
+                     lowering/offload/offload.cpp
+                     lowering/offload/ptx_text.cpp
+                     lowering/offload/target.cpp
                      lowering/pass.cpp
                      lowering/plan/layout.cpp
                      lowering/plan/packing.cpp

@@ -120,22 +120,6 @@ class WidenAccesses : public ir::IRMutator {
         return IRMutator::visit(op);
     }
 
-    /** Halide orders a kernel's parameters by the type of each buffer's last access, and Spillway has already passed
-     * them in that order. So the kernel ends with loads of those types, which LLVM removes. */
-    Stmt visit(const ir::For *op) override {
-        if (op->for_type != ir::ForType::GPUThread || op->body.as<ir::For>() != nullptr) {
-            return IRMutator::visit(op);
-        }
-        ir::Closure closure;
-        closure.include(op->body, op->name);
-        Stmt body = mutate(op->body);
-        for (const auto &[name, buffer] : closure.buffers) {
-            const Expr load = ir::Load::make(buffer.type, name, 0, {}, {}, ir::const_true(), {});
-            body = ir::Block::make(body, ir::Evaluate::make(load));
-        }
-        return ir::For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy, op->device_api, body);
-    }
-
     Stmt visit(const ir::LetStmt *op) override {
         if (op->value.type().is_scalar()) {
             return IRMutator::visit(op);

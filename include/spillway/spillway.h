@@ -16,6 +16,7 @@
 #include <Halide.h>
 
 #include <spillway/explain.h>
+#include <spillway/ptx.h>
 #include <spillway/runtime.h>
 
 namespace spillway {

@@ -56,7 +56,7 @@ std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api)
     struct alignas(std::max_align_t) Opaque {
         std::array<char, runtime::opaque_bytes> bytes;
     } call, lease;
-    spillway_call_begin(&call);
+    spillway_call_begin_at(&call, runtime::abi_version);
     const int failed =
         spillway_lease_open(&lease, &call, static_cast<int32_t>(device.api), device.context, device.queue,
                             device.api == runtime::Api::OpenCL ? device.symbols.data() : nullptr);

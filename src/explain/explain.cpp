@@ -78,6 +78,15 @@ void list_the_rest(const LaunchRecord &record, const Environment &funcs, LaunchP
     }
 }
 
+/** Spares Halide the compiling of kernels that will not run. */
+class Discard : public IRMutator {
+public:
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt & /*pipeline*/) override {
+        return Evaluate::make(0);
+    }
+};
+
 /** `fresh` has the Funcs that `pass` was made for, and no pass of its own. */
 MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &target, const Device &device) {
     if (device.compute_units < 1 || device.threads_per_unit < 0 || device.shared_per_block < 0 ||
@@ -90,6 +99,8 @@ MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &targe
     Snapshot before_pass;
     fresh.add_custom_lowering_pass(&before_pass, nullptr);
     fresh.add_custom_lowering_pass(&recording, nullptr);
+    Discard discard;
+    fresh.add_custom_lowering_pass(&discard, nullptr);
     fresh.compile_to_module(fresh.infer_arguments(), "explained", target);
 
     std::vector<Function> outputs;

@@ -21,7 +21,7 @@ private:
 
     Stmt visit(const For *op) override {
         if (op->for_type == ForType::GPUBlock || op->for_type == ForType::Parallel) {
-            int64_t &during = peak.during[stage_of(op)];
+            int64_t &during = peak.during[stage_of(op->name)];
             during = std::max(during, held);
         }
         return is_gpu(op->for_type) ? op : ContextMutator::visit(op);

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include "lowering/offload/offload.h"
 #include "lowering/pass.h"
 #include "lowering/prepare/prepare.h"
 #include "lowering/prepare/serializable.h"
@@ -13,7 +14,7 @@ using lowering::refuse;
 /** JIT finds the runtime among the process's global symbols, and a plug-in's are not among them. */
 void expose_runtime_to_jit() {
     Dl_info library;
-    if (dladdr(reinterpret_cast<void *>(&spillway_call_begin), &library) != 0) {
+    if (dladdr(reinterpret_cast<void *>(&spillway_call_begin_at), &library) != 0) {
         dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
     }
 }
@@ -34,12 +35,18 @@ void check(Halide::Pipeline pipeline, const Options &options) {
     check(pipeline.outputs().front().name(), pipeline.custom_lowering_passes(), options);
 }
 
-/** Works on Funcs and on Pipelines. */
+/** Gives a Func or a Pipeline the original's handlers and passes, between ours unless `first` is null. */
 template<typename Handle>
-void copy_passes_and_handlers(Handle &copy, Handle &original) {
+void add_passes(Handle &copy, Handle &original, const lowering::Function &output, lowering::Pass *first) {
+    if (first != nullptr) {
+        copy.add_custom_lowering_pass(first);
+    }
     for (const Halide::CustomLoweringPass &pass : original.custom_lowering_passes()) {
         // The original owns its passes, so it has to live as long as we use them.
         copy.add_custom_lowering_pass(pass.pass, [original] { (void)original; });
+    }
+    if (first != nullptr) {
+        lowering::Offload::add_to(copy, output);
     }
     copy.jit_handlers() = original.jit_handlers();
 }
@@ -49,11 +56,8 @@ template<typename Change>
 Halide::Pipeline changed_copy(Halide::Pipeline original, Change change) {
     const std::vector<lowering::Function> outputs = lowering::copy_funcs(original.outputs());
     Halide::Pipeline copy(std::vector<Halide::Func>(outputs.begin(), outputs.end()), original.requirements());
-    if (lowering::Pass *pass = change(outputs)) {
-        copy.add_custom_lowering_pass(pass);
-    }
     copy.set_jit_externs(original.get_jit_externs());
-    copy_passes_and_handlers(copy, original);
+    add_passes(copy, original, outputs.front(), change(outputs));
     return copy;
 }
 
@@ -91,8 +95,7 @@ void enable(Halide::Func &output, const Options &options) {
     check(output.name(), output.custom_lowering_passes(), options);
     const std::vector<lowering::Function> outputs = lowering::copy_funcs({output});
     Halide::Func copy(outputs.front());
-    copy.add_custom_lowering_pass(make_pass(outputs, options));
-    copy_passes_and_handlers(copy, output);
+    add_passes(copy, output, outputs.front(), make_pass(outputs, options));
     output = copy;
 }
 
@@ -141,6 +144,7 @@ Halide::AutoschedulerParams internal::then_enable(const Halide::AutoschedulerPar
         }
         if (lowering::Pass *pass = make_pass(outputs, target, settings)) {
             pipeline.add_custom_lowering_pass(pass);
+            lowering::Offload::add_to(pipeline, outputs.front());
         }
         write_plan(pipeline, target, settings);
     };

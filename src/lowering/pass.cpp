@@ -6,7 +6,6 @@
 #include "lowering/emit/emit_tasks.h"
 #include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/profiler.h"
-#include "lowering/emit/prologue.h"
 #include "lowering/emit/query.h"
 #include "lowering/plan/plan_kernel.h"
 #include "lowering/plan/plan_tasks.h"
@@ -27,10 +26,9 @@ bool uses_our_runtime(const Stmt &pipeline, const Marks &marks) {
 }  // namespace
 
 Stmt Pass::mutate(const Stmt &pipeline) {
-    const bool uses_runtime = uses_our_runtime(pipeline, marks);
     Stmt s = name_unknowns(reveal_sizes(pipeline));
     const std::set<std::string> strays = funcs_with_stray_lengths(s);
-    if (uses_runtime) {
+    if (uses_our_runtime(pipeline, marks)) {
         s = unprofile_pooled_funcs(s, marks);
         s = skip_empty_buffers(s);
         s = skip_work_in_queries(s, marks);
@@ -39,8 +37,7 @@ Stmt Pass::mutate(const Stmt &pipeline) {
     s = rewrite_pooled_loops(s, marks, [&](const For *loop, const Context &host, Share share) {
         return expand_tasks(loop, host, share, strays);
     });
-    s = detach_carriers(drop_sizes_of_lanes(resolve_other_lengths(s, marks)), marks);
-    return uses_runtime ? add_prologues(s) : s;
+    return detach_carriers(drop_sizes_of_lanes(resolve_other_lengths(s, marks)), marks);
 }
 
 Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::string> unmeasured) const {

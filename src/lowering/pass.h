@@ -6,8 +6,8 @@
 
 namespace spillway::lowering {
 
-/** The custom lowering pass that `enable` adds. One object serves every compile of its pipeline, so
- * it keeps no state between them. */
+/** The first custom lowering pass that `enable` adds, and Offload is the last. One object serves every compile of its
+ * pipeline, so it keeps no state between them. */
 class Pass : public IRMutator {
 public:
     Pass(Marks placed, const Options &chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)

@@ -14,10 +14,9 @@
 
 namespace spillway::runtime {
 
-/** Of every struct and list below, which generated code fills in. It hands this to spillway_call_begin_at, so that a
- * runtime can tell their layout, and refuse one that is newer than itself. Raise it with any change to them, and keep
- * reading the older ones. Code that calls spillway_call_begin has version 1, whose only struct is Request. */
-constexpr int32_t abi_version = 2;
+/** Of every struct, list and call below. Generated code hands it to spillway_call_begin_at, which refuses any other.
+ * Raise it with any change to them. */
+constexpr int32_t abi_version = 3;
 
 enum class Api : int32_t { Host, OpenCL, CUDA };
 
@@ -26,6 +25,9 @@ constexpr int opaque_bytes = 256;
 
 /** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
 constexpr int slice_alignment = 128;
+
+/** Of a block, on every CUDA device. */
+constexpr int64_t most_cuda_threads = 1024;
 
 /** A launch's counter is 32-bit words: the claims made so far, then two for each slot to pass its claims in. */
 constexpr int64_t counter_words(int64_t slots) {
@@ -37,7 +39,7 @@ constexpr std::array<const char *, 5> opencl_symbols = {"clGetCommandQueueInfo",
                                                         "clReleaseMemObject", "clEnqueueReadBuffer"};
 
 /** CUDA's functions that spillway_cuda_set_symbol takes. */
-constexpr std::array<const char *, 25> cuda_symbols = {"cuCtxPushCurrent_v2",
+constexpr std::array<const char *, 26> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuCtxPopCurrent_v2",
                                                        "cuCtxGetDevice",
                                                        "cuDeviceGetAttribute",
@@ -56,15 +58,13 @@ constexpr std::array<const char *, 25> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuUserObjectCreate",
                                                        "cuGraphRetainUserObject",
                                                        "cuCtxGetId",
-                                                       "cuModuleLoadDataEx",
+                                                       "cuModuleLoadData",
                                                        "cuModuleGetFunction",
                                                        "cuFuncSetAttribute",
                                                        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
                                                        "cuLaunchKernel",
-                                                       "cuMemcpyHtoDAsync_v2"};
-
-/** Libraries that an earlier Spillway compiled give only so many of them, to spillway_lease_open. */
-constexpr int first_cuda_symbols = 9;
+                                                       "cuMemcpyHtoDAsync_v2",
+                                                       "cuGetErrorName"};
 
 /** OpenCL's that building a Program takes too. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {
@@ -80,15 +80,15 @@ struct Program {
 
 /** One of a pipeline's CUDA kernels. Generated code fills it in this order. */
 struct CudaKernel {
-    const halide_buffer_t *source;
-    const char *key;  // a part of its name that no other has, a space, and what tells its code from any other's
+    uint64_t module_id;  // tells its PTX from any other
+    const char *ptx;
+    const char *name;
 };
 
 /** A launch of one. Generated code fills it in this order. */
 struct CudaShape {
     std::array<uint32_t, 3> blocks, threads;
     uint32_t shared_bytes;
-    int32_t arguments;
 };
 
 /** The extents of a block's threads, with x first. */
@@ -122,9 +122,8 @@ struct Request {
 #pragma GCC visibility push(default)
 extern "C" {
 
-/** A call spans one run of a pipeline. `end` has the signature of a Halide destructor. */
-int spillway_call_begin(void *call);
-/** The call has begun even if this fails. */
+/** A call spans one run of a pipeline. It has begun even if this fails. `end` has the signature of a Halide destructor.
+ */
 int spillway_call_begin_at(void *call, int32_t version);
 void spillway_call_end(void *user_context, void *call);
 int spillway_call_is_query(const void *call);
@@ -134,19 +133,17 @@ int spillway_call_is_query(const void *call);
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
 /** See runtime::shared_limit. */
 int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes);
-/** The ordinary limit, for libraries that an earlier Spillway compiled. */
-int64_t spillway_lease_shared_limit(const void *lease);
 /** Chooses a block's threads. `program` is null unless they are OpenCL's. */
 int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program);
 int spillway_lease_threads(const void *lease, int32_t dimension);
-int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request);
-/** Also asks the driver how many blocks of this CudaKernel are resident. */
+/** `kernel` is null, or a CudaKernel, of which the driver is then asked how many blocks are resident. */
 int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
                                const void *kernel);
-/** Whether Halide could not launch a CUDA kernel with these bytes, so that spillway_lease_launch has to. */
-int spillway_lease_is_large(const void *lease, int64_t shared_bytes);
+/** `arguments` point to a CudaKernel's scalars and to its halide_buffer_ts. */
 int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments);
 int spillway_lease_is_capturing(const void *lease);
+/** Fails during a capture, which must not be left with the buffer of this name. */
+int spillway_lease_refuse_graph(const void *lease, const char *buffer);
 /** 0 if the launch must be skipped. */
 int spillway_lease_slots(const void *lease);
 uint64_t spillway_lease_memory(const void *lease);

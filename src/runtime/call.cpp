@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include "runtime/abi.h"
+#include "runtime/lease.h"
 
 namespace spillway::runtime {
 namespace {
@@ -46,9 +46,15 @@ int spillway::with_workspace(const Workspace &workspace, const std::function<int
 
 using spillway::runtime::Call;
 
-int spillway_call_begin(void *call) {
-    (new (call) Call)->scope = std::exchange(spillway::runtime::unclaimed_scope, nullptr);
-    return 0;
+int spillway_call_begin_at(void *call, int32_t version) {
+    using namespace spillway::runtime;
+    (new (call) Call)->scope = std::exchange(unclaimed_scope, nullptr);
+    return version == abi_version
+               ? 0
+               : fail(halide_error_code_generic_error,
+                      "this pipeline was compiled for version " + std::to_string(version) +
+                          " of Spillway's runtime, but is linked to version " + std::to_string(abi_version) +
+                          ". Compile it again with the release that it is linked to.");
 }
 
 void spillway_call_end(void * /*user_context*/, void *call) {

@@ -1,7 +1,6 @@
 #include "runtime/cuda.h"
 
 #include <atomic>
-#include <cstdlib>
 
 #include <dlfcn.h>
 
@@ -26,14 +25,6 @@ void *cuda_function(Cu function) {
     return cuda_functions.at(static_cast<size_t>(function));
 }
 
-void adopt_first_cuda_symbols(void *const *first) {
-    for (size_t i = 0; i < cuda_symbols.size(); i++) {
-        if (cuda_functions.at(i) == nullptr) {
-            cuda_functions.at(i) = i < first_cuda_symbols ? first[i] : dlsym(RTLD_DEFAULT, cuda_symbols.at(i));
-        }
-    }
-}
-
 CudaScope::CudaScope(void *context)
     : is_pushed(call_cuda(Cu::CtxPushCurrent, context) == 0), capture_mode(cu_stream_capture_mode_relaxed) {
     call_cuda(Cu::ThreadExchangeStreamCaptureMode, &capture_mode);
@@ -44,12 +35,6 @@ CudaScope::~CudaScope() {
     if (void *popped = nullptr; is_pushed) {
         call_cuda(Cu::CtxPopCurrent, &popped);
     }
-}
-
-int64_t cuda_register_cap() {
-    constexpr int64_t halides_default = 64;
-    const char *setting = std::getenv("HL_CUDA_JIT_MAX_REGISTERS");
-    return setting != nullptr ? std::strtol(setting, nullptr, 10) : halides_default;
 }
 
 }  // namespace spillway::runtime

@@ -2,7 +2,7 @@
 #define SPILLWAY_RUNTIME_CUDA_H
 
 /** \file
- * Calls into the CUDA driver that Halide's runtime uses. The few constants that we need from NVIDIA's
+ * Calls into the same CUDA driver that Halide's runtime uses. The few constants that we need from NVIDIA's
  * header are spelled out where they are used, so that building takes no CUDA Toolkit.
  */
 
@@ -31,21 +31,19 @@ enum class Cu : size_t {
     UserObjectCreate,
     GraphRetainUserObject,
     CtxGetId,
-    ModuleLoadDataEx,
+    ModuleLoadData,
     ModuleGetFunction,
     FuncSetAttribute,
     OccupancyMaxActiveBlocks,
     LaunchKernel,
     MemcpyHtoDAsync,
+    GetErrorName,
     Count
 };
 static_assert(static_cast<size_t>(Cu::Count) == cuda_symbols.size());
 
 /** Null if the driver is too old to have it. */
 void *cuda_function(Cu function);
-
-/** From a library that gives only first_cuda_symbols. The rest are looked for in the process. */
-void adopt_first_cuda_symbols(void *const *first);
 
 /** Returns a CUresult. */
 template<typename... Args>
@@ -68,9 +66,6 @@ private:
     bool is_pushed;
     int capture_mode;
 };
-
-/** What Halide's runtime lets the driver give a thread. */
-int64_t cuda_register_cap();
 
 }  // namespace spillway::runtime
 

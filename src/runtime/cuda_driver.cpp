@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "runtime/cuda.h"
@@ -12,7 +14,6 @@ constexpr int cu_max_block_dim_x = 2;
 constexpr int cu_max_block_dim_y = 3;
 constexpr int cu_max_block_dim_z = 4;
 constexpr int cu_max_shared_memory_per_block = 8;
-constexpr int cu_max_registers_per_block = 12;
 constexpr int cu_multiprocessor_count = 16;
 constexpr int cu_l2_cache_size = 38;
 constexpr int cu_max_threads_per_multiprocessor = 39;
@@ -20,20 +21,8 @@ constexpr int cu_max_shared_memory_per_multiprocessor = 81;
 constexpr int cu_max_shared_memory_per_block_optin = 97;
 constexpr int cu_pointer_buffer_id = 7;
 
-/** The threads whose registers fit, if each takes all that Halide's runtime lets the driver give it.
- * Registers are handed out eight at a time, and evenly to a multiprocessor's four schedulers. */
-int64_t threads_that_fit(int64_t registers) {
-    constexpr int64_t hardware_cap = 256;
-    constexpr int64_t four_warps = 128;
-    const int64_t cap = cuda_register_cap();
-    const int64_t each = cap > 0 && cap < hardware_cap ? (cap + 7) / 8 * 8 : hardware_cap;
-    return std::max<int64_t>(registers / each / four_warps, 1) * four_warps;
-}
-
-std::optional<Limits> cuda_limits(const Device &device) {
-    const CudaScope scope(device.context);
-    int ordinal = 0;
-    bool ok = call_cuda(Cu::CtxGetDevice, &ordinal) == 0;
+std::optional<Limits> ask_for_limits(int ordinal) {
+    bool ok = true;
     const auto attribute = [&](int name) {
         int value = 0;
         ok = ok && call_cuda(Cu::DeviceGetAttribute, &value, name, ordinal) == 0;
@@ -44,15 +33,26 @@ std::optional<Limits> cuda_limits(const Device &device) {
     limits.threads_per_unit = attribute(cu_max_threads_per_multiprocessor);
     limits.shared_per_unit = attribute(cu_max_shared_memory_per_multiprocessor);
     limits.shared_per_block = std::min(attribute(cu_max_shared_memory_per_block), cuda_shared_limit);
-    // Opting in takes kernels of our own, which are kept by their context's id.
-    limits.large_shared_per_block =
-        cuda_function(Cu::CtxGetId) != nullptr ? attribute(cu_max_shared_memory_per_block_optin) : 0;
+    limits.large_shared_per_block = attribute(cu_max_shared_memory_per_block_optin);
     limits.cache_bytes = attribute(cu_l2_cache_size);
-    limits.max_threads =
-        std::min(attribute(cu_max_threads_per_block), threads_that_fit(attribute(cu_max_registers_per_block)));
+    limits.max_threads = attribute(cu_max_threads_per_block);
     limits.max_thread_extents = {attribute(cu_max_block_dim_x), attribute(cu_max_block_dim_y),
                                  attribute(cu_max_block_dim_z)};
     return ok ? std::optional(limits) : std::nullopt;
+}
+
+std::optional<Limits> cuda_limits(const Device &device) {
+    static std::mutex mutex;
+    // Never destroyed, since pipelines may run during exit.
+    static auto *const by_ordinal = new std::map<int, std::optional<Limits>>;
+    const CudaScope scope(device.context);
+    int ordinal = 0;
+    if (call_cuda(Cu::CtxGetDevice, &ordinal) != 0) {
+        return std::nullopt;
+    }
+    const std::lock_guard lock(mutex);
+    std::optional<Limits> &known = (*by_ordinal)[ordinal];
+    return known = known ? known : ask_for_limits(ordinal);
 }
 
 /** Unique within the process, and 0 for an address that is not allocated. */

@@ -2,9 +2,10 @@
 #define SPILLWAY_RUNTIME_CUDA_KERNELS_H
 
 /** \file
- * Only a kernel's handle can say how many of its blocks are resident, or opt it in to large shared memory.
- * Halide keeps its handles to itself, so we load a pipeline's PTX again, once for a context. That needs no
- * hook in Halide's runtime, which would have to be in place before the process first used CUDA.
+ * Loads and launches the CUDA kernels of enabled pipelines. Halide's runtime would cap their registers at 64 and their
+ * shared memory at 48 KB, and keeps to itself the handles that can say how many blocks are resident.
+ *
+ * A module is loaded once for a context, and lasts as long as the context does, since a graph may hold its kernels.
  */
 
 #include <string>

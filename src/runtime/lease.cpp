@@ -72,10 +72,9 @@ int Lease::acquire(const char *launch, const char *funcs, const Request &request
 
 int Lease::launch_kernel(const char *launch, const CudaKernel &kernel, const CudaShape &shape, void **arguments) const {
     const std::string problem = cuda_launch(device, limits, kernel, shape, arguments);
-    return problem.empty() ? 0
-                           : fail(halide_error_code_gpu_device_error, std::string("kernel ") + launch + " takes " +
-                                                                          to_string(shape.shared_bytes) +
-                                                                          " bytes of shared memory, but " + problem);
+    return problem.empty()
+               ? 0
+               : fail(halide_error_code_gpu_device_error, std::string("kernel ") + launch + " failed: " + problem);
 }
 
 uint64_t Lease::counter(int64_t blocks, int64_t budget) {

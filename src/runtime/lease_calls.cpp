@@ -1,11 +1,11 @@
 // The calls that generated code makes on a Lease.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <new>
 #include <type_traits>
 
-#include "runtime/cuda.h"
 #include "runtime/lease.h"
 #include "runtime/shared_memory.h"
 
@@ -26,33 +26,16 @@ static_assert(sizeof(Lease) <= opaque_bytes && std::is_trivially_destructible_v<
 
 using namespace spillway::runtime;
 
-int spillway_call_begin_at(void *call, int32_t version) {
-    spillway_call_begin(call);
-    return version <= abi_version
-               ? 0
-               : fail(halide_error_code_generic_error,
-                      "this pipeline was compiled for version " + std::to_string(version) +
-                          " of Spillway's runtime, but is linked to version " + std::to_string(abi_version) +
-                          ". Link it to the release that compiled it, or a later one.");
-}
-
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols) {
     Device device{static_cast<Api>(api), context, queue};
     if (device.api == Api::OpenCL) {
         std::copy_n(symbols, device.symbols.size(), device.symbols.begin());
-    }
-    if (device.api == Api::CUDA && symbols != nullptr) {
-        adopt_first_cuda_symbols(symbols);
     }
     return (new (lease) Lease)->open(static_cast<Call *>(call), device);
 }
 
 int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes) {
     return shared_limit(static_cast<const Lease *>(lease)->limits, blocks, threads, least_bytes);
-}
-
-int64_t spillway_lease_shared_limit(const void *lease) {
-    return static_cast<const Lease *>(lease)->limits.shared_per_block;
 }
 
 int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program) {
@@ -65,21 +48,14 @@ int spillway_lease_threads(const void *lease, int32_t dimension) {
     return static_cast<int>(static_cast<const Lease *>(lease)->threads[static_cast<size_t>(dimension)]);
 }
 
-int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request) {
-    return spillway_lease_acquire_for(lease, launch, funcs, request, nullptr);
-}
-
 int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
                                const void *kernel) {
     return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<Request>(request),
                                                 static_cast<const CudaKernel *>(kernel));
 }
 
-int spillway_lease_is_large(const void *lease, int64_t shared_bytes) {
-    return shared_bytes > static_cast<const Lease *>(lease)->limits.shared_per_block ? 1 : 0;
-}
-
 int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments) {
+    static_assert(offsetof(halide_buffer_t, device) == 0, "the driver finds a buffer's address where the buffer is");
     return static_cast<Lease *>(lease)->launch_kernel(launch, *static_cast<const CudaKernel *>(kernel),
                                                       *static_cast<const CudaShape *>(shape),
                                                       static_cast<void **>(arguments));
@@ -87,6 +63,15 @@ int spillway_lease_launch(void *lease, const char *launch, const void *kernel, c
 
 int spillway_lease_is_capturing(const void *lease) {
     return static_cast<const Lease *>(lease)->is_capturing() ? 1 : 0;
+}
+
+int spillway_lease_refuse_graph(const void *lease, const char *buffer) {
+    return !static_cast<const Lease *>(lease)->is_capturing()
+               ? 0
+               : fail(halide_error_code_gpu_device_error,
+                      std::string("the buffer of ") + buffer +
+                          " goes back to Halide when the call returns, so a CUDA graph can't capture this pipeline. "
+                          "Make it an output, or compute it inside its consumer's kernel and not in Heap.");
 }
 
 int spillway_lease_slots(const void *lease) {

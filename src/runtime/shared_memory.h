@@ -9,7 +9,7 @@
 
 namespace spillway::runtime {
 
-/** Halide's CUDA runtime never opts in to more shared memory than this. */
+/** Every CUDA device gives a block this much. Halide's own runtime never opts in to more. */
 constexpr int64_t cuda_shared_limit = int64_t{48} << 10;
 
 /** What a block leaves free on an OpenCL GPU, whose driver keeps a few bytes of the size that it reports. */

@@ -20,6 +20,7 @@ spillway_add_test_program(lowering_tests
                           generator_test.cpp
                           heap_faults_test.cpp
                           language_test.cpp
+                          offload_test.cpp
                           on_cuda_test.cpp
                           other_apis_test.cpp
                           pocl_faults_test.cpp
@@ -37,7 +38,7 @@ target_include_directories(lowering_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lowering_tests PRIVATE spillway_pipelines gpu_test nlohmann_json::nlohmann_json)
 target_link_options(lowering_tests PRIVATE "LINKER:--export-dynamic-symbol=spillway_test_*")
 target_precompile_headers(lowering_tests PRIVATE <Halide.h> <gmock/gmock.h>)
-set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:ClaimsInTurn.*")
+set(only_on_cuda "Arithmetic.*:PtxFaults.*:LargeShared.*:PoolKernel.*:Offloaded.*:ClaimsInTurn.*")
 # A process spends a second on starting Halide's JIT and PoCL, so each large suite runs in one, as do the rest.
 set(large_suites AnySlotCount Enable Explain HeapFault Language Property PropertyOnCpu Ragged Sizes Spill StockSchedule Tasks Threads)
 foreach (suite IN LISTS large_suites)

@@ -92,9 +92,9 @@ TEST_F(ClaimsInTurn, CostLittleMoreThanHeapWhereEveryBlockHasASlot) {
     EXPECT_NEAR(instructions_in(global) / instructions_in(Halide::MemoryType::Heap), 1, 0.05);
 }
 
-TEST_F(ClaimsInTurn, AreFixedSharesOnATargetWithoutTheAtomic) {
-    EXPECT_THAT(run(7, cpu().with_feature(Target::CUDA).with_feature(Target::CUDACapability50)),
-                ElementsAre(0, 1, 2, 0, 1, 2, 0));
+TEST_F(ClaimsInTurn, GoToTheSlotThatIsFreeOnAnOldTargetToo) {
+    const std::vector<int> slots = run(7, cpu().with_feature(Target::CUDA).with_feature(Target::CUDACapability50));
+    EXPECT_EQ(std::count(slots.begin(), slots.end(), slots.back()), 5);
 }
 
 TEST_F(ClaimsInTurn, AreFixedSharesInAWorkspace) {

@@ -16,13 +16,7 @@ namespace {
 
 std::string ptx_of(Func output, const Options &options = {}) {
     enable(output, options);
-    const Module module = output.compile_to_module(output.infer_arguments(), "pipeline", cuda());
-    for (const Buffer<> &buffer : module.buffers()) {
-        if (Internal::ends_with(buffer.name(), "gpu_source_kernels")) {
-            return static_cast<const char *>(buffer.data());
-        }
-    }
-    return "";
+    return compiled_ptx(output, cuda());
 }
 
 TEST(PtxOfBytes, HidesOnlyComparisonsAndWideningsThatCouldBeOfSignedBytes) {
@@ -104,9 +98,9 @@ TEST_F(Ptx, KeepsAThreadsWideAccessesWide) {
     f.compute_at(out, yi).store_in(global).vectorize(x, 4);
     const std::string ptx = ptx_of(out);
     EXPECT_TRUE(assembles(ptx));
-    EXPECT_THAT(ptx, testing::ContainsRegex("ld\\.global(\\.v2\\.[ub]64|\\.v4\\.[fub]32)"));
+    EXPECT_THAT(ptx, testing::ContainsRegex("ld(\\.v2\\.[ub]64|\\.v4\\.[fub]32)"));
     // The only narrow ones are the store and the load that pass a claim to the block.
-    const std::regex narrow("(ld|st)\\.global\\.[fub]32");
+    const std::regex narrow("(ld|st)(\\.global)?\\.[fub]32");
     EXPECT_EQ(std::distance(std::sregex_iterator(ptx.begin(), ptx.end(), narrow), {}), 2);
 }
 
@@ -117,7 +111,7 @@ TEST_F(Ptx, LoadsFromThePoolAgainAfterABarrier) {
     out(x) = f(x) * 3;
     out.gpu_tile(x, xo, xi, 8);
     f.compute_at(out, xo).store_in(global).gpu_threads(x);
-    EXPECT_THAT(ptx_of(out), testing::ContainsRegex("bar\\.sync.*ld\\.global"));
+    EXPECT_THAT(ptx_of(out), testing::ContainsRegex("bar\\.sync.*\tld\\.b32.*st\\.global"));
 }
 
 class PtxWithLanes : public Ptx {

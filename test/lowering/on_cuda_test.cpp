@@ -97,7 +97,6 @@ TEST_F(PtxFaults, ALanesFuncOfRunTimeSizeHasOne) {
     inner.compute_at(out, xi).store_in(global).vectorize(x, 4, guard);
     EXPECT_TRUE(pooled_computes(out, expected, cuda()));
 
-    // Spillway's own launch must leave out the arguments that only such a size had a use for.
     table.compute_at(out, xo).store_in(Memory::GPUShared).gpu_lanes(x);
     EXPECT_TRUE(pooled_computes(out, expected, cuda()));
     EXPECT_GT(gpu_log().launches.back().shared_bytes, 48 << 10);
@@ -230,15 +229,6 @@ private:
     std::function<Internal::Stmt(const Internal::Stmt &)> rewrite;
 };
 
-TEST_F(LargeShared, ALaterPassThatAddsAnArgumentIsAnError) {
-    define(60, 1, 1);
-    enable(out);
-    out.add_custom_lowering_pass(new ForEachBarrier([](const Internal::Stmt &barrier) {
-        return Internal::IfThenElse::make(!Internal::Variable::make(Bool(), "spillway.is_query"), barrier);
-    }));
-    EXPECT_THAT(computes(out, expected, cuda()).message(), HasSubstr("a later lowering pass changed its arguments"));
-}
-
 class PoolKernel : public OnCuda {
 protected:
     PoolKernel() {
@@ -256,9 +246,38 @@ protected:
         };
     }
 
+    std::string error_in_capture(Func enabled, Buffer<int> &result) {
+        EXPECT_EQ(result.device_malloc(cuda()), 0);
+        void *context = nullptr;
+        void *stream = nullptr;
+        void *graph = nullptr;
+        EXPECT_EQ(CUDA_CALL(cuPointerGetAttribute)(&context, cu::pointer_context, result.raw_buffer()->device), 0);
+        EXPECT_EQ(CUDA_CALL(cuCtxPushCurrent_v2)(context) | CUDA_CALL(cuStreamCreate)(&stream, cu::non_blocking), 0);
+        use_stream(stream);
+        enabled.jit_handlers() = out.jit_handlers();
+        enable(enabled);
+        EXPECT_EQ(CUDA_CALL(cuStreamBeginCapture_v2)(stream, cu::Global), 0);
+        std::string error = error_of([&] { enabled.realize(result, cuda()); });
+        EXPECT_EQ(CUDA_CALL(cuStreamEndCapture)(stream, &graph) | CUDA_CALL(cuGraphDestroy)(graph), 0);
+        CUDA_CALL(cuCtxPopCurrent_v2)(&context);
+        return error;
+    }
+
     Func f{"f"}, out{"out"};
     Buffer<> expected;
 };
+
+TEST_F(PoolKernel, CannotBeCapturedBesideABufferThatGoesBackToHalide) {
+    Buffer<int> result(256, 8);
+    out.gpu_tile(x, xo, xi, 32).gpu_blocks(y);
+    f.compute_at(out, xo).gpu_threads(x);
+    EXPECT_EQ(error_in_capture(out, result), "");
+    const auto says_so = AllOf(HasSubstr("f"), HasSubstr("goes back to Halide"), HasSubstr("graph"));
+    f.store_in(Memory::Heap);
+    EXPECT_THAT(error_in_capture(out, result), says_so);
+    f.compute_root().store_in(Memory::Auto).split(x, xo, x, 32).gpu_blocks(xo, y);
+    EXPECT_THAT(error_in_capture(out, result), AllOf(says_so, HasSubstr("buffer of f")));
+}
 
 TEST_F(PoolKernel, NeedsBothOfItsBarriers) {
     if (interpreter() == nullptr) {
@@ -267,6 +286,7 @@ TEST_F(PoolKernel, NeedsBothOfItsBarriers) {
     out.gpu_tile(x, xo, xi, 32).gpu_blocks(y);
     f.compute_at(out, xo).store_in(global).gpu_threads(x);
     for (const int removed : {0, 1, 2}) {
+        release_pools();  // a launch that faults leaves its counter where it was
         Func enabled = out;
         enable(enabled, with_slots(3));
         int barriers = 0;
@@ -316,25 +336,10 @@ TEST_F(PoolKernel, ASizeThatIsMeasuredCannotBeCapturedUnlessItIsBounded) {
     out.gpu_blocks(x);
     f.compute_at(out, x).store_in(global).split(x, x, xt, 8, guard).gpu_threads(xt);
     Buffer<int> result(90);
-    ASSERT_EQ(result.device_malloc(cuda()), 0);
-    void *context = nullptr;
-    void *stream = nullptr;
-    ASSERT_EQ(CUDA_CALL(cuPointerGetAttribute)(&context, cu::pointer_context, result.raw_buffer()->device), 0);
-    ASSERT_EQ(CUDA_CALL(cuCtxPushCurrent_v2)(context) | CUDA_CALL(cuStreamCreate)(&stream, cu::non_blocking), 0);
-    use_stream(stream);
-    const auto error_in_capture = [&](Func enabled) {
-        enable(enabled);
-        void *graph = nullptr;
-        EXPECT_EQ(CUDA_CALL(cuStreamBeginCapture_v2)(stream, cu::Global), 0);
-        std::string error = error_of([&] { enabled.realize(result, cuda()); });
-        EXPECT_EQ(CUDA_CALL(cuStreamEndCapture)(stream, &graph) | CUDA_CALL(cuGraphDestroy)(graph), 0);
-        return error;
-    };
-    EXPECT_THAT(error_in_capture(out),
+    EXPECT_THAT(error_in_capture(out, result),
                 AllOf(HasSubstr("the sizes of f"), HasSubstr("graph"), HasSubstr("bound_storage")));
     f.bound_storage(x, 1100);
-    EXPECT_EQ(error_in_capture(out), "");
-    CUDA_CALL(cuCtxPopCurrent_v2)(&context);
+    EXPECT_EQ(error_in_capture(out, result), "");
 }
 
 }  // namespace

@@ -75,13 +75,30 @@ TEST_F(CudaSlots, AreFewerWhereRegistersLimitTheBlocks) {
     }
 }
 
-TEST_F(CudaSlots, ABlockHasTheThreadsThatItsRegistersAllow) {
-    for (const auto &[registers, threads] : {std::pair("64", 1024), {"65", 896}, {"128", 512}, {"255", 256}}) {
-        setenv("HL_CUDA_JIT_MAX_REGISTERS", registers, 1);
-        EXPECT_EQ(window.run(window_cuda_c), 0);  // which asks for 2,048
-        EXPECT_EQ(launched().threads, threads);
+TEST_F(CudaSlots, ALaunchBoundKeepsTheLargestBlockWithinItsRegisters) {
+    if (interpreter() != nullptr) {
+        interpreter()->registers_per_thread = 255;
     }
-    unsetenv("HL_CUDA_JIT_MAX_REGISTERS");
+    watch_gpu();
+    EXPECT_EQ(Window(64).run(window_cuda_wide), 0) << last_error();
+    EXPECT_EQ(launched().threads, 1024);
+    if (interpreter() != nullptr) {
+        interpreter()->registers_per_thread = Interpreter().registers_per_thread;
+    }
+}
+
+TEST_F(CudaSlots, AWarmCallLoadsNoModuleAndAsksForNoAttribute) {
+    if (interpreter() == nullptr) {
+        GTEST_SKIP() << "only the interpreter counts those";
+    }
+    const int64_t modules = interpreter()->modules_loaded;
+    ASSERT_EQ(window.run(window_cuda_shared, 20000), 0);
+    const int64_t attributes = interpreter()->attributes_asked;
+    for (const int reach : {20000, 1}) {
+        ASSERT_EQ(window.run(window_cuda_shared, reach), 0);
+    }
+    EXPECT_LE(interpreter()->modules_loaded, modules + 1);
+    EXPECT_EQ(interpreter()->attributes_asked, attributes);
 }
 
 TEST_F(CudaSlots, ThatAreLargeTradeOccupancyForTheCache) {
@@ -198,11 +215,15 @@ TEST_F(SharedTiers, GpuSharedRunsUpToTheDevicesLimit) {
 TEST_F(SharedTiers, ALaunchThatFailsIsAnError) {
     watch_gpu({false, INT64_MAX, true});
     EXPECT_EQ(Window(1).run(window_cuda_shared, 20000), halide_error_code_gpu_device_error);
-    EXPECT_THAT(last_error(), AllOf(HasSubstr("output.s0"), HasSubstr("error 719")));
+    EXPECT_THAT(last_error(), AllOf(HasSubstr("output.s0"), HasSubstr("error 719, CUDA_ERROR_LAUNCH_FAILED")));
 }
 
-TEST_F(SharedTiers, PoolsAndKernelsDoNotOutliveTheirContext) {
-    for (int context = 0; context < 2; context++) {
+TEST_F(SharedTiers, PoolsAndKernelsDoNotOutliveTheirContextEvenIfItHasNoId) {
+    const auto *symbol =
+        std::find(runtime::cuda_symbols.begin(), runtime::cuda_symbols.end(), std::string("cuCtxGetId"));
+    for (const bool has_id : {true, false, false, true, true}) {
+        spillway_cuda_set_symbol(static_cast<int>(symbol - runtime::cuda_symbols.begin()),
+                                 has_id ? dlsym(RTLD_DEFAULT, *symbol) : nullptr);
         {
             Window window(3);
             for (const Window::Pipeline pipeline : {window_cuda_shared, window_cuda}) {
@@ -212,40 +233,6 @@ TEST_F(SharedTiers, PoolsAndKernelsDoNotOutliveTheirContext) {
         }
         halide_device_release(nullptr, halide_cuda_device_interface());
     }
-}
-
-TEST_F(SharedTiers, AnOldDriverHasOnlyTheOrdinaryOneAndThePool) {
-    const auto set_later_symbols = [](bool are_there) {
-        for (size_t i = runtime::first_cuda_symbols; i < runtime::cuda_symbols.size(); i++) {
-            spillway_cuda_set_symbol(static_cast<int>(i),
-                                     are_there ? dlsym(RTLD_DEFAULT, runtime::cuda_symbols[i]) : nullptr);
-        }
-    };
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
-    set_later_symbols(false);
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 48), in_shared(48));
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, many_blocks, 49), in_pool(int64_t{many_blocks} * 49));
-    set_later_symbols(true);
-}
-
-TEST_F(SharedTiers, ALibraryThatGivesOnlyTheFirstSymbolsHasAllOfThem) {
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
-    std::vector<void *> first;
-    for (size_t i = 0; i < runtime::cuda_symbols.size(); i++) {
-        spillway_cuda_set_symbol(static_cast<int>(i), nullptr);
-        first.push_back(i < runtime::first_cuda_symbols ? dlsym(RTLD_DEFAULT, runtime::cuda_symbols[i]) : nullptr);
-    }
-    void *context = nullptr;
-    ASSERT_EQ(halide_cuda_acquire_context(nullptr, &context, true), 0);
-    halide_cuda_release_context(nullptr);
-    alignas(16) std::array<char, runtime::opaque_bytes> call{};
-    alignas(16) std::array<char, runtime::opaque_bytes> lease{};
-    spillway_call_begin(call.data());
-    EXPECT_EQ(spillway_lease_open(lease.data(), call.data(), static_cast<int>(runtime::Api::CUDA), context, nullptr,
-                                  first.data()),
-              0);
-    spillway_call_end(nullptr, call.data());
-    EXPECT_THAT(kilobytes_taken(window_cuda_unmarked, 3, 49), in_shared(49));
 }
 
 }  // namespace

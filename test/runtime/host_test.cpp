@@ -35,10 +35,10 @@ protected:
     Window window{50};
 };
 
-TEST(Abi, TakesEarlierVersionsAndRefusesLaterOnes) {
+TEST(Abi, RefusesAPipelineThatWasCompiledForAnotherVersion) {
     alignas(std::max_align_t) std::array<char, runtime::opaque_bytes> call{};
-    for (const int version : {1, runtime::abi_version, runtime::abi_version + 1}) {
-        EXPECT_EQ(spillway_call_begin_at(call.data(), version) == 0, version <= runtime::abi_version);
+    for (const int version : {runtime::abi_version - 1, runtime::abi_version, runtime::abi_version + 1}) {
+        EXPECT_EQ(spillway_call_begin_at(call.data(), version) == 0, version == runtime::abi_version);
         spillway_call_end(nullptr, call.data());
     }
     EXPECT_THAT(spillway_error_message(),

@@ -16,7 +16,6 @@ CANDIDATES = [name for name in KERNELS if re.match("sparse_(product|dots)_(?!.*s
 PANELS = [name for name in KERNELS if re.match("sparse_(product_panel|dots_patch)_", name)]
 # ptxas no longer assembles for the oldest that the first can run on.
 ARCHITECTURES = {"cuda50": ["sm_75"], "cuda80": ["sm_80", "sm_90"]}
-HALIDES_REGISTER_CAP = 64
 MOST_REGISTERS = 128  # with which two blocks are resident
 
 
@@ -69,8 +68,7 @@ def test_sums_from_a_panel_have_no_select_and_read_it_in_vectors(kernel):
 )
 def test_each_assembles_with_no_spill(kernel, architecture, tmp_path):
     (tmp_path / "kernel.ptx").write_bytes(ptx_of(kernel))
-    cap = [] if b"spillway_uncapped_" in ptx_of(kernel) else [f"-maxrregcount={HALIDES_REGISTER_CAP}"]
-    command = [PTXAS, "-v", f"-arch={architecture}", *cap, "kernel.ptx", "-o", "kernel.cubin"]
+    command = [PTXAS, "-v", f"-arch={architecture}", "kernel.ptx", "-o", "kernel.cubin"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", result.stderr)) == {"0"}, result.stderr

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "lowering/prepare/trial.h"
+
 namespace spillway::test {
 namespace {
 
@@ -107,9 +109,20 @@ std::string error_of(const std::function<void()> &action) {
     return "";
 }
 
-Internal::Stmt lowered(Func output, const Target &target, const Options &options) {
-    enable(output, options);
-    return output.compile_to_module(output.infer_arguments(), "pipeline", target).get_conceptual_stmt();
+Internal::Stmt lowered(const Func &output, const Target &target, const Options &options) {
+    lowering::Snapshot snapshot;
+    // The original's passes are left as they were.
+    Pipeline pipeline(output);
+    pipeline.add_custom_lowering_pass(&snapshot, nullptr);
+    enable(pipeline, options);
+    pipeline.compile_to_module(pipeline.infer_arguments(), "pipeline", target);
+    return snapshot.pipeline;
+}
+
+std::string compiled_ptx(Func &output, const Target &target) {
+    const Buffer<> code =
+        output.compile_to_module(output.infer_arguments(), "pipeline", target).get_device_code_buffer();
+    return code.defined() ? static_cast<const char *>(code.data()) : "";
 }
 
 std::vector<const Internal::For *> kernels_of(const Internal::Stmt &root) {

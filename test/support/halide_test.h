@@ -49,8 +49,11 @@ testing::AssertionResult pooled_computes(Func output, const Buffer<> &expected, 
 /** The message of the Halide error that `action` raises; empty if it raises none. */
 std::string error_of(const std::function<void()> &action);
 
-/** The IR once our pass has run. */
-Internal::Stmt lowered(Func output, const Target &target, const Options &options = {});
+/** The IR once our first pass has run. */
+Internal::Stmt lowered(const Func &output, const Target &target, const Options &options = {});
+
+/** Of a Func as it is. */
+std::string compiled_ptx(Func &output, const Target &target);
 
 template<typename Node, typename Predicate>
 int count_nodes(const Internal::Stmt &root, Predicate predicate) {

@@ -258,7 +258,7 @@ int64_t most_private_bytes(DeviceAPI api, const Options &options) {
 
 Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &options) {
     Kernel kernel;
-    kernel.name = stage_of(outermost);
+    kernel.name = stage_of(outermost->name);
     kernel.api = outermost->device_api;
     kernel.scratch = scratch_of(outermost);
     CaptureKernel capture(kernel, marks, options);

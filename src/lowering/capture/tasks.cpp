@@ -100,7 +100,7 @@ private:
 
 Tasks capture_tasks(const For *outermost, const Marks &marks) {
     Tasks tasks;
-    tasks.name = stage_of(outermost);
+    tasks.name = stage_of(outermost->name);
     tasks.count = outermost->extent;
     tasks.scratch = scratch_of(outermost);
     tasks.body = CaptureTasks(tasks, marks).mutate(Stmt(outermost));

@@ -1,7 +1,9 @@
 #include "lowering/emit/claims.h"
 
 #include "lowering/emit/barriers.h"
+#include "lowering/emit/opencl_text.h"
 #include "lowering/emit/pocl_faults.h"
+#include "lowering/offload/ptx_text.h"
 
 namespace spillway::lowering {
 namespace {
@@ -17,7 +19,6 @@ public:
         : kernel(launched), slots(all), fence(needed | CodeGen_GPU_Dev::MemoryFenceType::Device),
           blocks(uint32(launched.narrow_block_count())) {}
 
-    /** Halide prints the name of an OpenCL call as it is, which gives us atomics that return, and `break`. */
     Stmt on_opencl(const std::string &block, const Stmt &body) const {
         const std::string round_name = fresh_name("round");
         const Expr round = Variable::make(Int(32), round_name);
@@ -25,47 +26,37 @@ public:
         const auto block_after = [&](const Expr &past) {
             return either(slots.has_counter, posted(past), uint32(slots.own) + uint32(past + 1) * uint32(slots.count));
         };
-        const std::string address = "((__global uint *)" + c_print_name(slots.counter);
         const Expr claim = Variable::make(UInt(32), fresh_name("claim"));
-        const Stmt reset = Evaluate::make(call_extern(UInt(32), "atomic_xchg" + address + ", 0) + (uint)", {0}));
-        const Stmt claim_next =
-            LetStmt::make(claim.as<Variable>()->name, call_extern(UInt(32), "atomic_inc" + address + ") + (uint)", {0}),
-                          Block::make(post(round, claim), IfThenElse::make(claim == blocks - 1, reset)));
-        const Stmt leave = Evaluate::make(call_extern(Int(32), "0; break; (void)", {0}));
+        const Stmt reset = IfThenElse::make(claim == blocks - 1, opencl_atomic_clear(slots.counter));
+        const Stmt claim_next = LetStmt::make(claim.as<Variable>()->name, opencl_atomic_increment(slots.counter),
+                                              Block::make(post(round, claim), reset));
 
         const Stmt one_block = LetStmt::make(
             block, int32(either(round == 0, uint32(slots.own), block_after(round - 1))),
             Block::make({body, IfThenElse::make(slots.has_counter && is_first_thread(), claim_next), barrier()}));
         return make_serial_loop(
             round_name, INT32_MAX,
-            Block::make(avoid_pocl_faults(one_block), IfThenElse::make(block_after(round) >= blocks, leave)));
+            Block::make(avoid_pocl_faults(one_block), IfThenElse::make(block_after(round) >= blocks, opencl_break())));
     }
 
-    /** PTX has no such `break`. Each lap has twice the turns of the one before, so no more are idle than were used. */
     Stmt on_cuda(const std::string &block, const Stmt &body) const {
-        const std::string state = fresh_name("progress");
+        const std::string round_name = fresh_name("round");
+        const Expr round = Variable::make(Int(32), round_name);
+        const std::string state = fresh_name("next_block");
         const Expr next = load_scalar(UInt(32), state, 0);
-        const Expr round = int32(load_scalar(UInt(32), state, 1));
-
-        // LLVM's only atomics that return are those with a scope, which came with compute capability 6.0.
-        const Expr has_atomics = call_extern(Int(32), "__nvvm_reflect", {Expr("__CUDA_ARCH")}) >= 600;
-        const Expr claim = call_extern(UInt(32), "llvm.nvvm.atomic.inc.gen.i.sys.i32.p0",
-                                       {Variable::make(Handle(), slots.counter), blocks - 1});
-        const Stmt claim_next = IfThenElse::make(slots.has_counter && is_first_thread(), post(round, claim));
-        const Expr after = either(has_atomics && slots.has_counter, posted(round), next + uint32(slots.count));
-        const Stmt advance = Block::make({IfThenElse::make(has_atomics, claim_next), barrier(),
-                                          store_scalar(state, after, 0), store_scalar(state, uint32(round + 1), 1)});
-        const Stmt one_block = Block::make(LetStmt::make(block, int32(next), body),
-                                           IfThenElse::make(uint32(slots.count) < blocks, advance));
-
-        const std::string lap = fresh_name("lap");
-        const Expr turns = select(next < blocks, int32(uint32(1) << uint32(Variable::make(Int(32), lap))), 0);
-        const Expr laps = 32 - int32(count_leading_zeros(blocks - uint32(slots.count) + 1));
-        const Stmt loop = make_serial_loop(
-            lap, laps, make_serial_loop(fresh_name("turn"), turns, IfThenElse::make(next < blocks, one_block)));
+        const Expr claim =
+            ptx_atomic_increment(reinterpret(UInt(64), Variable::make(Handle(), slots.counter)), blocks - 1);
+        const Stmt one_block = Block::make({
+            LetStmt::make(block, int32(next), body),
+            IfThenElse::make(uint32(slots.count) >= blocks, ptx_exit()),
+            IfThenElse::make(slots.has_counter && is_first_thread(), post(round, claim)),
+            barrier(),
+            store_scalar(state, either(slots.has_counter, posted(round), next + uint32(slots.count)), 0),
+            IfThenElse::make(next >= blocks, ptx_exit()),
+        });
         return Allocate::make(
-            state, UInt(32), Halide::MemoryType::Register, {2}, const_true(),
-            Block::make({store_scalar(state, uint32(slots.own), 0), store_scalar(state, uint32(0), 1), loop}));
+            state, UInt(32), Halide::MemoryType::Register, {1}, const_true(),
+            Block::make(store_scalar(state, uint32(slots.own), 0), make_serial_loop(round_name, INT32_MAX, one_block)));
     }
 
 private:

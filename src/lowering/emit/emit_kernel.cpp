@@ -1,14 +1,11 @@
 #include "lowering/emit/emit_kernel.h"
 
-#include "lowering/capture/launches.h"
-#include "lowering/emit/cuda_launch.h"
 #include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/grid.h"
 #include "lowering/emit/measure.h"
 #include "lowering/emit/ptx_faults.h"
 #include "lowering/emit/stride_threads.h"
 #include "lowering/emit/vectors.h"
-#include "runtime/shared_memory.h"
 
 namespace spillway::lowering {
 namespace {
@@ -29,7 +26,7 @@ public:
 private:
     struct Launch {
         Stmt statement;
-        std::string cuda_key;  // empty unless our runtime needs the kernel
+        Expr cuda_kernel;  // null unless the runtime is to ask how many of its blocks are resident
     };
 
     Launch launch(const Kernel &scheduled, const Variant &variant) const {
@@ -43,24 +40,9 @@ private:
         Launch result;
         result.statement = is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease)
                                      : on_own_grid(kernel, rebased, layout.shared_bytes);
-        result.statement = drop_sizes_of_lanes(avoid_ptx_faults(result.statement, kernel.api));
-        const bool is_large = may_be_large(layout.shared_bytes);
-        if (kernel.api == DeviceAPI::CUDA && (is_pooled || is_large)) {
-            result.statement = rewrite_kernels(result.statement, [&](const For *loop, const Context &) {
-                const Stmt named = is_pooled ? Stmt(loop) : with_unique_name(loop);
-                result.cuda_key = key_of(named.as<For>());
-                return is_large ? allow_large_shared(named.as<For>(), kernel.name, result.cuda_key, layout.shared_bytes)
-                                : named;
-            });
-        }
-        result.statement = rebased.arguments.wrap(result.statement);
+        result.statement = rebased.arguments.wrap(avoid_ptx_faults(result.statement, kernel.api));
+        result.cuda_kernel = kernel.api == DeviceAPI::CUDA && is_pooled ? cuda_kernel_of(slot) : make_zero(Handle());
         return result;
-    }
-
-    bool may_be_large(const Expr &shared_bytes) const {
-        const bool is_capped = options.shared_limit > 0 && is_const_zero(record.stock_shared_bytes);
-        return std::min(as_const_int(shared_bytes).value_or(INT64_MAX), is_capped ? options.shared_limit : INT64_MAX) >
-               runtime::cuda_shared_limit;
     }
 
     /** Binds the condition under which each variant can run. */
@@ -100,12 +82,14 @@ private:
         const std::vector<Expr> conditions = bind_conditions(limit, lets);
         const Launch last = launch(kernel, record.variants.back());
         Stmt host = last.statement;
-        Expr cuda_key = last.cuda_key;
+        Expr cuda_kernel = last.cuda_kernel;
         Expr some_fits = conditions.back();
         for (size_t index = conditions.size() - 1; index-- > 0;) {
             const Launch earlier = launch(kernel, record.variants[index]);
             host = IfThenElse::make(conditions[index], earlier.statement, host);
-            cuda_key = Select::make(conditions[index], earlier.cuda_key, cuda_key);
+            cuda_kernel = equal(earlier.cuda_kernel, cuda_kernel)
+                              ? cuda_kernel
+                              : Select::make(conditions[index], earlier.cuda_kernel, cuda_kernel);
             some_fits = some_fits || conditions[index];
         }
 
@@ -116,7 +100,6 @@ private:
             host = with_device_memory(kernel.api, pool_wrapper(), lease.memory(), host, request.slot_bytes != 0);
         }
         host = may_pool ? lease.with_counter(request, host) : host;
-        const Expr cuda_kernel = kernel.api == DeviceAPI::CUDA && may_pool ? describe_cuda_kernel(cuda_key) : Expr();
         host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host)
                                           : lease.acquire(request, host, cuda_kernel);
         if (!is_const_one(conditions.back())) {

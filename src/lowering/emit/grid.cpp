@@ -2,6 +2,7 @@
 
 #include "lowering/emit/barriers.h"
 #include "lowering/emit/claims.h"
+#include "lowering/emit/opencl_text.h"
 #include "lowering/emit/pocl_faults.h"
 
 namespace spillway::lowering {
@@ -100,9 +101,8 @@ Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr 
         std::map<std::string, Type> shared = rebased.buffers_shared_by_threads;
         shared.emplace(slots.counter, UInt(32));
         for (const auto &[buffer, type] : shared) {
-            const Expr address = call_extern(Int(32), "(int)(size_t)" + c_print_name(buffer) + " + (int)", {0});
-            thread =
-                Block::make(IfThenElse::make(slots.count < 0, store_scalar(buffer, cast(type, address), 0)), thread);
+            const Stmt escape = store_scalar(buffer, cast(type, opencl_address_of(buffer)), 0);
+            thread = Block::make(IfThenElse::make(slots.count < 0, escape), thread);
         }
         arguments.define(slots.counter + ".buffer",
                          call_extern(counter_wrapper().type(), "spillway_buffer_or_stand_in", {counter_wrapper()}));

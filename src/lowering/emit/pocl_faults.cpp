@@ -1,21 +1,10 @@
 #include "lowering/emit/pocl_faults.h"
 
 #include "lowering/emit/barriers.h"
+#include "lowering/emit/opencl_text.h"
 
 namespace spillway::lowering {
 namespace {
-
-// Halide prints a call's name as it is, which is how these put text in a kernel.
-
-/** The same value, by way of a volatile access on PoCL alone. */
-Expr hidden_from_pocl(const Expr &value) {
-    return call_extern(Int(32), "(\n#ifdef POCL_DEVICE_ADDRESS_BITS\n(volatile int){0} +\n#endif\n0) + (int)", {value});
-}
-
-Stmt preprocessor_lines(const std::string &lines) {
-    // A name of its own keeps Halide from merging it with another.
-    return Evaluate::make(call_extern(Int(32), "\n" + lines + "\n/* " + unique_name('n') + " */ (int)", {0}));
-}
 
 /** Finds whether a loop's variable does anything but step addresses along, so that LLVM would need a vector of it. */
 class FindUseAsData : public IRVisitor {
@@ -80,18 +69,11 @@ private:
 };
 
 /** When LLVM 15 vectorizes a loop's remainder too, it can restart a vector of the loop's variable there (its issue
- * 59459). It does that only after 16 lanes or more, which it chooses only for 8-bit and 16-bit elements. A pragma has
- * to come straight before the `for`, where only a macro can put it. */
+ * 59459). It does that only after 16 lanes or more, which it chooses only for 8-bit and 16-bit elements. */
 Stmt unvectorized_if_at_risk(const For *loop) {
     const bool is_narrow = contains<Load>(loop->body, [](const Load *op) { return op->type.bits() <= 16; }) ||
                            contains<Store>(loop->body, [](const Store *op) { return op->value.type().bits() <= 16; });
-    if (!is_narrow || !FindUseAsData(loop).is_found) {
-        return loop;
-    }
-    return Block::make(preprocessor_lines("#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ < 16\n"
-                                          "#define for _Pragma(\"clang loop vectorize(disable)\") for\n"
-                                          "#endif"),
-                       with_body(loop, Block::make(preprocessor_lines("#undef for"), loop->body)));
+    return is_narrow && FindUseAsData(loop).is_found ? unvectorized_on_old_pocl(loop) : loop;
 }
 
 /** LLVM can prove that a loop in dead code never ends, without seeing that it never starts. With such a loop, PoCL 3.1

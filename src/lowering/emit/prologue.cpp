@@ -176,8 +176,13 @@ Expr opencl_program() {
 
 Stmt add_prologues(const Stmt &pipeline) {
     const Expr call = pointer(call_name);
-    const Expr querying = call_extern(Int(32), "spillway_call_is_query", {call}) != 0;
-    const Stmt body = LetStmt::make(is_query().as<Variable>()->name, querying, AddPrologues().as_function(pipeline));
+    const std::string query_name = is_query().as<Variable>()->name;
+    Stmt body = AddPrologues().as_function(pipeline);
+    // A pipeline whose kernels are all for other APIs may be for a platform that has no runtime of ours.
+    if (!stmt_uses_var(body, query_name) && !stmt_uses_var(body, call_name)) {
+        return pipeline;
+    }
+    body = LetStmt::make(query_name, call_extern(Int(32), "spillway_call_is_query", {call}) != 0, body);
     const Stmt begin =
         run_checked("spillway_call_begin_at", {call, runtime::abi_version}, on_exit("spillway_call_end", call));
     return LetStmt::make(call_name, stack_storage(), Block::make(begin, body));

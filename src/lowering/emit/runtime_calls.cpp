@@ -91,6 +91,14 @@ Stmt Lease::read_maxima(int count, const std::string &maxima) const {
     return run_checked("spillway_lease_read_maxima", {handle(), count, pointer(maxima)});
 }
 
+Expr cuda_kernel_of(const std::string &loop) {
+    return call_extern(Handle(), "spillway_cuda_kernel_of", {loop});
+}
+
+std::string loop_of_cuda_kernel(const Call *call) {
+    return call->name == "spillway_cuda_kernel_of" ? call->args[0].as<StringImm>()->value : "";
+}
+
 bool acquires_pool(const Stmt &statement) {
     return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire_for"; });
 }

@@ -50,6 +50,11 @@ private:
 /** Tells a kernel's code, and its threads, from any other's. */
 int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads);
 
+/** Stands for the runtime::CudaKernel that a loop over blocks will become, until Offload has compiled it. */
+Expr cuda_kernel_of(const std::string &loop);
+/** Empty for any other call. */
+std::string loop_of_cuda_kernel(const Call *call);
+
 bool acquires_pool(const Stmt &statement);
 
 /** Attaches the driver's `memory` to one of the prologue's wrappers during `body`, if `needed`. */

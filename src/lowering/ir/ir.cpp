@@ -29,8 +29,8 @@ std::string fresh_name(const std::string &hint) {
     return "spillway." + hint + "." + unique_name('n');
 }
 
-std::string stage_of(const For *loop) {
-    return loop->name.substr(0, loop->name.find('.', loop->name.find('.') + 1));
+std::string stage_of(const std::string &loop) {
+    return loop.substr(0, loop.find('.', loop.find('.') + 1));
 }
 
 Stmt make_loop(const std::string &name, const Expr &extent, ForType type, DeviceAPI api, const Stmt &body) {
@@ -83,6 +83,11 @@ bool is_modest(const Expr &e) {
     } counter;
     counter.mutate(e);
     return counter.nodes <= most_nodes;
+}
+
+int64_t most_of(const Expr &extent, int64_t limit) {
+    const Expr bound = find_constant_bound(extent, Direction::Upper);
+    return std::clamp<int64_t>(bound.defined() ? as_const_int(bound).value_or(limit) : limit, 1, limit);
 }
 
 bool has_floats(const Expr &e) {

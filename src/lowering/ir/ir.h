@@ -36,7 +36,7 @@ std::string list_names(const std::set<std::string> &names);
 std::string fresh_name(const std::string &hint);
 
 /** The stage that a loop belongs to, such as "blur.s0". */
-std::string stage_of(const For *loop);
+std::string stage_of(const std::string &loop);
 
 /** A loop over [0, extent). */
 Stmt make_loop(const std::string &name, const Expr &extent, ForType type, DeviceAPI api, const Stmt &body);
@@ -114,6 +114,9 @@ inline bool has_overflow(const Expr &e) {
 
 /** Whether it is small enough to analyse once its shared parts are written out. */
 bool is_modest(const Expr &e);
+
+/** A constant upper bound, from 1 to `limit`. */
+int64_t most_of(const Expr &extent, int64_t limit);
 
 bool has_floats(const Expr &e);
 

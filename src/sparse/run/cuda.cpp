@@ -3,13 +3,10 @@
 #include <atomic>
 #include <map>
 
-#include <dlfcn.h>
-
 #include <HalideRuntimeCuda.h>
 
 #include <spillway/sparse/pattern.h>
 
-#include "runtime/register_cap.h"
 #include "sparse/run/gpus.h"
 #include "sparse/run/halide_call.h"
 #include "support/fork_safe_mutex.h"
@@ -117,11 +114,6 @@ int usual_cuda_device() {
     return chosen;
 }
 
-int load_module(void **module, const char *ptx, unsigned count, int *options, void **values) noexcept {
-    static const auto load = reinterpret_cast<decltype(&load_module)>(dlsym(RTLD_DEFAULT, "cuModuleLoadDataEx"));
-    return load(module, ptx, runtime::load_options_for(ptx, count), options, values);
-}
-
 /** Freeing needs a current context, but any will do. */
 std::atomic<void *> an_open_context = nullptr;
 
@@ -153,8 +145,7 @@ CudaDevice least_cuda_device() {
     // As the runtime shares it out. The driver keeps 1 KB for each block.
     const int large = least_attribute(cu_device_attribute_shared_memory_per_multiprocessor) / 2 - 1024;
     return {least_attribute(cu_device_attribute_compute_capability_major),
-            least_attribute(cu_device_attribute_multiprocessor_count),
-            dlsym(RTLD_DEFAULT, "cuCtxGetId") != nullptr ? large : 0};
+            least_attribute(cu_device_attribute_multiprocessor_count), large};
 }
 
 void release_idle_cuda_memory() noexcept {
@@ -197,12 +188,6 @@ const Gpu &cuda_home_of(uint64_t pointer, int64_t bytes) {
 }
 
 }  // namespace spillway::sparse
-
-// The driver has been loaded, so this stands in for Halide's search.
-extern "C" void *halide_cuda_get_symbol(void * /*user_context*/, const char *name) {
-    return std::string_view(name) == "cuModuleLoadDataEx" ? reinterpret_cast<void *>(&spillway::sparse::load_module)
-                                                          : dlsym(RTLD_DEFAULT, name);
-}
 
 // Halide's runtime would release its modules at exit, when the driver's own state may already be gone.
 extern "C" void halide_cuda_cleanup() {}

@@ -21,7 +21,7 @@ void start_opencl();
 struct CudaDevice {
     int capability;  // its major number
     int multiprocessors;
-    /** For each of two blocks on one of them, or 0 if the driver is too old to give it. */
+    /** For each of two blocks on one of them. */
     int large_shared_bytes;
 };
 

@@ -54,7 +54,9 @@ Accesses::Place Accesses::locate(const Instruction &instruction, uint64_t addres
         }
     } else if (window == Tables) {
         place.region = &tables;
-    } else if (window != Shared) {
+    } else if (window == Shared) {
+        place.offset -= launch.module->shared_start;
+    } else {
         if (latest == nullptr || latest->address >> window_bits != window) {
             latest = &memory.at(address, launch.context);
             touched[latest] |= instruction.kind != Kind::Load;

@@ -37,8 +37,11 @@ struct Interpreter {
     /** The stream of each cuLaunchKernel, and the number of copies of any kind. */
     std::vector<void *> launch_streams;
     int64_t copies = 0;
+    int64_t modules_loaded = 0;
+    int64_t attributes_asked = 0;
 
-    /** What every kernel is taken to need, up to the cap that its module was loaded with. */
+    /** What every kernel is taken to need, up to its launch bound's share or the cap that its module was loaded with.
+     */
     int registers_per_thread = 32;
     /** The major number that the device reports. */
     int compute_capability = 9;

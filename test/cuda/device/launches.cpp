@@ -14,7 +14,6 @@ constexpr Extents max_block = {1024, 1024, 64};
 constexpr Extents max_grid = {INT32_MAX, 65535, 65535};
 constexpr int ordinary_shared = 48 << 10;
 constexpr int opt_in_shared = 227 << 10;
-constexpr int reserved_shared = 1 << 10;
 constexpr int most_registers = 255;
 constexpr uint64_t max_local_bytes = 512 << 10;
 
@@ -61,6 +60,12 @@ int64_t resident_blocks(const Function &function, int64_t threads, int64_t share
                            shared_per_unit / round_up(shared_bytes + reserved_shared, 128)});
 }
 
+/** The most that each thread of such a block can have. */
+int registers_within(int64_t threads) {
+    return static_cast<int>(
+        std::min<int64_t>(registers_per_unit / round_up(threads, int64_t{4} * warp_size) / 8 * 8, most_registers));
+}
+
 void check_limits(const Function &function, const Launch &launch) {
     const auto require = [&](bool holds, const std::string &what) {
         if (!holds) {
@@ -74,6 +79,8 @@ void check_limits(const Function &function, const Launch &launch) {
     }
     const auto threads = static_cast<int64_t>(count_of(launch.block));
     require(threads <= max_threads, std::to_string(threads) + " threads");
+    require(function.kernel->max_threads == 0 || threads <= function.kernel->max_threads,
+            std::to_string(threads) + " threads, which is over its launch bound");
     require(resident_blocks(function, threads, 0) > 0, "the registers of " + std::to_string(threads) + " threads");
     require(static_cast<int64_t>(launch.shared_bytes) <= function.max_shared_bytes,
             std::to_string(launch.shared_bytes) + " bytes of shared memory");
@@ -133,6 +140,11 @@ int cuDeviceGetName(char *name, int length, int /*device*/) {
     return 0;
 }
 
+int cuGetErrorName(int error, const char **name) {
+    *name = error == cu::launch_failed ? "CUDA_ERROR_LAUNCH_FAILED" : nullptr;
+    return *name != nullptr ? 0 : cu::invalid_value;
+}
+
 int cuDeviceTotalMem_v2(size_t *bytes, int /*device*/) {
     *bytes = size_t{80} << 30;
     return 0;
@@ -140,6 +152,7 @@ int cuDeviceTotalMem_v2(size_t *bytes, int /*device*/) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
     return enter(__func__, [&] {
+        driver().control.attributes_asked++;
         if (attribute == compute_capability_major) {
             *value = driver().control.compute_capability;
             return 0;
@@ -162,9 +175,13 @@ int cuModuleLoadDataEx(void **module, const void *source, unsigned count, const 
         const auto parsed = std::make_shared<const Module>(parse(static_cast<const char *>(source)));
         LoadedModule loaded{&current_context(), {}};
         for (const Kernel &kernel : parsed->kernels) {
-            loaded.functions[kernel.name] = driver().functions.add(
-                {parsed, &kernel, loaded.context, cap > 0 ? cap : most_registers, ordinary_shared});
+            const int registers = kernel.max_threads > 0 ? registers_within(kernel.max_threads)
+                                  : cap > 0              ? cap
+                                                         : most_registers;
+            loaded.functions[kernel.name] =
+                driver().functions.add({parsed, &kernel, loaded.context, registers, ordinary_shared});
         }
+        driver().control.modules_loaded++;
         *module = driver().modules.add(loaded);
         return 0;
     });

@@ -74,6 +74,11 @@ private:
         } else if (words.front() == ".param" && !kernel.name.empty()) {
             kernel.parameters.push_back({kernel.registers, element_bytes(words.at(1))});
             registers[words.back()] = kernel.registers++;
+        } else if (words.front() == ".maxntid") {
+            kernel.max_threads = static_cast<int64_t>(number(words.at(1)) * number(words.at(2)) * number(words.at(3)));
+        } else if (words.front() == ".extern" && has(words, ".shared")) {
+            module.shared_start = addresses[words.back()] = reserved_shared;
+            shared_array = words.back();
         } else if (words.front() == ".local" && aligned != words.end()) {  // .local .align 4 .b8 depot[56]
             kernel.local_alignment = number(aligned[1]);
             kernel.local_bytes = number(words.back());
@@ -117,6 +122,9 @@ private:
         if (is_known) {
             decode(name, instruction);
         }
+        // ptxas folds the sum of the shared array's address and an offset into the access that follows it.
+        instruction.is_move = instruction.is_move || (name.opcode == "add" && follows_shared_address);
+        follows_shared_address = name.opcode == "mov" && words.back() == shared_array;
         if (instruction.kind == Instruction::Kind::Store || instruction.kind == Instruction::Kind::Atomic) {
             instruction.site = static_cast<uint32_t>(sites().size());
             sites().push_back(kernel.describe(instruction));
@@ -183,6 +191,8 @@ private:
     Kernel kernel;  // has no name in a function, or before the first
     int line = 0;
     bool is_known = true;  // every operand of this instruction
+    std::string shared_array;
+    bool follows_shared_address = false;
     std::set<std::string> declared;
     std::map<std::string, size_t> registers, labels;
     std::map<std::string, uint64_t> addresses;

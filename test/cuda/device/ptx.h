@@ -17,6 +17,9 @@ namespace spillway::test::ptx {
 
 constexpr int warp_size = 32;
 
+/** The driver keeps the first bytes of a block's shared memory. */
+constexpr int reserved_shared = 1 << 10;
+
 /** One register of a warp. Bits above an instruction's type mean nothing. */
 using Lanes = std::array<uint64_t, warp_size>;
 using Sources = std::array<const Lanes *, 4>;
@@ -86,6 +89,7 @@ struct Kernel {
     std::vector<Instruction> instructions;
     size_t registers = Specials;
     std::map<uint64_t, size_t> constants;  // the register of each
+    int64_t max_threads = 0;               // its launch bound, if it declares one
     uint64_t local_bytes = 0;
     uint64_t local_alignment = 1;
     bool has_compare_and_swap = false;
@@ -98,6 +102,8 @@ struct Kernel {
 struct Module {
     std::vector<Kernel> kernels;
     std::vector<uint8_t> tables;  // its initialized variables
+    /** Stock Halide declares no shared memory and starts at 0, in the driver's bytes, which is allowed it here. */
+    uint64_t shared_start = 0;
 };
 
 /** Throws Fault. An instruction that it doesn't know is kept, and faults if it runs. */

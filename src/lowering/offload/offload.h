@@ -1,0 +1,39 @@
+#ifndef SPILLWAY_LOWERING_OFFLOAD_OFFLOAD_H
+#define SPILLWAY_LOWERING_OFFLOAD_OFFLOAD_H
+
+/** \file
+ * The last lowering pass of an enabled pipeline. It has Halide compile the CUDA kernels now, where Halide would do so
+ * after all custom passes. So it sees each kernel's PTX and final arguments, can finish the one, and hands the other to
+ * our runtime to launch. Then it sets up what the host's calls of the runtime share.
+ */
+
+#include <memory>
+
+#include "lowering/ir/ir.h"
+
+namespace spillway::lowering {
+
+class Offload : public IRMutator {
+public:
+    /** Adds one to a Func or a Pipeline, which must have `output`. */
+    template<typename Handle>
+    static void add_to(Handle &handle, const Function &output) {
+        handle.add_custom_lowering_pass(new Offload(output, handle.custom_lowering_passes()));
+    }
+
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt &pipeline) override;
+
+private:
+    Offload(Function output, const std::vector<CustomLoweringPass> &all);
+
+    /** Passes that were added after `enable` would find no kernel left. So each gets the kernels here, one by one. */
+    Stmt after_later_passes(Stmt kernel) const;
+
+    const std::shared_ptr<const Target> target;
+    const std::vector<CustomLoweringPass> &passes;  // of the pipeline that owns this one
+};
+
+}  // namespace spillway::lowering
+
+#endif
