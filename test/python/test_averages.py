@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 
 import pytest
 import spillway
@@ -52,6 +53,10 @@ def augmented(shadow, parameter):
     shadow -= 0.1 * (shadow - parameter)
 
 
+def by_slice(shadow, parameter):
+    shadow[:] = 0.9 * shadow + 0.1 * parameter
+
+
 SHADOWS = {
     "clone": lambda model: [each.clone().detach() for each in model.parameters()],
     "data": lambda model: [copy.deepcopy(each.data) for each in model.parameters()],
@@ -66,6 +71,8 @@ BLENDS = {
     "copy_": each(lambda shadow, parameter: shadow.copy_(0.9 * shadow + 0.1 * parameter.cpu().float())),
     "out": each(lambda shadow, parameter: torch.lerp(shadow, end=parameter, weight=0.1, out=shadow)),
     "data": each(assigned),
+    "[:]": each(by_slice),
+    "addcmul": each(lambda shadow, parameter: shadow.mul_(0.9).addcmul_(parameter.nan_to_num(), torch.tensor(0.1))),
     "-=": each(augmented),
     "foreach": lambda shadows, parameters: torch._foreach_lerp_(shadows, parameters, 0.1),
 }
@@ -102,7 +109,17 @@ def through_a_vector(snapshot, model):
 
 
 @pytest.mark.parametrize("restore", [into_parameters, as_data, through_a_vector])
-@pytest.mark.parametrize("use", [lambda model: model(X), nn.Module.state_dict, st.state_dict, st.freeze])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model: model(X),
+        nn.Module.state_dict,
+        st.state_dict,
+        st.freeze,
+        pickle.dumps,
+        lambda model: st.sparsify(model, 0.8),
+    ],
+)
 def test_a_snapshot_of_parameters_restores_only_its_own_pattern(restore, use):
     model, optimizer, schedule = start("SET")
     snapshot, state, expected = SHADOWS["clone"](model), copy.deepcopy(model.state_dict()), model(X)
@@ -126,7 +143,14 @@ def test_a_compiled_model_refuses_such_a_snapshot_too():
         compiled(X)
 
 
-@pytest.mark.parametrize("mix", [lambda both: sum(both) / 2, lambda both: torch.stack(both).mean(0)])
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda both: sum(both) / 2,
+        lambda both: torch.stack(both).mean(0),
+        lambda both: torch.tensordot(torch.tensor([0.5, 0.5]), torch.stack(both), 1),
+    ],
+)
 def test_a_soup_of_parameters_needs_one_pattern(mix):
     def soup(first, second):
         into_parameters([mix(both) for both in zip(first.parameters(), second.parameters())], first)
@@ -139,8 +163,46 @@ def test_a_soup_of_parameters_needs_one_pattern(mix):
 
 def test_values_of_different_patterns_may_be_compared():
     first, second = sparse_mlp()[0].values, sparse_mlp(seed=1)[0].values
-    assert (first - second).abs().max() > 0 and not torch.equal(first, second)
+    assert (first - second).div_(2).abs().max() > 0 and not torch.equal(first, second)
     assert torch.cat([first, second]).abs().median() > 0
+
+
+def test_a_penalty_or_a_checkpoint_that_has_values_of_another_pattern_is_an_error():
+    model, other = sparse_mlp(), sparse_mlp(seed=1)[0].values.detach().clone()
+    with refused():
+        (model[0].values - other).square().sum().backward()
+    with refused():
+        st.load_state_dict(model, st.state_dict(model) | {"0.values": other})
+
+
+def test_values_of_another_pattern_can_be_drawn_anew():
+    model = sparse_mlp()
+    into_parameters(SHADOWS["clone"](sparse_mlp(seed=1)), model)
+    for parameter in model.parameters():
+        nn.init.normal_(parameter)
+    assert model(X).isfinite().all()
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimizers_step_compiles(foreach):
+    models = sparse_mlp(), sparse_mlp()
+    for model, wrap in zip(models, (lambda step: step, torch.compile(backend="aot_eager"))):
+        optimizer = torch.optim.Adam(model.parameters(), foreach=foreach)
+        backward(model, *batch_at(0))
+        wrap(lambda optimizer=optimizer: optimizer.step())()
+    assert_close(models[1](X), models[0](X))
+
+
+def test_a_parameter_can_be_made_anew_from_its_type_and_swapped_in_a_cast():
+    model = sparse_mlp()
+    old, expected = model[0].values, model(X).detach()
+    model[0].values = type(old)(old.detach().clone(), requires_grad=True, **vars(old))
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        model.double().float()
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
+    assert_close(model(X), expected)
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -84,6 +84,7 @@ def make_sparse(model: nn.Module, tie: Tie, places: Tensor, block: tuple[int, in
 def move(tie: Tie, places: Tensor) -> None:
     """Gives sparse layers another pattern. New entries are zero."""
     assert isinstance(tie.first, SparseLayer)
+    tie.first._check_values()
     csr = Csr(carry(tie.first.values.detach(), tie.first._places(), places), *indices_of(places, tie.shape))
     for layer in tie.modules:
         assert isinstance(layer, SparseLayer)

@@ -115,6 +115,12 @@ class SparseLayer(nn.Module):
         sizes = f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
         return f"{sizes}, sparsity={self.sparsity:.3f}" + (f", block={self.block}" if self.block != (1, 1) else "")
 
+    def __getstate__(self) -> Any:
+        """A pickle of `values` has no mark of their pattern."""
+        if "values" in self._parameters:
+            self._check_values()
+        return super().__getstate__()  # type: ignore[no-untyped-call]
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In a pickle of format 1, a layer that was a Conv1D has that class as an attribute.
         was_conv1d = state.pop("_conv1d", None) is not None
@@ -123,7 +129,7 @@ class SparseLayer(nn.Module):
             self._parameters = Parameters(self._parameters)
         if "values" in self._parameters:
             adopt(self.values, self._label)
-            check_pattern(self.values, self.crow_indices, self.col_indices)
+            self._check_values()
         if was_conv1d:
             from ._conv1d import KINDS
 
@@ -144,15 +150,19 @@ class SparseLayer(nn.Module):
     def _name(self, name: str) -> None:
         self._label = self._parameters.label = f"the sparse layer {name}"  # type: ignore[attr-defined]
         adopt(self.values, self._label)
+        self._check_values()
         self._claim_values()
 
     def _refusal(self, what: str) -> Error:
         return Error(f"{self._label} {what}, or call spillway.torch.densify first")
 
+    def _check_values(self) -> None:
+        check_pattern(self.values, self.crow_indices, self.col_indices)
+
     def _claim_values(self) -> None:
         """Whatever they were made from, they are now those of the layer's pattern."""
         forget_pattern(self.values)
-        check_pattern(self.values, self.crow_indices, self.col_indices)
+        self._check_values()
 
     def _product(self, x: Tensor) -> Tensor:
         operator = _ops.linear if _inputs.is_kept_in_a_graph(x) else _ops.product
@@ -163,7 +173,7 @@ class SparseLayer(nn.Module):
 
     def _csr(self) -> Csr:
         if not torch.compiler.is_compiling():
-            check_pattern(self.values, self.crow_indices, self.col_indices)
+            self._check_values()
         return Csr(_distributed.whole(self.values), self.crow_indices, self.col_indices)
 
     def _like(self) -> Tensor:

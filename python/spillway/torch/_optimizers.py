@@ -1,7 +1,5 @@
 """Stops an optimizer that a change of layers or patterns has left behind, before it trains nothing or crashes."""
 
-import weakref
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,32 +12,27 @@ from .._sparse import Error
 from ._values import Values, forget_pattern
 from ._weight import Weight
 
-# Every Parameter that a layer has had for its W shares one record.
-_records = WeakTensorKeyDictionary()
+# For each Parameter that a swap took out of a model, its layer's name and the Parameter that took its place. PyTorch can't
+# swap the contents of a tensor that has a weak reference, so those in the model have none.
+_successors = WeakTensorKeyDictionary()
 
 # In PyTorch's optimizers, these have a number for each of a parameter's.
 _MOMENTS = {"exp_avg", "momentum_buffer", "square_avg", "sum", "prev", "ax", "variance"}
 
 
-@dataclass
-class _Record:
-    name: str
-    latest: "weakref.ref[Tensor]"
-
-
 def note_swap(old: Tensor, new: Tensor, name: str) -> None:
-    record = _records[new] = _records.setdefault(old, _Record(name, weakref.ref(new)))
-    record.latest = weakref.ref(new)
+    _successors[old] = name, new
 
 
 def _check_swap(parameter: Tensor, trained: set[int]) -> None:
-    record = _records[parameter]
-    latest = record.latest()
-    if latest is None or latest.grad is None or id(latest) in trained:
+    name, latest = _successors[parameter]
+    while latest in _successors:
+        latest = _successors[latest][1]
+    if latest.grad is None or id(latest) in trained:
         return
     # With a gradient of its own, the old Parameter is in use elsewhere.
     if parameter.grad is None or not parameter.grad.any():
-        raise Error(f"this optimizer was made before {record.name} was swapped, and does not train it. Make it again")
+        raise Error(f"this optimizer was made before {name} was swapped, and does not train it. Make it again")
 
 
 def _check_lengths(parameter: Tensor, state: dict[str, Any]) -> None:
@@ -65,7 +58,7 @@ def _check(optimizer: Optimizer, *_: Any) -> None:
             raise parameter.layer._refusal(
                 "is in this optimizer twice, as `weight` and as `values`. Give it only `values`"
             )
-        if parameter in _records:
+        if parameter in _successors:
             _check_swap(parameter, trained)
         if is_pytorchs:
             _check_lengths(parameter, optimizer.state.get(parameter, {}))

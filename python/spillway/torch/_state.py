@@ -14,6 +14,7 @@ from torch import Tensor
 from .._sparse import Error
 from ._native import pattern_of
 from ._patterns import checked_block, indices_of
+from ._values import check_pattern
 
 KEYS = ("values", "crow_indices", "col_indices", "dimensions")
 
@@ -89,7 +90,9 @@ def read_compact(state: Mapping[str, Any], prefix: str, shape: tuple[int, int]) 
         if dimensions[:2].tolist() != list(shape) or crow_indices.numel() != shape[0] + 1:
             found = f"{dimensions[:2].tolist()} with {crow_indices.numel()} crow_indices"
             raise Error(f"W is {found} in the checkpoint, but {list(shape)} in the model")
-        return checked_csr(values, crow_indices, col_indices, shape[1]), checked_block(dimensions[2:].tolist())
+        csr = checked_csr(values, crow_indices, col_indices, shape[1])
+        check_pattern(values.detach(), csr.crow_indices, csr.col_indices)
+        return csr, checked_block(dimensions[2:].tolist())
     except ValueError as error:
         raise Error(f"{prefix[:-1] or 'the layer'}: {error}") from None
 

@@ -8,21 +8,29 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.optim.optimizer import _foreach_supported_types
 
 from ._marks import Mark, Marks, can_be_marked, checksum_of, marks_of, merged, set_marks, written_over
 
-# What an average or a snapshot is made of. Any other operation gives a plain tensor.
+# What an average or a snapshot is made of, beside PyTorch's pointwise operators. Any other gives a plain tensor.
 _COPIES = {"clone", "to", "type", "type_as", "cpu", "cuda", "pin_memory", "float", "double", "half", "bfloat16"}
-_BLENDS = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "true_divide", "neg", "lerp"}
+_BLENDS = {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "true_divide", "pow"}
 _JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "hstack"}
-_REDUCTIONS = {"sum", "mean"}
-_OVERWRITES = {"copy", "zero", "fill"}
-_FOLLOWED = _COPIES | _BLENDS | _JOINS | _REDUCTIONS | _OVERWRITES
+_REDUCTIONS = {"sum", "mean", "nanmean", "median", "quantile", "tensordot", "einsum", "matmul"}
+_OVERWRITES = {"copy", "new_tensor", "zero", "fill", "constant", "normal", "uniform"}
 
 
 class Values(Tensor):
     label = "a sparse layer"
+
+    def __new__(cls, data: Tensor, requires_grad: bool = True, **attributes: Any) -> "Values":  # noqa: PYI034
+        """Accelerate makes a Parameter anew from its type and its attributes."""
+        parameter: Any = nn.Parameter(_without_class(data), requires_grad)
+        adopt(parameter, cls.label)
+        vars(parameter).update(attributes)
+        return parameter  # type: ignore[no-any-return]
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -45,7 +53,9 @@ class Values(Tensor):
         return self._as_plain().__reduce_ex__(protocol)
 
     def __repr__(self, **_: Any) -> str:  # type: ignore[override]
-        return repr(self._as_plain())
+        with torch._C.DisableTorchFunctionSubclass():
+            text = Tensor.__repr__(self).replace("Values(", "tensor(", 1)
+        return repr(self._as_plain()) if isinstance(self, nn.Parameter) else text
 
     def _as_plain(self) -> Tensor:
         if not isinstance(self, nn.Parameter):
@@ -54,6 +64,9 @@ class Values(Tensor):
         vars(parameter).update({name: each for name, each in vars(self).items() if name not in ("_is_param", "label")})
         return parameter
 
+
+# Dynamo may trace it as part of a graph. As a frame of its own, it would call itself without end.
+set_code_exec_strategy(Values.__torch_function__.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
 
 # Or on a GPU, an optimizer would update all of the model's parameters one at a time.
 _foreach_supported_types.append(Values)
@@ -99,6 +112,14 @@ def _parse(name: str) -> tuple[str, bool, bool]:
     return operation, name.endswith("_") and not is_special, name.startswith("_foreach_")
 
 
+@functools.cache
+def _is_followed(operation: str) -> bool:
+    operator = getattr(torch.ops.aten, operation, None)
+    overloads = [getattr(operator, each) for each in operator.overloads()] if hasattr(operator, "overloads") else []
+    is_pointwise = any(torch.Tag.pointwise in each.tags for each in overloads)
+    return is_pointwise or operation in _COPIES | _BLENDS | _JOINS | _REDUCTIONS | _OVERWRITES
+
+
 def _tensors(items: Any) -> Iterator[Tensor]:
     for item in items:
         if isinstance(item, Tensor):
@@ -113,7 +134,7 @@ def _marks_after(operation: str, operands: list[Tensor], result: Tensor) -> Mark
         parts = [(start, merged([marks_of(each)])) for start, each in zip(starts, operands)]
         return {(start + at, count): mark for start, marks in parts for (at, count), mark in marks.items()}
     if operation in _REDUCTIONS:
-        size, spans = result.numel(), marks_of(operands[0]).items()
+        size, spans = result.numel(), [span for each in operands for span in marks_of(each).items()]
         return merged([{(at % size, count): mark} for (at, count), mark in spans if 1 < count <= size])
     sources = operands[:1] if operation in _COPIES else operands[1:] if operation in _OVERWRITES else operands
     return merged([marks_of(each) for each in sources if each.numel() == result.numel()])
@@ -123,10 +144,13 @@ def _run(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = getattr(func, "__name__", "")
     if name == "__set__" and func.__self__ is Tensor.data:
         return _set_data(*args)
+    if name == "__setitem__" and _is_whole(*args):
+        _run(Tensor.copy_, (args[0], args[2]), {})
+        return None
     operation, is_in_place, takes_lists = _parse(name)
     operands = [*args, *(each for key, each in kwargs.items() if key != "out")]
     calls: list[list[Tensor]] = []
-    if operation in _FOLLOWED:
+    if _is_followed(operation):
         lists = [each for each in operands if isinstance(each, list | tuple)]
         calls = [list(_tensors(each)) for each in (zip(*lists) if takes_lists else [operands])]
 
@@ -134,8 +158,9 @@ def _run(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     out = kwargs.get("out")
     targets = [call[0] for call in calls] if is_in_place else [out] if isinstance(out, Tensor) else []
     written = [(target, _marks_after(operation, call, target)) for call, target in zip(calls, targets)]
-    for _, marks in written:
-        _check_is_one_pattern(marks)
+    for target, marks in written:
+        if not _blend_in(marks_of(target)):
+            _check_is_one_pattern(marks)
     result = func(*args, **kwargs)
     for target, marks in written:
         set_marks(target, written_over(marks_of(target), marks))
@@ -147,7 +172,10 @@ def _run(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     results = list(_tensors([result]))
     for call, each in zip(calls, results):
         if each is not call[0]:
-            set_marks(each, _marks_after(operation, call, each))
+            set_marks(each, marks := _marks_after(operation, call, each))
+            if each.requires_grad and _blend_in(marks):
+                # It may be looked at, but not trained on, as a penalty on the distance from a snapshot would be.
+                each.register_hook(lambda _, marks=marks: _check_is_one_pattern(marks))
     # Views have marks too, through their memory. `nn.Parameter` insists that `detach` keeps the class.
     for each in results:
         if type(each) is Tensor and (name == "detach" or marks_of(each)):
@@ -155,10 +183,18 @@ def _run(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return result
 
 
+def _is_whole(target: Tensor, index: Any, source: Any) -> bool:
+    is_all = index is ... or (isinstance(index, slice) and index == slice(None))
+    return is_all and isinstance(source, Tensor) and source.shape == target.shape
+
+
+def _blend_in(marks: Marks) -> Mark | None:
+    return next((mark for mark in marks.values() if mark.checksum is None), None)
+
+
 def _check_is_one_pattern(marks: Marks) -> None:
-    for mark in marks.values():
-        if mark.checksum is None:
-            raise mark.refusal()
+    if blend := _blend_in(marks):
+        raise blend.refusal()
 
 
 def _set_data(target: Tensor, source: Tensor) -> None:
