@@ -6,8 +6,8 @@ function(spillway_add_workload target)
     spillway_compile_in_batches(8 ${target})
 endfunction()
 
-spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_schedules.cpp workloads/fill.cpp
-                      workloads/pipelines.cpp)
+spillway_add_workload(spillway_pipelines workloads/buffers.cpp workloads/fault_schedules.cpp workloads/fft.cpp
+                      workloads/fill.cpp workloads/large_tiles.cpp workloads/pipelines.cpp)
 target_link_libraries(spillway_pipelines PUBLIC Spillway::Schedule)
 spillway_speed_up_build(spillway_pipelines)
 

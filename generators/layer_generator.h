@@ -39,6 +39,8 @@ protected:
     }
 
     Halide::Pipeline build_pipeline() override {
+        // With a bound, ptxas spills a few of these kernels' registers in order to fit more blocks.
+        this->spillway_options.launch_bounds = false;
         Halide::Pipeline built = spillway::Generator<T>::build_pipeline();
         if (processor().is_tuned && processor().is_gpu) {
             widen_accesses(built);

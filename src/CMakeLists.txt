@@ -10,21 +10,27 @@ add_library(spillway_runtime_objects OBJECT
             runtime/lease_calls.cpp
             runtime/opencl_driver.cpp
             runtime/opencl_kernels.cpp
-            runtime/pool_cache.cpp)
+            runtime/pool_cache.cpp
+            tuning/search.cpp
+            tuning/tuner.cpp)
+add_library(spillway_tuning_text OBJECT report/escape.cpp report/table.cpp tuning/text.cpp)
 # The rules that size a launch, which `explain` applies too.
 add_library(spillway_sizing OBJECT runtime/shared_memory.cpp runtime/slots.cpp runtime/threads.cpp)
 add_library(spillway_report OBJECT report/comparison.cpp report/escape.cpp report/plot.cpp report/table.cpp)
 add_library(spillway_output_file OBJECT support/output_file.cpp)
 add_library(spillway_meter OBJECT compare/meter.cpp compare/values.cpp)
-foreach (name IN ITEMS runtime_objects sizing report output_file meter)
+foreach (name IN ITEMS runtime_objects sizing tuning_text report output_file meter)
     spillway_set_up_objects(spillway_${name})
 endforeach ()
-foreach (name IN ITEMS runtime_objects sizing output_file)
+foreach (name IN ITEMS runtime_objects sizing tuning_text output_file)
     spillway_hide_symbols(spillway_${name})
 endforeach ()
-target_link_libraries(spillway_report PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(spillway_report PRIVATE $<$<CONFIG:Release>:-O1>)
-set(runtime_objects $<TARGET_OBJECTS:spillway_runtime_objects> $<TARGET_OBJECTS:spillway_sizing>)
+foreach (name IN ITEMS report tuning_text)
+    target_link_libraries(spillway_${name} PRIVATE nlohmann_json::nlohmann_json)
+    target_compile_options(spillway_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach ()
+set(runtime_objects $<TARGET_OBJECTS:spillway_runtime_objects> $<TARGET_OBJECTS:spillway_sizing>
+    $<TARGET_OBJECTS:spillway_tuning_text> $<TARGET_OBJECTS:spillway_output_file>)
 
 # Shared, so that JIT code finds it with no linker flag and a process has one cache of pools.
 spillway_add_library(Runtime SHARED ${runtime_objects})
@@ -51,11 +57,10 @@ spillway_add_library(Schedule STATIC
                      explain/reasons.cpp
                      explain/text.cpp
                      lowering/capture/atomics.cpp
-                     lowering/capture/crosstalk.cpp
                      lowering/capture/kernel.cpp
                      lowering/capture/launches.cpp
+                     lowering/capture/stretches.cpp
                      lowering/capture/tasks.cpp
-                     lowering/emit/barriers.cpp
                      lowering/emit/claims.cpp
                      lowering/emit/emit_kernel.cpp
                      lowering/emit/emit_stock.cpp
@@ -75,13 +80,18 @@ spillway_add_library(Schedule STATIC
                      lowering/emit/stride_threads.cpp
                      lowering/emit/vectors.cpp
                      lowering/enable.cpp
+                     lowering/ir/barriers.cpp
                      lowering/ir/context.cpp
+                     lowering/ir/evaluate.cpp
+                     lowering/ir/fingerprint.cpp
                      lowering/ir/ir.cpp
                      lowering/offload/graphs.cpp
                      lowering/offload/offload.cpp
                      lowering/offload/ptx_text.cpp
                      lowering/offload/target.cpp
+                     lowering/options.cpp
                      lowering/pass.cpp
+                     lowering/plan/accumulators.cpp
                      lowering/plan/layout.cpp
                      lowering/plan/packing.cpp
                      lowering/plan/plan_kernel.cpp

@@ -55,9 +55,10 @@ struct Case {
     Argument expected = {};
     Call reference = {};
     double compile_seconds = 0;
+    bool is_tuned = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, pipeline, variant, role, is_baseline, call, expected, reference,
-                                   compile_seconds)
+                                   compile_seconds, is_tuned)
 
 inline std::filesystem::path list_of_cases(const std::filesystem::path &bundle, const std::string &api) {
     return bundle / "data" / (api + ".json");

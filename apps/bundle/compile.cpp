@@ -98,6 +98,7 @@ public:
             added.compile_seconds = seconds_of([&] { added.call = compiler.compile(variant); });
             added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
             added.reference = reference;
+            added.is_tuned = variant.is_tuned;
             cases.push_back(added);
         }
         std::cout << compiler.api + ": " + name << std::endl;
@@ -178,10 +179,10 @@ void add_tiers(Catalogue &catalogue) {
     }
 }
 
-void add_suite(Catalogue &catalogue, int units) {
+void add_suite(Catalogue &catalogue, const Device &device) {
     for (const std::string &name : workloads::workload_names()) {
         Workload workload = workloads::make_workload(name);
-        catalogue.add_workload(name, workload, workloads::variants_of(workload, true, units), Role::Timed);
+        catalogue.add_workload(name, workload, workloads::variants_of(workload, true, device), Role::Timed);
         if (workload.is_ragged) {
             workload.sizes = corner_of(workload);
             catalogue.add_workload(name, workload, {fused("pool, 3 slots", workload, MemoryType::Global, few_slots())},
@@ -204,8 +205,9 @@ int main(int argc, char **argv) try {
     add_checks(catalogue, is_for_cuda);
     add_tiers(catalogue);
     // The sweep of slots is compiled in: for an H100, or for the cores that PoCL would have here.
-    add_suite(catalogue,
-              is_for_cuda ? spillway::Device().compute_units : static_cast<int>(std::thread::hardware_concurrency()));
+    spillway::Device device;
+    device.compute_units = is_for_cuda ? device.compute_units : static_cast<int>(std::thread::hardware_concurrency());
+    add_suite(catalogue, device);
     spillway::write_file(list_of_cases(argv[3], compiler.api), nlohmann::json(catalogue.cases).dump(1));
     return 0;
 } catch (const Halide::Error &error) {

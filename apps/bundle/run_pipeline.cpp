@@ -13,6 +13,7 @@
 #include <dlfcn.h>
 
 #include <spillway/runtime.h>
+#include <spillway/tune.h>
 
 #include "bundle/case.h"
 #include "bundle/data_file.h"
@@ -127,6 +128,13 @@ Measurement measure(const Case &chosen, const fs::path &data, const fs::path &ca
                     const halide_device_interface_t *device) {
     const Buffer expected = expected_of(chosen, data, cache);
     Invocation invocation(chosen.call, chosen.expected, data, device);
+    use_tuning({});
+    if (chosen.is_tuned) {
+        tune([&] {
+            invocation.run();
+            return 0;
+        });
+    }
     invocation.run();
     check(invocation.output.copy_to_host());
     Measurement row{chosen.pipeline, chosen.variant,

@@ -57,9 +57,9 @@ void require_working_device(const Halide::Target &target) {
 /** Runs one pipeline's variants in other processes, so that a crash costs only its own row. */
 class Contest {
 public:
-    Contest(std::string pipeline, workloads::Workload chosen, const Halide::Target &where, int units)
+    Contest(std::string pipeline, workloads::Workload chosen, const Halide::Target &where, const Device &device)
         : name(std::move(pipeline)), workload(std::move(chosen)), target(where),
-          variants(workloads::variants_of(workload, target.has_gpu_feature(), units)) {}
+          variants(workloads::variants_of(workload, target.has_gpu_feature(), device)) {}
 
     /** Appends a line to `notes` if the variants could not take turns. */
     std::vector<Measurement> run(std::string &notes) const {
@@ -118,11 +118,13 @@ void bench_schedules(const Options &options) {
         target.set_feature(options.schedules_device == sparse::Device::Cuda ? Halide::Target::CUDA
                                                                             : Halide::Target::OpenCL);
     }
-    const int units = in_child([&] {
+    const std::vector<int> limits = in_child([&] {
         // Halide would abort where the layer says that there is no driver.
         sparse::Layer(sparse::from_dense({}), {options.schedules_device, sparse::Type::Float32, {}}).wait();
-        return Device::query(target).compute_units;
+        const Device found = Device::query(target);
+        return std::vector{found.compute_units, found.threads_per_unit};
     });
+    const Device device{limits.at(0), limits.at(1)};
     const std::optional<workloads::Workload> graph =
         options.graph.empty()
             ? std::nullopt
@@ -135,7 +137,7 @@ void bench_schedules(const Options &options) {
     std::vector<text::Row> plans = {{"bytes on an H100's plan", "compute_root", "Heap", "pool"}};
     for (const std::string &name : options.pipelines.empty() ? workloads::workload_names() : options.pipelines) {
         const workloads::Workload workload = name == "graph" && graph ? *graph : workloads::make_workload(name);
-        const Contest contest(name, workload, target, units);
+        const Contest contest(name, workload, target, device);
         const std::vector<Measurement> rows = contest.run(notes);
         for (Comparison *group : {&all, workload.is_ragged ? &ragged : &even}) {
             group->rows.insert(group->rows.end(), rows.begin(), rows.end());

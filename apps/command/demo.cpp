@@ -1,85 +1,53 @@
 #include "command/demo.h"
 
-#include <cinttypes>
 #include <cstdio>
-#include <random>
 
 #include <spillway/sparse/files.h>
 #include <spillway/sparse/layer.h>
 
+#include "report/table.h"
 #include "support/timing.h"
 #include "workloads/opencl_spy.h"
 #include "workloads/passes.h"
 #include "workloads/patterns.h"
-#include "workloads/pipelines.h"
+#include "workloads/suite.h"
 
 namespace spillway::command {
 namespace {
 
-using Halide::Buffer;
-using Halide::Func;
 using workloads::Schedule;
 
-struct Variant {
-    const char *name;
-    Schedule schedule;
-};
+/** Spillway's schedule of a pipeline, and the best that stock Halide has within a GPU's 48 KB of shared memory. */
+void contest(const std::string &title, const workloads::Workload &workload) {
+    std::printf("%s\n", title.c_str());
+    std::fflush(stdout);
+    const auto build = [&](const Schedule &schedule) { return [=] { return workload.build(schedule); }; };
+    std::vector<ScheduleVariant> variants = {
+        {"compute_root", build({Schedule::Root}), std::nullopt},
+        {"fused, in Heap", build({Schedule::Fused, Halide::MemoryType::Heap}), std::nullopt}};
+    if (!workload.rival.empty()) {
+        variants.push_back({workload.rival, build({Schedule::Rival}), std::nullopt});
+    }
+    variants.push_back({"fused, in Spillway's pool", build({Schedule::Fused})});
+    const Halide::Target target = Halide::get_host_target().with_feature(Halide::Target::OpenCL);
+    const std::vector<Measurement> rows = compare(workload.build({}), variants, workload.sizes, target).rows;
+    std::printf("  %-26s %10s %14s  %s\n", "schedule", "time (ms)", "scratch bytes", "result");
+    for (const Measurement &row : rows) {
+        if (!row.problem.empty()) {
+            throw std::runtime_error(row.pipeline + ", " + row.variant + ": " + row.problem);
+        }
+        std::printf("  %-26s %10.1f %14s  equals the CPU's\n", row.variant.c_str(), row.seconds * 1e3,
+                    text::with_commas(row.scratch_bytes).c_str());
+    }
+    std::printf("\n");
+}
 
 void compare_schedules() {
-    constexpr int width = 1920;
-    constexpr int height = 1080;
-    constexpr int stages = 12;
-    constexpr int radius = 2;
-    const std::vector<Variant> variants = {{"compute_root", {Schedule::Root}},
-                                           {"Heap", {Schedule::Fused, Halide::MemoryType::Heap}},
-                                           {"Spillway's pool", {Schedule::Fused, MemoryType::Global}}};
-    std::printf(
-        "%d stencils of radius %d on a %dx%d image, on OpenCL. Fused, they overflow 48 KB of shared memory.\n\n",
-        stages, radius, width, height);
-    std::fflush(stdout);
-
-    Buffer<uint32_t> image(width, height);
-    std::mt19937 random(1);
-    image.for_each_value([&](uint32_t &pixel) { pixel = static_cast<uint32_t>(random()); });
-    image.set_host_dirty();
-    Halide::ImageParam input(Halide::UInt(32), 2, "input");
-    input.set(image);
-    const Func padded = Halide::BoundaryConditions::repeat_edge(input);
-    const Buffer<uint32_t> expected =
-        workloads::stencil_chain(padded, stages, radius, {}).realize({width, height}, Halide::get_host_target());
-
-    const Halide::Target target = Halide::get_host_target().with_feature(Halide::Target::OpenCL);
-    Buffer<uint32_t> output(width, height);
-    std::vector<std::function<void()>> runs;
-    std::vector<int64_t> scratch_bytes;
-    for (const Variant &variant : variants) {
-        Func chain = workloads::stencil_chain(padded, stages, radius, variant.schedule);
-        if (variant.schedule.kind == Schedule::Fused && variant.schedule.memory == MemoryType::Global) {
-            enable(chain);
-        }
-        runs.emplace_back([chain, &output, &target]() mutable {
-            chain.realize(output, target);
-            output.device_sync();
-        });
-        output.fill(0);
-        runs.back()();  // compiles, and puts the input and the output on the device
-        output.copy_to_host();
-        if (!std::equal(output.begin(), output.end(), expected.begin())) {
-            throw std::runtime_error(std::string("the stencil chain is wrong under ") + variant.name);
-        }
-        release_pools();
-        workloads::watch_gpu();
-        runs.back()();
-        output.copy_to_host();
-        scratch_bytes.push_back(workloads::gpu_log().peak_bytes);
-    }
-
-    const std::vector<double> seconds = best_times(runs, 3);
-    std::printf("  %-16s %10s %14s  %s\n", "schedule", "time (ms)", "scratch bytes", "result");
-    for (size_t i = 0; i < variants.size(); i++) {
-        std::printf("  %-16s %10.1f %14" PRId64 "  equals the CPU's\n", variants[i].name, seconds[i] * 1e3,
-                    scratch_bytes[i]);
-    }
+    std::printf("Two pipelines whose tiles overflow a GPU's 48 KB of shared memory, on OpenCL.\n\n");
+    contest("For time: an average down and up each column of a 4096x1600 image, in strips of 205 KB.",
+            workloads::scan_workload(4096));
+    contest("For memory: 512 FFTs of 8,192 points, in tiles of 70 KB.", workloads::fft_workload(512));
+    std::printf("Where tiles overlap widely, as in a long chain of stencils, compute_root wins on time.\n");
 }
 
 void run_layer(const sparse::Pattern &pattern, const std::string &source) {

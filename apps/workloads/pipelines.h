@@ -17,6 +17,7 @@ struct Schedule {
         Reference,  // stage by stage, on the CPU, in the plainest way
         RootOnCpu,  // stage by stage, in parallel loops
         Root,       // stage by stage, on the GPU
+        Rival,      // on the GPU, as well as stock Halide can within 48 KB, where that is none of these
         Fused,      // in one kernel
         FusedOnCpu  // in the tasks of one parallel loop
     };
@@ -26,6 +27,8 @@ struct Schedule {
     Halide::MemoryType memory = MemoryType::Global;
     /** A ragged Func is written as an update that stops at its length, which is how stock Halide skips the rest. */
     bool stops_by_hand = false;
+    /** At the root, a ragged Func has one value for each element of all the segments. */
+    bool is_packed = false;
 };
 
 /** `stages` cross-shaped stencils of radius `radius` over a uint32 image, in square tiles. */

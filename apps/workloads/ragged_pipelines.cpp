@@ -12,6 +12,11 @@ Expr within(const Expr &index, const ImageParam &input, int dimension) {
     return clamp(index, 0, input.dim(dimension).extent() - 1);
 }
 
+/** A place within a segment. */
+struct Entry {
+    Expr place, segment;
+};
+
 /** The Funcs of (place, member, segment) that are read up to their segment's length, and their schedules. */
 class Rows {
 public:
@@ -28,20 +33,28 @@ public:
         return r;
     }
 
-    /** The entry of a place, among all segments' entries in `input`. */
-    Expr entry_of(const Expr &at, const ImageParam &input) const {
-        return within(segments.offsets(segment) + at, input, input.dimensions() - 1);
+    /** Where an entry lies among those of all segments in `input`. */
+    Expr index_of(const Entry &at, const ImageParam &input) const {
+        return within(segments.offsets(at.segment) + at.place, input, input.dimensions() - 1);
     }
 
-    Func define(const std::string &name, const std::function<Expr(const Expr &place)> &value) {
+    Func define(const std::string &name, const std::function<Expr(const Entry &)> &value) {
         Func row(name);
+        if (schedule.is_packed) {
+            const Expr owner = clamp(segments.owners(place), 0, segments.offsets.dim(0).extent() - 2);
+            row(place, member) = value({place - segments.offsets(owner), owner});
+            rows.push_back(row);
+            Func unpacked(name + "_of_segment");
+            unpacked(place, member, segment) = row(index_of({place, segment}, segments.owners), member);
+            return unpacked;
+        }
         if (schedule.stops_by_hand) {
             const RDom r = each_place();
-            const Expr stored = value(r.x);
+            const Expr stored = value({r.x, segment});
             row(place, member, segment) = undef(stored.type());
             row(r.x, member, segment) = stored;
         } else {
-            row(place, member, segment) = value(place);
+            row(place, member, segment) = value({place, segment});
         }
         rows.push_back(row);
         return row;
@@ -92,6 +105,10 @@ public:
             }
         }
         for (Func row : rows) {
+            if (schedule.is_packed) {
+                place_packed(row);
+                continue;
+            }
             is_root ? row.compute_root() : row.compute_at(output, owner);
             if (schedule.kind == Schedule::Fused || schedule.kind == Schedule::FusedOnCpu) {
                 row.store_in(schedule.memory);
@@ -113,13 +130,23 @@ public:
     const Var feature{"feature"}, place{"place"}, member{"member"}, segment{"segment"};
 
 private:
+    void place_packed(Func row) const {
+        const Var group("group");
+        row.compute_root().split(place, group, place, threads, guard);
+        if (is_on_gpu()) {
+            row.gpu_blocks(group, member).gpu_threads(place);
+        } else {
+            row.reorder(member, group).parallel(group, lanes, guard);
+            row.function().same_as(rows.front().function()) ? row : row.vectorize(place, lanes, guard);
+        }
+    }
+
     const Segments &segments;
     const Schedule &schedule;
     std::vector<Func> rows;
 };
 
-/** Of a place and a feature. */
-using Lookup = std::function<Expr(const Expr &, const Expr &)>;
+using Lookup = std::function<Expr(const Entry &, const Expr &feature)>;
 
 /** A block or a task has `members` of a segment's members, which is 1 or all. */
 Func attend(const std::string &name, Rows &rows, const ImageParam &queries, const Lookup &key, const Lookup &value,
@@ -132,16 +159,18 @@ Func attend(const std::string &name, Rows &rows, const ImageParam &queries, cons
     Func total("total");
     Func mixed("mixed");
     Func attended(name);
-    const Func scores = rows.define("scores", [&](const Expr &at) {
+    const Func scores = rows.define("scores", [&](const Entry &at) {
         // The inputs are below 256.
-        return rows.dot(features, [&](const Expr &f) { return queries(f, member, segment) * key(at, f); }) / 65536.0F;
+        return rows.dot(features, [&](const Expr &f) { return queries(f, member, at.segment) * key(at, f); }) /
+               65536.0F;
     });
     highest(member, segment) = Float(32).min();
     highest(member, segment) = max(highest(member, segment), scores(r, member, segment));
-    const Func weights = rows.define(
-        "weights", [&](const Expr &at) { return exp(scores(at, member, segment) - highest(member, segment)); });
+    const Func weights = rows.define("weights", [&](const Entry &at) {
+        return exp(scores(at.place, member, at.segment) - highest(member, at.segment));
+    });
     total(member, segment) += weights(r, member, segment);
-    mixed(feature, member, segment) += weights(r, member, segment) * value(r, feature);
+    mixed(feature, member, segment) += weights(r, member, segment) * value({r, segment}, feature);
     attended(feature, member, segment) = mixed(feature, member, segment) / max(total(member, segment), 1);
 
     attended.bound(feature, 0, features);
@@ -173,7 +202,7 @@ Func attention_over_sequences(const Segments &sequences, const ImageParam &queri
                               const ImageParam &values, int features, const Schedule &schedule) {
     Rows rows(sequences, schedule);
     const auto from = [&](const ImageParam &input) -> Lookup {
-        return [&](const Expr &at, const Expr &feature) { return input(feature, rows.entry_of(at, input)); };
+        return [&](const Entry &at, const Expr &feature) { return input(feature, rows.index_of(at, input)); };
     };
     return attend("sequences", rows, queries, from(keys), from(values), features, 1);
 }
@@ -183,8 +212,8 @@ Func attention_over_edges(const Segments &edges, const ImageParam &neighbours, c
                           const Schedule &schedule) {
     Rows rows(edges, schedule);
     const auto from = [&](const ImageParam &input) -> Lookup {
-        return [&](const Expr &at, const Expr &feature) {
-            return input(feature, rows.member, within(neighbours(rows.entry_of(at, neighbours)), input, 2));
+        return [&](const Entry &at, const Expr &feature) {
+            return input(feature, rows.member, within(neighbours(rows.index_of(at, neighbours)), input, 2));
         };
     };
     return attend("graph", rows, queries, from(keys), from(values), features, heads);
@@ -196,10 +225,10 @@ Func top_of_segments(const Segments &segments, const ImageParam &candidates, con
     const Var rank("rank");
     const Var &segment = rows.segment;
     // A key has its place in its low digits, so no two are equal.
-    const Func keys = rows.define("keys", [&](const Expr &at) {
-        const Expr item = within(candidates(rows.entry_of(at, candidates)), items, 1);
-        const auto product = [&](const Expr &f) { return cast<int>(queries(f, segment)) * items(f, item); };
-        return rows.dot(features, product) * segments.bound + at;
+    const Func keys = rows.define("keys", [&](const Entry &at) {
+        const Expr item = within(candidates(rows.index_of(at, candidates)), items, 1);
+        const auto product = [&](const Expr &f) { return cast<int>(queries(f, at.segment)) * items(f, item); };
+        return rows.dot(features, product) * segments.bound + at.place;
     });
     RDom step(0, count, 0, segments.bound, "step");
     step.where(step.y < rows.length());

@@ -14,6 +14,8 @@ struct Segments {
     Halide::ImageParam offsets;
     /** No segment is longer. */
     int bound;
+    /** The segment of each element, which only a packed schedule reads. */
+    Halide::ImageParam owners = {};
 };
 
 /** Each sequence's queries, (feature, query, sequence), attend to its own tokens. `keys` and `values` are

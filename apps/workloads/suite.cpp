@@ -3,6 +3,7 @@
 #include <spillway/sparse/formats.h>
 
 #include "workloads/buffers.h"
+#include "workloads/large_tiles.h"
 #include "workloads/patterns.h"
 #include "workloads/ragged_pipelines.h"
 #include "workloads/sparse_pipelines.h"
@@ -54,13 +55,35 @@ sparse::Compressed segments_of(int count, int bound) {
     return to_csr(random_matrix(uneven_pattern(count, bound, 0.1, 1), 1));
 }
 
+Segments segments_at(const std::vector<int32_t> &offsets, int bound) {
+    std::vector<int32_t> owners;
+    for (size_t next = 1; next < offsets.size(); next++) {
+        owners.resize(static_cast<size_t>(offsets[next]), static_cast<int32_t>(next - 1));
+    }
+    return {input_of(offsets), bound, input_of(owners)};
+}
+
+Workload warping_workload() {
+    constexpr int pairs = 4224;
+    constexpr int length = 384;
+    const ImageParam first = random_input(Float(32), {pairs, length});
+    const ImageParam second = random_input(Float(32), {pairs + 32, length});
+    for (ImageParam series : {first, second}) {
+        series.dim(1).set_estimate(0, length);
+    }
+    return {{pairs},
+            [=](const Schedule &schedule) { return time_warping(first, second, length, schedule); },
+            false,
+            "narrow blocks"};
+}
+
 Workload sequences_workload() {
     constexpr int features = 64;
     constexpr int queries = 32;
     constexpr int sequences = 64;
     constexpr int bound = 8192;
     const std::vector<int32_t> offsets = segments_of(sequences, bound).offsets;
-    const Segments segments{input_of(offsets), bound};
+    const Segments segments = segments_at(offsets, bound);
     const ImageParam query = random_input(Float(32), {features, queries, sequences});
     const ImageParam key = random_input(Float(32), {features, offsets.back()});
     const ImageParam value = random_input(Float(32), {features, offsets.back() + 1});
@@ -78,7 +101,7 @@ Workload top_k_workload() {
     constexpr int items = 16384;
     constexpr int levels = 16;  // which keeps a key within an int
     const sparse::Compressed lists = segments_of(searches, items);
-    const Segments segments{input_of(lists.offsets), items};
+    const Segments segments = segments_at(lists.offsets, items);
     const ImageParam candidates = input_of(lists.indices);
     const ImageParam query = random_input(UInt(8), {features, searches}, levels);
     const ImageParam item = random_input(UInt(8), {features, items}, levels);
@@ -103,6 +126,9 @@ const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
              return image_workload(Float(32), full_hd,
                                    [](Input in, How how) { return non_local_means(unit_floats(in), 2, how); });
          }},
+        {"fft", [] { return fft_workload(1024); }},
+        {"scan", [] { return scan_workload(8448); }},
+        {"warping", warping_workload},
         {"forward", [] { return pass_workload(sparse::Pass::Forward); }},
         {"grad_a", [] { return pass_workload(sparse::Pass::GradA); }},
         {"grad_w", [] { return pass_workload(sparse::Pass::GradW); }},
@@ -160,6 +186,22 @@ Workload attention_workload(int keys) {
             }};
 }
 
+Workload fft_workload(int signals) {
+    const ImageParam input = random_input(Float(32), {8192, 2, signals});
+    std::vector<int> sizes(fft_radices.begin(), fft_radices.end());
+    sizes.insert(sizes.end(), {2, signals});
+    return {sizes, [=](const Schedule &schedule) { return fft(input, schedule); }, false, "two kernels"};
+}
+
+Workload scan_workload(int width) {
+    constexpr int height = 1600;
+    const ImageParam input = random_input(Float(32), {width, height});
+    return {{width, height},
+            [=](const Schedule &schedule) { return scan_of_strips(input, height, schedule); },
+            false,
+            "in the output"};
+}
+
 Workload median_workload(int width, int height) {
     return image_workload(UInt(8), {width, height}, median);
 }
@@ -171,7 +213,7 @@ Workload graph_workload(const sparse::Pattern &edges) {
         throw std::invalid_argument("the graph has no edges");
     }
     const sparse::Compressed lists = to_csr(random_matrix(edges, 1));
-    const Segments segments{input_of(lists.offsets), edges.columns()};
+    const Segments segments = segments_at(lists.offsets, edges.columns());
     const ImageParam neighbours = input_of(lists.indices);
     const ImageParam query = random_input(Float(32), {features, heads, edges.rows()});
     const ImageParam key = random_input(Float(32), {features, heads, edges.columns() + 1});
@@ -183,7 +225,7 @@ Workload graph_workload(const sparse::Pattern &edges) {
             true};
 }
 
-std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, int units) {
+std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, const Device &device) {
     const auto build = [&](const Schedule &schedule) {
         return [workload, schedule] { return workload.build(schedule); };
     };
@@ -200,11 +242,15 @@ std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, 
             variants.end(),
             {{"compute_root, by hand", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu, heap, true}),
               std::nullopt},
-             {"Heap, by hand", build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, heap, true}), std::nullopt}});
+             {"Heap, by hand", build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, heap, true}), std::nullopt},
+             {"packed", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu, heap, false, true}), std::nullopt}});
     }
     if (!on_gpu) {
         variants.push_back({"no store_in", fused(Halide::MemoryType::Auto), std::nullopt});
         return variants;
+    }
+    if (!workload.rival.empty()) {
+        variants.push_back({workload.rival, build({Schedule::Rival}), std::nullopt});
     }
     // A CPU's OpenCL device has far more shared memory than a GPU has.
     Options as_on_a_gpu;
@@ -213,9 +259,12 @@ std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, 
                                      {"pool, interleaved", fused(MemoryType::GlobalInterleaved)},
                                      {shared_variant, fused(Halide::MemoryType::GPUShared), as_on_a_gpu},
                                      {"automatic spill", fused(Halide::MemoryType::Auto), as_on_a_gpu}});
+    variants.push_back({"pool, tuned", fused(MemoryType::Global), Options(), true});
+    variants.push_back({"no store_in, tuned", fused(Halide::MemoryType::Auto),
+                        device.threads_per_unit == 0 ? as_on_a_gpu : Options(), true});
     for (const int per_unit : {1, 4, 16}) {
         Options options;
-        options.max_slots = per_unit * units;
+        options.max_slots = per_unit * device.compute_units;
         variants.push_back(
             {"pool, " + std::to_string(options.max_slots) + " slots", fused(MemoryType::Global), options});
     }

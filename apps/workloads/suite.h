@@ -17,6 +17,8 @@ struct Workload {
     /** Its inputs are set, to the same values at every call. */
     std::function<Halide::Func(const Schedule &)> build;
     bool is_ragged = false;
+    /** What its Schedule::Rival is called; empty if it has none. */
+    std::string rival = {};
 };
 
 /** The whole output, for Func::set_estimates. */
@@ -28,6 +30,8 @@ Workload make_workload(const std::string &name);
 
 Workload chain_workload(int width, int height, int stages, int tile = 64);
 Workload attention_workload(int keys);
+Workload fft_workload(int signals);
+Workload scan_workload(int width);
 Workload median_workload(int width, int height);
 /** A row of `edges` lists a node's neighbours. */
 Workload graph_workload(const sparse::Pattern &edges);
@@ -35,8 +39,8 @@ Workload graph_workload(const sparse::Pattern &edges);
 /** The one variant of Spillway's that may not fit. */
 constexpr const char *shared_variant = "shared memory";
 
-/** `units` are the device's compute units or threads, which the sweep of slots multiplies. */
-std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, int units);
+/** The sweep of slots is in multiples of the device's compute units. */
+std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, const Device &device);
 
 }  // namespace spillway::workloads
 

@@ -20,6 +20,8 @@ struct ScheduleVariant {
     std::function<Halide::Pipeline()> build;
     /** For spillway::enable. With none, stock Halide compiles it. */
     std::optional<Options> options = Options();
+    /** Whether spillway::tune runs on it first. The others follow the process's own Tuning. */
+    bool is_tuned = false;
 };
 
 struct CompareOptions {

@@ -30,6 +30,9 @@ struct Device {
     std::array<int, 3> max_thread_extents = {1024, 1024, 64};
     /** What a CUDA kernel can opt in to, beyond a shared_per_block of 48 KB; 0 if it can't. */
     int64_t large_shared_per_block = int64_t{227} << 10;
+    /** What a Tuning calls the GPU, and the CPU with its threads. A plan follows what was tuned for those. */
+    std::string name = {};
+    std::string host_name = {};
 
     /** The device that JIT code for this target would run on. */
     static Device query(const Halide::Target &target);
@@ -95,6 +98,8 @@ struct LaunchPlan {
     int64_t resident_blocks = 0;
     /** The parameters and buffers that need an estimate or a value, for lack of which some figures are unknown. */
     std::vector<std::string> missing;
+    /** The choices that spillway::tune made for it; empty if it has not been tuned. */
+    std::string tuned;
 };
 
 struct MemoryPlan {

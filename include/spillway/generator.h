@@ -38,6 +38,9 @@ struct GeneratorSettings {
     std::string explain_path;
 };
 
+/** From text such as "blur.max_threads:256,blur.max_slots:4". */
+void set_kernel_options(Options &options, const std::string &settings);
+
 /** An enabled copy of a scheduled pipeline. */
 Halide::Pipeline enabled_copy(const Halide::Pipeline &built, const Halide::Target &target,
                               const GeneratorSettings &settings);
@@ -65,7 +68,10 @@ public:
     internal::Override<bool> spillway_automatic_spill{"spillway_automatic_spill", Options().automatic_spill};
     internal::Override<bool> spillway_adopt_heap{"spillway_adopt_heap", Options().adopt_heap};
     internal::Override<int> spillway_max_threads{"spillway_max_threads", Options().max_threads};
+    internal::Override<bool> spillway_launch_bounds{"spillway_launch_bounds", Options().launch_bounds};
     // @}
+    /** Options for one Func's launches, such as "blur.max_threads:256,blur.max_slots:4". */
+    Halide::GeneratorParam<std::string> spillway_kernels{"spillway_kernels", ""};
 
     /** Halide autoschedules what build_pipeline returns, and asks here which autoscheduler to use. */
     Halide::GeneratorContext context() const override {
@@ -89,6 +95,8 @@ protected:
         spillway_automatic_spill.apply_to(settings.options.automatic_spill);
         spillway_adopt_heap.apply_to(settings.options.adopt_heap);
         spillway_max_threads.apply_to(settings.options.max_threads);
+        spillway_launch_bounds.apply_to(settings.options.launch_bounds);
+        internal::set_kernel_options(settings.options, spillway_kernels);
         if (!this->using_autoscheduler()) {
             return internal::enabled_copy(built, this->get_target(), settings);
         }

@@ -12,12 +12,15 @@
  */
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 #include <Halide.h>
 
 #include <spillway/explain.h>
 #include <spillway/ptx.h>
 #include <spillway/runtime.h>
+#include <spillway/tune.h>
 
 namespace spillway {
 
@@ -36,6 +39,14 @@ inline constexpr auto GlobalInterleaved = static_cast<Halide::MemoryType>(0x5302
 
 }  // namespace MemoryType
 
+/** Options for the launches of one Func. Each that is not 0 takes the place of the pipeline's. */
+struct KernelOptions {
+    int max_slots = 0;
+    /** Also raises the limit, up to all that the device can give one block. */
+    int shared_limit = 0;
+    int max_threads = 0;
+};
+
 struct Options {
     /** How many blocks or tasks hold a slice at once, if there are that many. 0 asks the device. */
     int max_slots = 0;
@@ -49,6 +60,11 @@ struct Options {
     bool adopt_heap = false;
     /** The most threads that a block may have. They stride over a stage that has more points. 0 asks the device. */
     int max_threads = 0;
+    /** Whether CUDA blocks of up to 256 threads declare their size, as larger ones must. ptxas then weighs registers
+     * against resident blocks for that size, and may spill a few to fit one more block. */
+    bool launch_bounds = true;
+    /** By the name of a Func that has gpu_blocks or parallel. */
+    std::map<std::string, KernelOptions> kernels = {};
 };
 
 /** Adds Spillway's lowering pass. Call it once, after scheduling. It rebinds its argument to a copy

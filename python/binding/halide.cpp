@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/string.h>
 
 #include <spillway/spillway.h>
@@ -33,6 +34,11 @@ T &expect(nb::handle object, const char *otherwise) {
 
 const Halide::Target &target_in(nb::handle object) {
     return expect<Halide::Target>(object, "expected a halide.Target");
+}
+
+std::string path_in(nb::handle object) {
+    const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(object));
+    return {bytes.c_str(), bytes.size()};
 }
 
 /** As Halide's own calls do, `action` keeps the GIL, which is all that guards the IR's shared nodes. */
@@ -74,7 +80,14 @@ void define_halide(nb::module_ &module) {
         .def_rw("shared_limit", &Options::shared_limit)
         .def_rw("automatic_spill", &Options::automatic_spill)
         .def_rw("adopt_heap", &Options::adopt_heap)
-        .def_rw("max_threads", &Options::max_threads);
+        .def_rw("max_threads", &Options::max_threads)
+        .def_rw("launch_bounds", &Options::launch_bounds);
+    module.def("set_kernel_options", &internal::set_kernel_options);
+
+    module.def("set_kernel",
+               [](Options &options, const std::string &func, int max_slots, int shared_limit, int max_threads) {
+                   options.kernels[func] = {max_slots, shared_limit, max_threads};
+               });
 
     nb::class_<MemoryPlan>(module, "MemoryPlan")
         .def_ro("peak_bytes", &MemoryPlan::peak_bytes)
@@ -82,6 +95,16 @@ void define_halide(nb::module_ &module) {
         .def("table", &MemoryPlan::table)
         .def("json", &MemoryPlan::json)
         .def("svg", &MemoryPlan::svg);
+
+    nb::class_<Tuning>(module, "Tuning")
+        .def(nb::init<>())
+        .def("__str__", &Tuning::table)
+        .def("table", &Tuning::table)
+        .def("json", &Tuning::json)
+        .def("save", [](const Tuning &tuning, nb::handle path) { tuning.save(path_in(path)); })
+        .def_static("load", [](nb::handle path) { return Tuning::load(path_in(path)); });
+    module.def("tune", &tune, nb::arg("call"), nb::arg("progress").none());
+    module.def("use_tuning", &use_tuning);
 
     module.def("enable", [](nb::handle object, const Options &options) {
         with_func_or_pipeline(object, [&](auto &found) { enable(found, options); });

@@ -51,6 +51,12 @@ Realization allocate(const Halide::Pipeline &pipeline, const std::vector<int> &s
     return Realization(std::move(buffers));
 }
 
+struct Contender {
+    Halide::Pipeline pipeline;
+    /** Variants that differ only in being tuned have the same code, so they can't share one Tuning. */
+    Tuning tuning;
+};
+
 class Bench {
 public:
     Bench(Halide::Pipeline reference, const std::vector<int> &sizes, const Halide::Target &chosen, double allowed)
@@ -65,12 +71,26 @@ public:
         first.compile_jit(target);
     }
 
-    Halide::Pipeline prepare(const ScheduleVariant &variant, Measurement &row) {
+    Bench(const Bench &) = delete;
+    Bench &operator=(const Bench &) = delete;
+
+    ~Bench() {
+        use_tuning(callers_tuning);
+    }
+
+    Contender prepare(const ScheduleVariant &variant, Measurement &row) {
         Halide::Pipeline pipeline;
         row.compile_seconds = seconds_of([&] {
             pipeline = comparing::with_probes(variant);
             pipeline.compile_jit(target);
         });
+        use_tuning(callers_tuning);
+        if (variant.is_tuned) {
+            tune([&] {
+                run(pipeline);
+                return 0;
+            });
+        }
         check(pipeline);
         Halide::JITUserContext metered;
         metered.handlers.custom_malloc = [](Halide::JITUserContext *, size_t bytes) {
@@ -78,9 +98,15 @@ public:
         };
         metered.handlers.custom_free = [](Halide::JITUserContext *, void *memory) { comparing::metered_free(memory); };
         comparing::meter([&] { run(pipeline, &metered); }, row);
-        return pipeline;
+        return {pipeline, current_tuning()};
     }
 
+    double time(Contender &contender) {
+        use_tuning(contender.tuning);
+        return seconds_of([&] { run(contender.pipeline); });
+    }
+
+private:
     void run(Halide::Pipeline &pipeline, Halide::JITUserContext *context = nullptr) {
         pipeline.realize(context, output, target);
         for (size_t i = 0; i < output.size(); i++) {
@@ -90,7 +116,6 @@ public:
         }
     }
 
-private:
     void check(Halide::Pipeline &pipeline) {
         for (size_t i = 0; i < output.size(); i++) {
             // So that it can't pass on the last variant's result.
@@ -114,6 +139,7 @@ private:
     Realization expected;
     std::vector<double> typical;
     Realization output;
+    const Tuning callers_tuning = current_tuning();
 };
 
 }  // namespace
@@ -128,13 +154,13 @@ Comparison compare(const Halide::Pipeline &reference, const std::vector<Schedule
     const std::string name = options.name.empty() ? output.substr(0, output.rfind('$')) : options.name;
     Bench bench(reference, sizes, target, options.tolerance);
     Comparison comparison;
-    std::vector<Halide::Pipeline> pipelines(variants.size());
+    std::vector<Contender> contenders(variants.size());
     for (size_t i = 0; i < variants.size(); i++) {
         if (options.progress) {
             options.progress(variants[i].name);
         }
         Measurement &row = comparison.rows.emplace_back(Measurement{name, variants[i].name, ""});
-        attempt(row, [&] { pipelines[i] = bench.prepare(variants[i], row); });
+        attempt(row, [&] { contenders[i] = bench.prepare(variants[i], row); });
     }
 
     constexpr int least_turns = 3;
@@ -145,7 +171,7 @@ Comparison compare(const Halide::Pipeline &reference, const std::vector<Schedule
         for (size_t i = 0; i < variants.size(); i++) {
             Measurement &row = comparison.rows[i];
             attempt(row, [&] {
-                const double seconds = seconds_of([&] { bench.run(pipelines[i]); });
+                const double seconds = bench.time(contenders[i]);
                 row.seconds = turn == 0 ? seconds : std::min(row.seconds, seconds);
                 spent += seconds;
             });

@@ -31,7 +31,27 @@ private:
     JITUserContext context;
 };
 
-std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api) {
+struct Description {
+    runtime::Limits limits;
+    std::string name;
+};
+
+std::optional<Description> describe(const runtime::Device &device, int host_threads) {
+    struct alignas(std::max_align_t) Opaque {
+        std::array<char, runtime::opaque_bytes> bytes;
+    } call, lease;
+    spillway_call_begin_at(&call, runtime::abi_version);
+    std::optional<Description> found;
+    if (spillway_lease_open(&lease, &call, static_cast<int32_t>(device.api), device.context, device.queue,
+                            device.symbols.data()) == 0) {
+        found = {{}, spillway_lease_device_name(&lease, host_threads)};
+        spillway_lease_limits(&lease, &found->limits, sizeof(found->limits));
+    }
+    spillway_call_end(nullptr, &call);
+    return found;
+}
+
+std::optional<Description> describe_gpu(const Target &target, DeviceAPI api) {
     JitRuntime jit(target);
     runtime::Device device;
     // Acquiring a context does not load the OpenCL library, but synchronizing does.
@@ -53,17 +73,7 @@ std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api)
     } else {
         return std::nullopt;
     }
-    struct alignas(std::max_align_t) Opaque {
-        std::array<char, runtime::opaque_bytes> bytes;
-    } call, lease;
-    spillway_call_begin_at(&call, runtime::abi_version);
-    const int failed =
-        spillway_lease_open(&lease, &call, static_cast<int32_t>(device.api), device.context, device.queue,
-                            device.api == runtime::Api::OpenCL ? device.symbols.data() : nullptr);
-    runtime::Limits limits;
-    spillway_lease_limits(&lease, &limits, sizeof(limits));
-    spillway_call_end(nullptr, &call);
-    return failed == 0 ? std::optional(limits) : std::nullopt;
+    return describe(device, 0);
 }
 
 }  // namespace
@@ -71,24 +81,27 @@ std::optional<runtime::Limits> query_limits(const Target &target, DeviceAPI api)
 Device Device::query(const Halide::Target &target) {
     Device device;
     device.host_threads = JITSharedRuntime::get_num_threads();
+    device.host_name = describe({}, device.host_threads).value_or(Description()).name;
     const DeviceAPI api = get_default_device_api_for_target(target);
     if (api == DeviceAPI::Host) {
         return device;
     }
-    const std::optional<runtime::Limits> limits = query_limits(target, api);
-    if (!limits) {
+    const std::optional<Description> gpu = describe_gpu(target, api);
+    if (!gpu) {
         refuse("there is no OpenCL or CUDA device here for " + target.to_string() +
                ". Describe one in a spillway::Device.");
     }
-    device.compute_units = static_cast<int>(limits->compute_units);
-    device.threads_per_unit = static_cast<int>(limits->threads_per_unit);
-    device.shared_per_unit = limits->shared_per_unit;
-    device.shared_per_block = limits->shared_per_block;
-    device.large_shared_per_block = limits->large_shared_per_block;
-    device.cache_bytes = limits->cache_bytes;
-    device.max_allocation = limits->max_allocation;
-    device.max_threads = static_cast<int>(limits->max_threads);
-    std::copy(limits->max_thread_extents.begin(), limits->max_thread_extents.end(), device.max_thread_extents.begin());
+    const runtime::Limits &limits = gpu->limits;
+    device.name = gpu->name;
+    device.compute_units = static_cast<int>(limits.compute_units);
+    device.threads_per_unit = static_cast<int>(limits.threads_per_unit);
+    device.shared_per_unit = limits.shared_per_unit;
+    device.shared_per_block = limits.shared_per_block;
+    device.large_shared_per_block = limits.large_shared_per_block;
+    device.cache_bytes = limits.cache_bytes;
+    device.max_allocation = limits.max_allocation;
+    device.max_threads = static_cast<int>(limits.max_threads);
+    std::copy(limits.max_thread_extents.begin(), limits.max_thread_extents.end(), device.max_thread_extents.begin());
     return device;
 }
 

@@ -69,9 +69,10 @@ void add_peaks(MemoryPlan &plan, const Pass &pass, const Stmt &before_pass, cons
 /** Halide has taken their allocations out of the kernel by the time that our pass sees it. */
 void list_the_rest(const LaunchRecord &record, const Environment &funcs, LaunchPlan &launch) {
     for (const std::string &name : record.computed) {
-        const auto is_placed = [&](const Allocation &allocation) { return allocation.func == name; };
+        const auto is_placed = [&](const auto &each) { return each.func == name; };
         if (record.registers.count(name) == 0 && record.left_to_halide.count(name) == 0 && funcs.count(name) != 0 &&
-            std::none_of(record.allocations.begin(), record.allocations.end(), is_placed)) {
+            std::none_of(record.allocations.begin(), record.allocations.end(), is_placed) &&
+            std::none_of(record.accumulators.begin(), record.accumulators.end(), is_placed)) {
             const bool is_in_heap = funcs.at(name).schedule().memory_type() == Halide::MemoryType::Heap;
             launch.left_to_halide.push_back({name, is_in_heap ? "it is in Heap" : "it is stored outside the kernel"});
         }
@@ -112,7 +113,7 @@ MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &targe
     bool is_bounded = true;
     for (const LaunchRecord &record : records) {
         if (Estimator(record.host, Estimator::Fallback::CurrentValues).may_reach(record.host)) {
-            plan.launches.push_back(explain_launch(record, device, pass.options));
+            plan.launches.push_back(explain_launch(record, device));
             list_the_rest(record, funcs, plan.launches.back());
             is_bounded = is_bounded && std::all_of(record.allocations.begin(), record.allocations.end(),
                                                    [](const Allocation &each) { return each.size.bound.defined(); });

@@ -30,8 +30,8 @@ void note_shared_space(std::vector<FuncPlan> &funcs) {
 
 class LaunchExplainer {
 public:
-    LaunchExplainer(const LaunchRecord &launch, const Device &machine, const Options &chosen, Rows taken)
-        : record(launch), device(machine), options(chosen), rows(taken),
+    LaunchExplainer(const LaunchRecord &launch, const Device &machine, Rows taken)
+        : record(launch), device(machine), options(launch.options), rows(taken),
           numbers(launch.host, Estimator::Fallback::CurrentValues) {}
 
     LaunchPlan explain() {
@@ -40,11 +40,13 @@ public:
         plan.api = record.api;
         count_blocks(any.blocks);
         define_lengths();
-        const bool threads_fit = choose_threads();
         define_sizes();
+        find_tuning();
+        const bool threads_fit = choose_threads();
         const Variant &variant = choose_version(threads_fit);
         count_slots(variant.request);
         describe_funcs(record.plan.versions[variant.version], variant.layout);
+        describe_registers(variant);
         for (const auto &[func, reason] : record.left_to_halide) {
             plan.left_to_halide.push_back({func, reason});
         }
@@ -139,6 +141,16 @@ private:
         return gpu;
     }
 
+    void find_tuning() {
+        const std::string &name = is_host() ? device.host_name : device.name;
+        for (const TunedLaunch &each : record.has_choices() ? current_tuning().launches : std::vector<TunedLaunch>()) {
+            if (plan.tuned.empty() && each.covers(name, record.fingerprint, blocks, number(record.block_bytes()))) {
+                tuned = each;
+                plan.tuned = each.choices();
+            }
+        }
+    }
+
     /** Returns whether a variant that does not stride can run. */
     bool choose_threads() {
         const ThreadPlan &threads = record.threads;
@@ -147,15 +159,15 @@ private:
                        [&](const Expr &e) { return number(e); });
         request.max_threads = threads.max_threads;
         request.has_lanes = threads.has_lanes ? 1 : 0;
+        request.must_stride = threads.fit == Fit::Never ? 1 : 0;
+        request.points = std::max<int64_t>(number(threads.points), 1);
+        request.preferred = threads.preferred;
+        request.most = threads.most;
         plan.threads_asked = runtime::count_of(request.asked);
-        const runtime::Threads used =
-            is_host() || plan.threads_asked <= 0 ? request.asked : runtime::fit_threads(limits(), request);
-        for (size_t d = 0; d < used.size(); d++) {
-            if (threads.may_stride(d)) {
-                numbers.define(threads.used.at(d).as<Variable>()->name, static_cast<int>(used.at(d)));
-            }
-        }
-        const bool fits = used == request.asked;
+        const int64_t striding =
+            is_host() || plan.threads_asked <= 0 ? 0 : runtime::striding_threads(limits(), request, tuned.threads);
+        numbers.define(threads.chosen, static_cast<int>(striding));
+        const bool fits = striding == 0;
         if (!fits && threads.fit == Fit::Always) {
             plan.problem = has_driver(record.api)
                                ? "the device allows so few threads that Options::max_threads has to say so"
@@ -186,8 +198,11 @@ private:
         const std::vector<Variant> &variants = record.variants;
         plan.versions = static_cast<int>(record.plan.versions.size());
         const LeaseRequest &last = variants.back().request;
-        plan.shared_limit =
-            is_host() ? 0 : runtime::shared_limit(limits(), blocks, number(last.threads), number(last.shared_bytes));
+        const int64_t own = options.has_own_shared_limit ? options.shared_limit : 0;
+        const int64_t wanted = tuned.shared_limit > 0 ? tuned.shared_limit : own;
+        plan.shared_limit = is_host() ? 0
+                                      : runtime::shared_limit(limits(), blocks, number(last.threads),
+                                                              number(last.shared_bytes), wanted);
         if (options.shared_limit > 0 && has_driver(record.api)) {
             plan.shared_limit =
                 std::min(plan.shared_limit, number(max(record.stock_shared_bytes, options.shared_limit)));
@@ -213,7 +228,7 @@ private:
         plan.resident_blocks = runtime::resident_blocks(limits(), plan.threads, plan.shared_bytes);
         request.slot_bytes = plan.slot_bytes = number(wanted.slot_bytes);
         request.index_limit = number(wanted.index_limit);
-        request.max_slots = wanted.max_slots;
+        request.max_slots = runtime::slots_within(tuned.slots, wanted.max_slots);
         request.budget = wanted.budget;
         request.shares = number(wanted.shares);
         if (request.slot_bytes > 0 && request.blocks > 0) {
@@ -256,15 +271,24 @@ private:
         std::stable_sort(plan.funcs.begin(), plan.funcs.end(), [](const FuncPlan &a, const FuncPlan &b) {
             return std::tie(a.owner, a.first_step) < std::tie(b.owner, b.first_step);
         });
-        for (const auto &[name, bytes] : record.registers) {
-            FuncPlan func;
+    }
+
+    void describe_registers(const Variant &variant) {
+        const auto add = [&](const std::string &name, int64_t bytes, const char *reason) {
+            FuncPlan &func = plan.funcs.emplace_back();
             func.func = name;
             func.space = FuncPlan::Space::Registers;
-            func.reason = "of fixed size; in local memory if registers can't hold it";
+            func.reason = reason;
             func.owner = FuncPlan::Owner::Thread;
             func.bytes = bytes;
             func.arena = -1;
-            plan.funcs.push_back(func);
+        };
+        for (const auto &[name, bytes] : record.registers) {
+            add(name, bytes, "of fixed size; in local memory if registers can't hold it");
+        }
+        for (const Accumulator &each : record.accumulators) {
+            const int64_t passes = variant.strides ? passes_over(each, record.threads) : 1;
+            add(each.func, passes * each.elements * each.type.bytes(), "each thread touches only its own elements");
         }
     }
 
@@ -290,22 +314,23 @@ private:
 
     const LaunchRecord &record;
     const Device &device;
-    const Options &options;
+    const LaunchOptions &options;
     const Rows rows;
     Estimator numbers;
     int64_t blocks = 0;  // the most that there can be, if the plan's are unknown
     std::set<std::string> missing;
     bool lacks_a_size = false;
     std::map<std::string, std::string> notes;  // on the Funcs whose rows are measured
+    TunedLaunch tuned;
     LaunchPlan plan;
 };
 
 }  // namespace
 
-LaunchPlan explain_launch(const LaunchRecord &record, const Device &device, const Options &options) {
-    LaunchPlan plan = LaunchExplainer(record, device, options, Rows::Longest).explain();
+LaunchPlan explain_launch(const LaunchRecord &record, const Device &device) {
+    LaunchPlan plan = LaunchExplainer(record, device, Rows::Longest).explain();
     if (!record.lengths.to_measure.empty()) {
-        plan.heap_bytes = LaunchExplainer(record, device, options, Rows::Bound).explain().heap_bytes;
+        plan.heap_bytes = LaunchExplainer(record, device, Rows::Bound).explain().heap_bytes;
     }
     return plan;
 }

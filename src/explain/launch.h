@@ -6,7 +6,7 @@
 namespace spillway::explaining {
 
 /** Evaluates what the pass decided, as the generated code would, with estimates for its arguments. */
-LaunchPlan explain_launch(const lowering::LaunchRecord &record, const Device &device, const Options &options);
+LaunchPlan explain_launch(const lowering::LaunchRecord &record, const Device &device);
 
 }  // namespace spillway::explaining
 

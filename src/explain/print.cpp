@@ -79,7 +79,8 @@ Json json_of(const LaunchPlan &launch) {
             {"left_to_halide", left},
             {"is_large_shared", launch.is_large_shared},
             {"resident_blocks", launch.resident_blocks},
-            {"missing", launch.missing}};
+            {"missing", launch.missing},
+            {"tuned", launch.tuned}};
 }
 
 }  // namespace
@@ -96,6 +97,7 @@ std::string MemoryPlan::table() const {
                                                 : "up to " + std::to_string(launch.resident_blocks) + " blocks")
                 << " at once.\n";
         }
+        out << (launch.tuned.empty() ? "" : "  It was tuned to " + launch.tuned + ".\n");
         out << (launch.is_measured ? "  Some sizes are measured at run time; these are their bounds.\n" : "");
         out << (launch.problem.empty() ? "" : "  This launch would fail: " + launch.problem + ".\n");
         std::vector<Row> rows = {

@@ -19,20 +19,17 @@ void expose_runtime_to_jit() {
     }
 }
 
-void check(const std::string &name, const std::vector<Halide::CustomLoweringPass> &passes, const Options &options) {
+void check(const std::string &name, const std::vector<Halide::CustomLoweringPass> &passes) {
     if (lowering::find_pass(passes) != nullptr) {
         refuse("Func " + name + " is already enabled. Call spillway::enable once, after scheduling.");
     }
-    if (options.max_slots < 0 || options.max_pool_bytes < 0 || options.shared_limit < 0 || options.max_threads < 0) {
-        refuse("the Options for Func " + name + " have a negative limit. Use 0 to ask the device.");
-    }
 }
 
-void check(Halide::Pipeline pipeline, const Options &options) {
+void check(Halide::Pipeline pipeline) {
     if (!pipeline.defined() || pipeline.outputs().empty()) {
         refuse("the Pipeline has no outputs. Construct it from its Funcs before spillway::enable.");
     }
-    check(pipeline.outputs().front().name(), pipeline.custom_lowering_passes(), options);
+    check(pipeline.outputs().front().name(), pipeline.custom_lowering_passes());
 }
 
 /** Gives a Func or a Pipeline the original's handlers and passes, between ours unless `first` is null. */
@@ -46,7 +43,7 @@ void add_passes(Handle &copy, Handle &original, const lowering::Function &output
         copy.add_custom_lowering_pass(pass.pass, [original] { (void)original; });
     }
     if (first != nullptr) {
-        lowering::Offload::add_to(copy, output);
+        lowering::Offload::add_to(copy, output, first->options);
     }
     copy.jit_handlers() = original.jit_handlers();
 }
@@ -66,7 +63,8 @@ lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const 
     expose_runtime_to_jit();
     const std::vector<lowering::Function> originals =
         lowering::copy_funcs(std::vector<Halide::Func>(outputs.begin(), outputs.end()));
-    return new lowering::Pass(lowering::prepare(outputs, options, target), options, originals);
+    lowering::Marks marks = lowering::prepare(outputs, options, target);
+    return new lowering::Pass(std::move(marks), lowering::checked_options(outputs, options), originals);
 }
 
 /** Null if the generator has Spillway turned off. */
@@ -92,7 +90,7 @@ void enable(Halide::Func &output, const Options &options) {
     if (!output.defined()) {
         refuse("Func " + output.name() + " has no definition. Define and schedule it before spillway::enable.");
     }
-    check(output.name(), output.custom_lowering_passes(), options);
+    check(output.name(), output.custom_lowering_passes());
     const std::vector<lowering::Function> outputs = lowering::copy_funcs({output});
     Halide::Func copy(outputs.front());
     add_passes(copy, output, outputs.front(), make_pass(outputs, options));
@@ -100,7 +98,7 @@ void enable(Halide::Func &output, const Options &options) {
 }
 
 void enable(Halide::Pipeline &pipeline, const Options &options) {
-    check(pipeline, options);
+    check(pipeline);
     pipeline = changed_copy(pipeline, [&](const auto &outputs) { return make_pass(outputs, options); });
 }
 
@@ -123,7 +121,7 @@ Halide::Pipeline serializable(const Halide::Pipeline &pipeline) {
 
 Halide::Pipeline internal::enabled_copy(const Halide::Pipeline &built, const Halide::Target &target,
                                         const GeneratorSettings &settings) {
-    check(built, settings.options);
+    check(built);
     Halide::Pipeline copy =
         changed_copy(built, [&](const auto &outputs) { return make_pass(outputs, target, settings); });
     write_plan(copy, target, settings);
@@ -136,7 +134,7 @@ Halide::AutoschedulerParams internal::then_enable(const Halide::AutoschedulerPar
     const auto schedule_and_enable = [autoscheduler, settings](Halide::Pipeline pipeline, const Halide::Target &target,
                                                                const Halide::AutoschedulerParams &,
                                                                Halide::AutoSchedulerResults *results) {
-        check(pipeline, settings.options);
+        check(pipeline);
         *results = pipeline.apply_autoscheduler(target, autoscheduler);
         std::vector<lowering::Function> outputs;
         for (const Halide::Func &output : pipeline.outputs()) {
@@ -144,7 +142,7 @@ Halide::AutoschedulerParams internal::then_enable(const Halide::AutoschedulerPar
         }
         if (lowering::Pass *pass = make_pass(outputs, target, settings)) {
             pipeline.add_custom_lowering_pass(pass);
-            lowering::Offload::add_to(pipeline, outputs.front());
+            lowering::Offload::add_to(pipeline, outputs.front(), pass->options);
         }
         write_plan(pipeline, target, settings);
     };

@@ -7,6 +7,8 @@
 #include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/profiler.h"
 #include "lowering/emit/query.h"
+#include "lowering/ir/fingerprint.h"
+#include "lowering/plan/accumulators.h"
 #include "lowering/plan/plan_kernel.h"
 #include "lowering/plan/plan_tasks.h"
 #include "lowering/ragged/markers.h"
@@ -48,13 +50,16 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
     const Stmt resolved =
         resolve_lengths(loop, host, marks, unmeasured, most_private_bytes(loop->device_api, options), lengths);
     const Context estimated = lengths.estimated(host);
-    Kernel kernel = capture_kernel(resolved.as<For>(), marks, options);
+    const LaunchOptions own = options_for(options, stage_of(loop->name));
+    Kernel kernel = capture_kernel(resolved.as<For>(), marks, own);
+    find_accumulators(kernel, plan_fit(kernel, estimated, own), own);
     find_sizes(kernel.allocations, kernel.scratch, estimated);
     kernel.body = with_exact_bounds(kernel.body);
-    LaunchRecord record = plan_kernel(kernel, estimated, options);
+    LaunchRecord record = plan_kernel(kernel, estimated, own);
     record.lengths = lengths;
+    record.fingerprint = fingerprint_of(loop);
     report(record);
-    return has_driver(kernel.api) ? emit_kernel(kernel, record, options) : emit_as_stock_halide(kernel, record);
+    return has_driver(kernel.api) ? emit_kernel(kernel, record) : emit_as_stock_halide(kernel, record);
 }
 
 Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
@@ -64,8 +69,9 @@ Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
     const Context estimated = lengths.estimated(host);
     Tasks tasks = capture_tasks(resolved.as<For>(), marks);
     find_sizes(tasks.allocations, tasks.scratch, estimated);
-    LaunchRecord record = plan_tasks(tasks, estimated, share, options);
+    LaunchRecord record = plan_tasks(tasks, estimated, share, options_for(options, tasks.name));
     record.lengths = lengths;
+    record.fingerprint = fingerprint_of(loop);
     report(record);
     return with_exact_bounds(emit_tasks(tasks, record));
 }

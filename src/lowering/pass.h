@@ -10,8 +10,8 @@ namespace spillway::lowering {
  * pipeline, so it keeps no state between them. */
 class Pass : public IRMutator {
 public:
-    Pass(Marks placed, const Options &chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)
-        : marks(std::move(placed)), options(chosen), originals(std::move(outputs)), records(listener) {}
+    Pass(Marks placed, Options chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)
+        : marks(std::move(placed)), options(std::move(chosen)), originals(std::move(outputs)), records(listener) {}
 
     using IRMutator::mutate;
     Stmt mutate(const Stmt &pipeline) override;

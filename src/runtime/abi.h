@@ -21,7 +21,7 @@ constexpr int32_t abi_version = 3;
 enum class Api : int32_t { Host, OpenCL, CUDA };
 
 /** Generated code keeps a Call and its Leases on its stack, in this many bytes each. */
-constexpr int opaque_bytes = 256;
+constexpr int opaque_bytes = 384;
 
 /** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
 constexpr int slice_alignment = 128;
@@ -35,11 +35,12 @@ constexpr int64_t counter_words(int64_t slots) {
 }
 
 /** OpenCL's functions that spillway_lease_open takes, in order. */
-constexpr std::array<const char *, 5> opencl_symbols = {"clGetCommandQueueInfo", "clGetDeviceInfo", "clCreateBuffer",
-                                                        "clReleaseMemObject", "clEnqueueReadBuffer"};
+constexpr std::array<const char *, 6> opencl_symbols = {"clGetCommandQueueInfo", "clGetDeviceInfo",
+                                                        "clCreateBuffer",        "clReleaseMemObject",
+                                                        "clEnqueueReadBuffer",   "clFinish"};
 
 /** CUDA's functions that spillway_cuda_set_symbol takes. */
-constexpr std::array<const char *, 26> cuda_symbols = {"cuCtxPushCurrent_v2",
+constexpr std::array<const char *, 27> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuCtxPopCurrent_v2",
                                                        "cuCtxGetDevice",
                                                        "cuDeviceGetAttribute",
@@ -64,7 +65,8 @@ constexpr std::array<const char *, 26> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
                                                        "cuLaunchKernel",
                                                        "cuMemcpyHtoDAsync_v2",
-                                                       "cuGetErrorName"};
+                                                       "cuGetErrorName",
+                                                       "cuDeviceGetName"};
 
 /** OpenCL's that building a Program takes too. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {
@@ -98,8 +100,22 @@ using Threads = std::array<int64_t, 3>;
 struct ThreadRequest {
     Threads asked = {1, 1, 1};
     int64_t max_threads = 0;  // 0: ask the device
-    int64_t has_lanes = 0;    // x is a loop over a warp's lanes
+    int64_t has_lanes = 0;    // x is a loop over a warp's lanes, and those below count rows of them
+    int64_t must_stride = 0;  // the kernel was compiled in no other form
+    int64_t points = 1;       // of its largest stage
+    int64_t preferred = 1;    // threads to stride over them
+    int64_t most = 1;         // that the form that strides was compiled for
     int64_t identity = 0;     // tells this kernel's code from any other's
+};
+
+/** A launch that has choices to tune. Generated code fills it in this order. */
+struct Site {
+    int64_t fingerprint = 0;   // of its code
+    int64_t blocks = 0;        // or tasks
+    int64_t block_bytes = 0;   // of its Funcs, wherever they go
+    int64_t versions = 1;      // that keep different Funcs in shared memory
+    int64_t most_threads = 0;  // that can stride; 0 if there is no such form
+    int64_t host_threads = 0;  // of Halide's thread pool, for a parallel loop
 };
 
 /** What one launch of a kernel or a parallel loop wants. Generated code fills it in this order. */
@@ -131,14 +147,19 @@ int spillway_call_is_query(const void *call);
 /** A lease is opened on a device, then acquires and releases a pool any number of times. Functions
  * that can fail return a halide_error_code_t and set spillway_error_message. */
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols);
+/** Makes the choices for the next launch, which hold until the lease is released, and returns whether to try it. A
+ * second attempt has the usual choices, and is made only if the first one's were given up. */
+int spillway_lease_choose(void *lease, const char *launch, const int64_t *site, int32_t attempt);
+/** For choices with which the launch can't run. Returns 0 if they are the usual ones. */
+int spillway_lease_give_up_choice(void *lease);
 /** See runtime::shared_limit. */
-int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes);
-/** Chooses a block's threads. `program` is null unless they are OpenCL's. */
-int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program);
-int spillway_lease_threads(const void *lease, int32_t dimension);
+int64_t spillway_lease_shared_limit(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes,
+                                    int64_t wanted);
+/** See runtime::striding_threads. `program` is null unless they are OpenCL's. */
+int spillway_lease_striding_threads(void *lease, const int64_t *request, const char *launch, const void *program);
 /** `kernel` is null, or a CudaKernel, of which the driver is then asked how many blocks are resident. */
-int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
-                               const void *kernel);
+int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request,
+                           const void *kernel);
 /** `arguments` point to a CudaKernel's scalars and to its halide_buffer_ts. */
 int spillway_lease_launch(void *lease, const char *launch, const void *kernel, const void *shape, void *arguments);
 int spillway_lease_is_capturing(const void *lease);
@@ -181,6 +202,8 @@ int spillway_buffer_is_empty(const halide_buffer_t *buffer);
 
 /** For `explain`. Fills in as much of a Limits as `bytes` says, so that the struct can grow at its end. */
 void spillway_lease_limits(const void *lease, void *limits, int32_t bytes);
+/** What a Tuning calls its device. It lasts until the thread's next call. */
+const char *spillway_lease_device_name(const void *lease, int32_t host_threads);
 }
 #pragma GCC visibility pop
 

@@ -6,6 +6,7 @@
 #include <spillway/runtime.h>
 
 #include "runtime/cuda_streams.h"
+#include "tuning/tuner.h"
 
 namespace spillway::runtime {
 
@@ -19,6 +20,7 @@ struct WorkspaceScope {
 /** One run of a pipeline, shared by all of its tasks. */
 struct Call {
     WorkspaceScope *scope = nullptr;
+    Tuner *tuner = running_tuner();
     /** Held from a device pool's lease until its kernel is enqueued, so that a call needs only one
      * such pool however many host threads launch its kernels. */
     std::mutex device_mutex;

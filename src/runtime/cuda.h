@@ -38,6 +38,7 @@ enum class Cu : size_t {
     LaunchKernel,
     MemcpyHtoDAsync,
     GetErrorName,
+    DeviceGetName,
     Count
 };
 static_assert(static_cast<size_t>(Cu::Count) == cuda_symbols.size());

@@ -109,9 +109,23 @@ bool cuda_read(const Device &device, uint64_t handle, int64_t offset, int64_t by
            call_cuda(Cu::MemcpyDtoH, to, handle + static_cast<uint64_t>(offset), static_cast<size_t>(bytes)) == 0;
 }
 
+void cuda_finish(const Device &device) {
+    const CudaScope scope(device.context);
+    call_cuda(Cu::StreamSynchronize, device.queue);
+}
+
+std::string cuda_name(const Device &device) {
+    const CudaScope scope(device.context);
+    int ordinal = 0;
+    std::array<char, 256> name{};
+    call_cuda(Cu::CtxGetDevice, &ordinal);
+    call_cuda(Cu::DeviceGetName, name.data(), int{name.size()} - 1, ordinal);
+    return name.data();
+}
+
 }  // namespace
 
 const Driver cuda_driver = {cuda_limits, cuda_allocate, cuda_allocate_zeroed, cuda_is_alive, cuda_wait,
-                            cuda_free,   cuda_read};
+                            cuda_free,   cuda_read,     cuda_finish,          cuda_name};
 
 }  // namespace spillway::runtime

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include <spillway/runtime.h>
 
@@ -57,6 +58,10 @@ struct Driver {
     void (*free)(const Device &, const Memory &);
     /** Waits for the queue, then copies to the host. */
     bool (*read)(const Device &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
+    /** Waits for the queue. */
+    void (*finish)(const Device &);
+    /** As its maker calls it. */
+    std::string (*name)(const Device &);
 };
 
 extern const Driver host_driver, opencl_driver, cuda_driver;

@@ -1,7 +1,9 @@
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "runtime/driver.h"
+#include "support/fork_safe_mutex.h"
 
 namespace spillway::runtime {
 namespace {
@@ -41,13 +43,29 @@ bool host_read(const Device & /*device*/, uint64_t handle, int64_t offset, int64
     return true;
 }
 
+void host_finish(const Device & /*device*/) {}
+
+std::string host_name(const Device & /*device*/) {
+    static ForkSafeMutex mutex;
+    static std::string *model = nullptr;  // never destroyed, since pipelines may run during exit
+    const std::lock_guard lock(mutex);
+    if (model == nullptr) {
+        model = new std::string("CPU");
+        std::ifstream processors("/proc/cpuinfo");
+        for (std::string line; *model == "CPU" && std::getline(processors, line);) {
+            *model = line.rfind("model name", 0) == 0 ? line.substr(line.find(": ") + 2) : *model;
+        }
+    }
+    return *model;
+}
+
 }  // namespace
 
 void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator) {
     current_allocator() = std::move(allocator);
 }
 
-const Driver host_driver = {host_default_limits, host_allocate, nullptr,  host_is_alive,
-                            need_not_wait,       host_free,     host_read};
+const Driver host_driver = {host_default_limits, host_allocate, nullptr,     host_is_alive, need_not_wait,
+                            host_free,           host_read,     host_finish, host_name};
 
 }  // namespace spillway::runtime

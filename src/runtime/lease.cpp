@@ -5,9 +5,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "runtime/cuda_kernels.h"
 #include "runtime/opencl_kernels.h"
+#include "runtime/shared_memory.h"
 #include "runtime/threads.h"
 
 namespace spillway::runtime {
@@ -38,18 +40,54 @@ int Lease::open(Call *owner, const Device &where) {
     return 0;
 }
 
-void Lease::choose_threads(const ThreadRequest &request, const char *launch, const Program *program) {
-    threads = fit_threads(limits, request);
+std::string Lease::device_name(int64_t host_threads) const {
+    const std::string name = driver_of(device).name(device);
+    return device.api == Api::Host ? name + ", " + to_string(host_limits(host_threads).compute_units) + " threads"
+                                   : name;
+}
+
+bool Lease::choose(const char *launch, const Site &site, bool is_first_attempt) {
+    if (!std::exchange(has_given_up, false) && !is_first_attempt) {
+        return false;
+    }
+    choice = {};
+    outcome = {};
+    trial = nullptr;
+    // Neither a query nor a capture runs anything that could be timed.
+    if (call->tuner != nullptr && !call->is_query() && !is_capturing()) {
+        trial = &call->tuner->trial_for(device_name(site.host_threads), launch, site);
+        choice = trial->search.current().choice;
+    } else if (has_tuning()) {
+        choice = tuned_choice(device_name(site.host_threads), launch, site);
+    }
+    choice = is_first_attempt ? choice : Choice();
+    return true;
+}
+
+bool Lease::give_up_choice() {
+    // Fewer slots are taken where more don't fit, so they are never the cause.
+    return has_given_up = choice.shared_limit != 0 || choice.threads != 0;
+}
+
+int64_t Lease::choose_shared_limit(int64_t blocks, int64_t threads, int64_t least_bytes, int64_t wanted) const {
+    return shared_limit(limits, blocks, threads, least_bytes, choice.shared_limit > 0 ? choice.shared_limit : wanted);
+}
+
+int64_t Lease::choose_threads(const ThreadRequest &request, const char *launch, const Program *program) {
+    int64_t &striding = outcome.striding_threads;
+    striding = striding_threads(limits, request, choice.threads);
     const int64_t surely = threads_whatever_the_registers(limits);
-    if (program != nullptr && count_of(threads) > surely) {
+    if (program != nullptr && (striding > 0 ? striding : count_of(request.asked)) > surely) {
         Limits allowed = limits;
         allowed.max_threads =
             std::min(limits.max_threads, kernel_threads(device, request.identity, launch, *program).value_or(surely));
-        threads = fit_threads(allowed, request);
+        striding = striding_threads(allowed, request, choice.threads);
     }
+    return striding;
 }
 
-int Lease::acquire(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel) {
+int Lease::acquire(const char *launch, const char *funcs, Request request, const CudaKernel *kernel) {
+    request.max_slots = slots_within(choice.slots, request.max_slots);
     slots = 0;
     bytes = 0;
     const bool runs = !call->is_query() || request.runs_in_query != 0;
@@ -57,7 +95,7 @@ int Lease::acquire(const char *launch, const char *funcs, const Request &request
         slots = std::min<int64_t>(request.blocks, INT32_MAX);
     } else if (const int error = reserve(launch, funcs, request, kernel, runs); error != 0) {
         slots = 0;
-        return error;
+        return device.api != Api::Host && give_up_choice() ? 0 : error;
     }
     if (!runs) {
         slots = 0;
@@ -66,6 +104,12 @@ int Lease::acquire(const char *launch, const char *funcs, const Request &request
                      "spillway: %s version=%" PRId64 " blocks=%" PRId64 " slots=%" PRId64 " pool_bytes=%" PRId64
                      " shared_bytes=%" PRId64 "\n",
                      launch, request.version, request.blocks, bytes > 0 ? slots : 0, bytes, request.shared_bytes);
+    }
+    if (trial != nullptr) {
+        outcome = {bytes > 0 ? slots : 0, request.version, request.shared_bytes, outcome.striding_threads,
+                   limits.compute_units};
+        driver_of(device).finish(device);
+        started = std::chrono::steady_clock::now();
     }
     return 0;
 }
@@ -104,6 +148,14 @@ int Lease::read_maxima(int64_t count, int64_t *maxima) const {
 }
 
 void Lease::release() {
+    if (started) {
+        driver_of(device).finish(device);
+        call->tuner->add_time(*trial, outcome,
+                              std::chrono::duration<double>(std::chrono::steady_clock::now() - *started).count());
+    }
+    started.reset();
+    trial = nullptr;
+    choice = {};
     if (last_use != nullptr) {
         last_use->record(device);
         last_use = nullptr;

@@ -1,6 +1,7 @@
 #ifndef SPILLWAY_RUNTIME_LEASE_H
 #define SPILLWAY_RUNTIME_LEASE_H
 
+#include <chrono>
 #include <string>
 
 #include "runtime/call.h"
@@ -12,20 +13,26 @@ namespace spillway::runtime {
 class Lease {
 public:
     int open(Call *owner, const Device &where);
-    void choose_threads(const ThreadRequest &request, const char *launch, const Program *program);
+    /** See spillway_lease_choose. */
+    bool choose(const char *launch, const Site &site, bool is_first_attempt);
+    bool give_up_choice();
+    /** See runtime::shared_limit. */
+    int64_t choose_shared_limit(int64_t blocks, int64_t threads, int64_t least_bytes, int64_t wanted) const;
+    /** See striding_threads. */
+    int64_t choose_threads(const ThreadRequest &request, const char *launch, const Program *program);
     /** `kernel` may be null. */
-    int acquire(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel);
+    int acquire(const char *launch, const char *funcs, Request request, const CudaKernel *kernel);
     int launch_kernel(const char *launch, const CudaKernel &kernel, const CudaShape &shape, void **arguments) const;
     uint64_t counter(int64_t blocks, int64_t budget);
     int read_maxima(int64_t count, int64_t *maxima) const;
     void release();
+    std::string device_name(int64_t host_threads) const;
 
     bool is_capturing() const {
         return device.graph != nullptr;
     }
 
     Limits limits;
-    Threads threads = {1, 1, 1};
     int64_t slots = 0;
     uint64_t memory = 0;
 
@@ -47,6 +54,13 @@ private:
     LastUse *last_use = nullptr;  // of the device's memory, while it is held
     int64_t bytes = 0;
     bool holds_device_mutex = false;
+
+    Choice choice;
+    bool has_given_up = false;
+    /** While `tune` times the launch. */
+    Tuner::Trial *trial = nullptr;
+    Outcome outcome;
+    std::optional<std::chrono::steady_clock::time_point> started;
 };
 
 /** Returns the code, and keeps the message for latest_error. */

@@ -7,7 +7,6 @@
 #include <type_traits>
 
 #include "runtime/lease.h"
-#include "runtime/shared_memory.h"
 
 namespace spillway::runtime {
 namespace {
@@ -34,22 +33,26 @@ int spillway_lease_open(void *lease, void *call, int32_t api, void *context, voi
     return (new (lease) Lease)->open(static_cast<Call *>(call), device);
 }
 
-int64_t spillway_lease_shared_limit_for(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes) {
-    return shared_limit(static_cast<const Lease *>(lease)->limits, blocks, threads, least_bytes);
+int spillway_lease_choose(void *lease, const char *launch, const int64_t *site, int32_t attempt) {
+    return static_cast<Lease *>(lease)->choose(launch, unpack<Site>(site), attempt == 0) ? 1 : 0;
 }
 
-int spillway_lease_fit_threads(void *lease, const int64_t *request, const char *launch, const void *program) {
-    static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request), launch,
-                                                static_cast<const Program *>(program));
-    return 0;
+int spillway_lease_give_up_choice(void *lease) {
+    return static_cast<Lease *>(lease)->give_up_choice() ? 1 : 0;
 }
 
-int spillway_lease_threads(const void *lease, int32_t dimension) {
-    return static_cast<int>(static_cast<const Lease *>(lease)->threads[static_cast<size_t>(dimension)]);
+int64_t spillway_lease_shared_limit(const void *lease, int64_t blocks, int64_t threads, int64_t least_bytes,
+                                    int64_t wanted) {
+    return static_cast<const Lease *>(lease)->choose_shared_limit(blocks, threads, least_bytes, wanted);
 }
 
-int spillway_lease_acquire_for(void *lease, const char *launch, const char *funcs, const int64_t *request,
-                               const void *kernel) {
+int spillway_lease_striding_threads(void *lease, const int64_t *request, const char *launch, const void *program) {
+    return static_cast<int>(static_cast<Lease *>(lease)->choose_threads(unpack<ThreadRequest>(request), launch,
+                                                                        static_cast<const Program *>(program)));
+}
+
+int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request,
+                           const void *kernel) {
     return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<Request>(request),
                                                 static_cast<const CudaKernel *>(kernel));
 }
@@ -102,6 +105,12 @@ void spillway_lease_close(void * /*user_context*/, void *lease) {
 void spillway_lease_limits(const void *lease, void *limits, int32_t bytes) {
     std::memcpy(limits, &static_cast<const Lease *>(lease)->limits,
                 std::min(sizeof(Limits), static_cast<size_t>(bytes)));
+}
+
+const char *spillway_lease_device_name(const void *lease, int32_t host_threads) {
+    thread_local std::string name;
+    name = static_cast<const Lease *>(lease)->device_name(host_threads);
+    return name.c_str();
 }
 
 const char *spillway_error_message() {

@@ -6,7 +6,14 @@
 namespace spillway::runtime {
 
 /** Positions in opencl_symbols. */
-enum ClSymbol : size_t { GetCommandQueueInfo, GetDeviceInfo, CreateBuffer, ReleaseMemObject, EnqueueReadBuffer };
+enum ClSymbol : size_t {
+    GetCommandQueueInfo,
+    GetDeviceInfo,
+    CreateBuffer,
+    ReleaseMemObject,
+    EnqueueReadBuffer,
+    Finish
+};
 
 template<typename T>
 bool get_info(const Device &device, ClSymbol getter, void *object, uint32_t name, T &value) {

@@ -15,6 +15,7 @@ constexpr uint32_t cl_device_max_work_item_sizes = 0x1005;
 constexpr uint32_t cl_device_max_mem_alloc_size = 0x1010;
 constexpr uint32_t cl_device_global_mem_cache_size = 0x101E;
 constexpr uint32_t cl_device_local_mem_size = 0x1023;
+constexpr uint32_t cl_device_name = 0x102B;
 constexpr uint64_t cl_device_type_cpu = 1U << 1U;
 constexpr uint64_t cl_mem_read_write = 1U << 0U;
 constexpr uint64_t cl_mem_copy_host_ptr = 1U << 5U;
@@ -93,9 +94,19 @@ bool opencl_read(const Device &device, uint64_t handle, int64_t offset, int64_t 
                                                   nullptr, nullptr) == 0;
 }
 
+void opencl_finish(const Device &device) {
+    device.symbol<int32_t(void *)>(Finish)(device.queue);
+}
+
+std::string opencl_name(const Device &device) {
+    std::array<char, 1024> name{};
+    get_info(device, GetDeviceInfo, device_id(device), cl_device_name, name);
+    return std::string("OpenCL on ") + name.data();
+}
+
 }  // namespace
 
 const Driver opencl_driver = {opencl_limits, opencl_allocate, opencl_allocate_zeroed, opencl_is_alive, need_not_wait,
-                              opencl_free,   opencl_read};
+                              opencl_free,   opencl_read,     opencl_finish,          opencl_name};
 
 }  // namespace spillway::runtime

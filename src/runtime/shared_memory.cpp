@@ -28,8 +28,11 @@ int64_t resident_blocks(const Limits &limits, int64_t threads, int64_t shared_by
     return std::max<int64_t>(resident, 1);
 }
 
-int64_t shared_limit(const Limits &limits, int64_t blocks, int64_t threads, int64_t least_bytes) {
+int64_t shared_limit(const Limits &limits, int64_t blocks, int64_t threads, int64_t least_bytes, int64_t wanted) {
     const int64_t most = std::max(limits.shared_per_block, limits.large_shared_per_block);
+    if (wanted > 0) {
+        return std::min(most, std::max(std::min(wanted, most - limits.spare_shared), least_bytes));
+    }
     const int64_t sharers =
         blocks <= limits.compute_units ? 1 : std::min(enough_blocks, resident_blocks(limits, threads, least_bytes));
     const int64_t large = limits.shared_per_unit / sharers / shared_step * shared_step - reserved_per_block(limits);

@@ -20,8 +20,9 @@ int64_t resident_blocks(const Limits &limits, int64_t threads, int64_t shared_by
 
 /** The bytes past which a launch's Funcs spill. It is at least `least_bytes`, which can't spill, if the
  * device has that much. Large shared memory is taken while two blocks stay resident on a unit, so that one
- * can run while the other waits at a barrier, or one block, where a second would not be there anyway. */
-int64_t shared_limit(const Limits &limits, int64_t blocks, int64_t threads, int64_t least_bytes);
+ * can run while the other waits at a barrier, or one block, where a second would not be there anyway. If `wanted` is
+ * not 0, it takes the place of that rule. */
+int64_t shared_limit(const Limits &limits, int64_t blocks, int64_t threads, int64_t least_bytes, int64_t wanted = 0);
 
 }  // namespace spillway::runtime
 

@@ -24,6 +24,11 @@ struct Limits {
 /** The limits of a thread pool of this size, or of the size that Halide will give it, if 0. */
 Limits host_limits(int64_t threads);
 
+/** The most slots, given those that were tuned and those that the Options allow. Each is 0 if there are none. */
+inline int64_t slots_within(int64_t tuned, int64_t allowed) {
+    return tuned > 0 && (allowed == 0 || tuned < allowed) ? tuned : allowed;
+}
+
 /** The most bytes that the request's pool may take. */
 int64_t byte_limit(const Limits &limits, const Request &request);
 

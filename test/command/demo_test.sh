@@ -27,6 +27,6 @@ if ! "$spillway" demo "$scratch/whole.smtx" >"$scratch/out" 2>&1; then
     exit 1
 fi
 cat "$scratch/out"
-[ "$(grep -c "equals the CPU's" "$scratch/out")" = 3 ]
+[ "$(grep -c "equals the CPU's" "$scratch/out")" = 8 ]
 grep -q "2 outputs, 3 inputs and 3 nonzeros" "$scratch/out"
 grep -q "GFLOP/s" "$scratch/out"

@@ -13,6 +13,7 @@ spillway_add_test_program(lowering_tests
                           ../property/random_pipeline.cpp
                           ../property/random_ragged.cpp
                           ../property/random_window.cpp
+                          accumulators_test.cpp
                           bounded_pool_test.cpp
                           claims_test.cpp
                           cuda_test.cpp
@@ -20,6 +21,7 @@ spillway_add_test_program(lowering_tests
                           generator_test.cpp
                           heap_faults_test.cpp
                           language_test.cpp
+                          large_tiles_test.cpp
                           offload_test.cpp
                           on_cuda_test.cpp
                           other_apis_test.cpp
@@ -31,6 +33,7 @@ spillway_add_test_program(lowering_tests
                           stock_schedules_test.cpp
                           tasks_test.cpp
                           threads_test.cpp
+                          tune_test.cpp
                           windows_test.cpp)
 target_compile_definitions(lowering_tests PRIVATE SPILLWAY_PTXAS="${SPILLWAY_PTXAS}"
                            SPILLWAY_AUTOSCHEDULER="$<TARGET_FILE:Halide::Mullapudi2016>")
@@ -60,7 +63,7 @@ spillway_add_oclgrind_test(ragged 49152 lowering_tests "Ragged.*:RaggedBlocks.*-
 spillway_add_oclgrind_test(language 49152 lowering_tests "Language.*:Sizes.*-*TargetFeatures")
 spillway_add_oclgrind_test(spill 49152 lowering_tests "Spill.*:TooLargeForSharedMemory.*")
 spillway_add_oclgrind_test(stock_schedules 49152 lowering_tests "StockSchedule.*:OtherApis.GiveTheRightValues")
-spillway_add_oclgrind_test(threads 49152 lowering_tests "Threads.*")
+spillway_add_oclgrind_test(threads 49152 lowering_tests "Threads.*:Accumulators.*")
 spillway_add_oclgrind_test(property 49152 lowering_tests "Property.*")
 set_tests_properties(oclgrind.property PROPERTIES ENVIRONMENT SPILLWAY_FIRST_SEED=1000)
 spillway_make_long(oclgrind.property)

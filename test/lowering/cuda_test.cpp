@@ -119,7 +119,7 @@ protected:
     PtxWithLanes() {
         tile(x, y) = x + y;
         shuffled(x, y) = tile(x, y) * 2;
-        scratch(z, x, y) = shuffled(x, y) + shuffled(x + 32, y) + z;
+        scratch(z, x, y) = shuffled(x, y) + shuffled(x + 1, y) + shuffled(x + 32, y) + z;
         const RDom step(0, 100);
         out(x, y) = sum(scratch((step * x) % 100, x, y));
         out.split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi);

@@ -79,7 +79,11 @@ TEST_F(Generators, TheBuildOverridesEachOption) {
     };
     EXPECT_EQ(launch_with({}).blocks, 3);
     EXPECT_EQ(launch_with({{"spillway_max_slots", "5"}, {"spillway_max_threads", "50"}}).blocks, 5);
-    EXPECT_EQ(gpu_log().launches.back().threads, 50);
+    EXPECT_EQ(gpu_log().launches.back().threads, 32);
+    EXPECT_EQ(
+        launch_with({{"spillway_max_slots", "5"}, {"spillway_kernels", "out.max_slots:2,out.max_threads:20"}}).blocks,
+        2);
+    EXPECT_EQ(gpu_log().launches.back().threads, 20);
     EXPECT_EQ(launch_with({{"spillway_max_slots", "0"}, {"spillway_max_pool_bytes", "512"}}).blocks, 1);
     EXPECT_EQ(launch_with({{"is_global", "false"}, {"spillway_adopt_heap", "true"}}).blocks, 3);
 

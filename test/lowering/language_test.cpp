@@ -64,7 +64,7 @@ TEST_F(Language, IntegerAtomics) {
     expected = reference(out, {8, 7});
     out.bound(x, 0, 8).gpu_blocks(y).gpu_threads(x);
     f.compute_at(out, y).store_in(Halide::MemoryType::GPUShared).gpu_threads(x).update().atomic().gpu_threads(item);
-    g.compute_at(out, y).gpu_threads(x);
+    g.compute_at(out, y).store_in(Halide::MemoryType::GPUShared).gpu_threads(x);
     EXPECT_TRUE(is_right());
     EXPECT_EQ(gpu_log().launches.back().shared_bytes, 8 * 4 + 32);
     f.store_in(global);

@@ -79,6 +79,35 @@ TEST_F(Offloaded, KernelsAreForTheTargetOfEachCompileAndDeclareTheirBoundsAndSha
     }
 }
 
+TEST_F(Offloaded, OnlySmallBlocksCanDoWithoutALaunchBound) {
+    Options options;
+    options.launch_bounds = false;
+    for (const int threads : {256, 288}) {
+        Func simple;
+        simple(x) = x;
+        enable(simple.gpu_tile(x, xo, xi, threads), options);
+        EXPECT_EQ(compiled_ptx(simple, cuda()).find(".maxntid") != std::string::npos, threads > 256);
+    }
+}
+
+TEST_F(Offloaded, ABlockOfOneThreadKeepsTheBarriersThatOrderItsAccesses) {
+    fuse(32);
+    Options options;
+    options.max_threads = 1;
+    enable(out, options);
+    EXPECT_THAT(compiled_ptx(out, cuda()),
+                AllOf(HasSubstr(".maxntid 1, 1, 1"), testing::ContainsRegex("bar(rier)?\\.sync")));
+}
+
+TEST_F(Offloaded, HalideCanShowThePtxAsHtml) {
+    fuse(32);
+    enable(out);
+    const Internal::TemporaryFile page("pipeline", ".html");
+    EXPECT_EQ(error_of([&] { out.compile_to_lowered_stmt(page.pathname(), out.infer_arguments(), HTML, cuda()); }), "");
+    const std::vector<char> html = Internal::read_entire_file(page.pathname());
+    EXPECT_THAT(std::string(html.begin(), html.end()), HasSubstr("maxntid"));
+}
+
 TEST_F(Offloaded, AModuleIsLoadedOnce) {
     if (interpreter() == nullptr) {
         GTEST_SKIP() << "only the interpreter counts modules";

@@ -122,8 +122,8 @@ protected:
         out = Func("out");
         hot(x) = x * 3;
         cold(x) = x ^ 5;
-        out(x) =
-            sum(hot(x + tap * 2)) + hot(x + hot_kilobytes * 256 - 32) + cold(x) + cold(x + cold_kilobytes * 256 - 32);
+        out(x) = sum(hot(x + tap * 2)) + hot(x + hot_kilobytes * 256 - 32) + cold(x) + cold(x + 1) +
+                 cold(x + cold_kilobytes * 256 - 32);
         expected = reference(out, {32 * blocks});
         out.gpu_tile(x, xo, xi, 32).set_estimate(x, 0, 32 * blocks);
         for (Func stage : {hot, cold}) {

@@ -31,7 +31,7 @@ int count_kernels(const Internal::Stmt &pipeline) {
     return counter.kernels;
 }
 
-/** `hot` is 160 bytes that a block reads 256 times, and `cold` is 1024 bytes that it reads 16 times. */
+/** `hot` is 160 bytes that a block reads 256 times, and `cold` is 1024 bytes that it reads 24 times. */
 class Spill : public OnGpu {
 protected:
     void define(bool hot_first) {
@@ -42,7 +42,7 @@ protected:
         }
         const RDom tap(0, 33);
         const Expr from_hot = sum(hot(x + tap));
-        const Expr from_cold = cold(x) + cold(x + 248);
+        const Expr from_cold = cold(x) + cold(x + 1) + cold(x + 248);
         out = Func("out");
         out(x) = hot_first ? from_hot + from_cold : from_cold + from_hot;
         expected = reference(out, {56});
@@ -88,9 +88,9 @@ TEST_F(Spill, AColdFuncThatIsNotLiveAtThePeakStays) {
     Func large("large");
     const RDom tap(0, 300);
     early(x) = x;
-    narrow(x) = early(x) * 2;
+    narrow(x) = early(7 - x) * 2;
     hot = Func("hot");
-    hot(x) = narrow(x % 8) + x;
+    hot(x) = narrow((x + 1) % 8) + x;
     large(x) = hot(x % 40) + hot((x + 1) % 40);
     out(x) = sum(large(x + tap));
     expected = reference(out, {56});

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 HEADERS = {
-    "RUNTIME": ["include/spillway/runtime.h", "src/runtime/abi.h"],
+    "RUNTIME": ["include/spillway/runtime.h", "include/spillway/tune.h", "src/runtime/abi.h"],
     "SPARSE": ["include/spillway/sparse/*.h"],
     "FILES": ["include/spillway/sparse/files.h", "include/spillway/sparse/pattern.h"],
 }

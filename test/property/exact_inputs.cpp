@@ -58,7 +58,11 @@ void set_exact_inputs(const Func &output, const std::vector<int> &sizes, const s
         for (int d = 0; d < asked.dimensions(); d++) {
             mins.push_back(asked.dim(d).min());
         }
-        input.param.set(filled(input, mins, sizes_of(asked)));
+        // Where a `where` leaves nothing to read, Halide asks for a negative extent, which it would then refuse.
+        std::vector<int> extents = sizes_of(asked);
+        std::replace_if(
+            extents.begin(), extents.end(), [](int extent) { return extent < 0; }, 1);
+        input.param.set(filled(input, mins, extents));
     }
 }
 

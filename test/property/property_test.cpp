@@ -87,13 +87,14 @@ std::string judge(Draw draw, unsigned seed, const RandomPipeline &drawn) {
     if (result && faults.empty()) {
         return "right";
     }
-    const std::string message = faults + result.message();
+    std::string message = faults + result.message();
     if (faults.empty() && message.find("rror") != std::string::npos) {
         const std::string stock_error = error_from_stock_halide(draw, seed, drawn.target);
         const bool is_ours = message.find("Spillway") != std::string::npos;
         if (!stock_error.empty() && (is_ours || gist(stock_error) == gist(message) || is_a_users_mistake(drawn))) {
             return "refused, as by stock Halide: " + gist(message);
         }
+        message += stock_error.empty() ? "" : "Stock Halide fails in another way: " + stock_error;
     }
     ADD_FAILURE() << "seed " << seed << ": " << message.substr(0, 1500) << "\n" << drawn.code;
     return "";
@@ -170,12 +171,24 @@ TEST(PropertyDraws, HaveEveryRaggedFeatureAndFuncsThatAreShortenedAndFuncsThatCa
 
 TEST(PropertyDraws, CoverEveryFeatureInTheQuickShare) {
     std::set<std::string> features;
+    int in_registers = 0;
     for (unsigned seed = 0; seed < 60; seed++) {
-        features.merge(random_pipeline(seed).features);
+        const RandomPipeline drawn = random_pipeline(seed);
+        features.insert(drawn.features.begin(), drawn.features.end());
+        if (drawn.features.count("accumulators") != 0) {
+            const auto is_accumulator = [](const Internal::Allocate *op) {
+                return Internal::starts_with(op->name, "spillway.allocation");
+            };
+            in_registers +=
+                count_nodes<Internal::Allocate>(lowered(drawn.output, opencl(), drawn.options), is_accumulator) > 0 ? 1
+                                                                                                                    : 0;
+        }
     }
+    EXPECT_GE(in_registers, 5);
     EXPECT_THAT(features, testing::UnorderedElementsAre("later stages", "specializations", "atomics", "async", "lanes",
                                                         "budgets", "loaded sizes", "oversized blocks",
-                                                        "unmarked Funcs under default Options"));
+                                                        "unmarked Funcs under default Options", "accumulators",
+                                                        "options for one kernel"));
 }
 
 }  // namespace

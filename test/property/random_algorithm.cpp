@@ -15,6 +15,7 @@ public:
         result.flag = flag;
         result.sizes = {dice.between(24, 45), dice.between(12, 21)};
         result.reaches_far = dice.chance(12);
+        result.ends_pointwise = !result.reaches_far && dice.chance(3);
         const ImageParam image = random_input(UInt(8), {32, 16});
         if (dice.chance(5)) {
             input = BoundaryConditions::repeat_edge(image);
@@ -68,7 +69,7 @@ private:
             const int far = dice.pick<int>({14, 16, 31});
             return read(previous(), x - far, y - far) * 5 + read(previous(), x + far, y + far);
         }
-        Expr value = read_around(previous());
+        Expr value = is_output && result.ends_pointwise ? read(previous(), x, y) * 7 : read_around(previous());
         if (result.funcs.size() > 1 && dice.chance(3)) {
             RandomFunc &earlier =
                 result.funcs[static_cast<size_t>(dice.between(0, static_cast<int>(result.funcs.size()) - 2))];
@@ -91,9 +92,9 @@ private:
     void define_func(bool is_output) {
         RandomFunc made{Func("stage_" + std::to_string(result.funcs.size())), {}, is_output ? 0 : 1};
         Func &func = made.func;
-        const int kind = dice.between(0, 8);
+        const int kind = dice.between(0, result.ends_pointwise && !is_output ? 3 : 8);
         const bool starts_empty = kind == 0;
-        const bool reduces = kind <= 1 && !result.reaches_far;
+        const bool reduces = kind <= 1 && !result.reaches_far && !(is_output && result.ends_pointwise);
         const Expr value = starts_empty ? cast<uint32_t>(y) : stencil(is_output);
         if (kind == 2 && !is_output) {
             const Expr first = as_random_type(value);

@@ -32,6 +32,8 @@ struct RandomAlgorithm {
     Expr flag;
     /** The first Func's consumer reaches so far that a tile of it overflows a block. */
     bool reaches_far = false;
+    /** The output reads only the same point of the Func before it, so that each thread can keep its own. */
+    bool ends_pointwise = false;
     std::set<std::string> features;
     /** The definitions, as comments. */
     std::string description;

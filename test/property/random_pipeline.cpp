@@ -45,6 +45,10 @@ private:
         Var parallel_loop;  // the innermost at or outside it
     };
 
+    struct Tile {
+        int columns, per_thread, thread_rows, steps;
+    };
+
     void note(const char *feature) {
         result.features.insert(feature);
     }
@@ -111,6 +115,7 @@ private:
         if (!vectorizes) {
             levels.push_back({work, Owner::Thread, on_gpu ? xi : inner});
         }
+        tile = {columns, per_thread, thread_rows, steps};
         root = index;
         level = algorithm.reaches_far ? 0 : levels.size() - 1;
         has_own_loops = false;
@@ -126,6 +131,19 @@ private:
         const auto reading_steps = [](const RandomFunc &each) {
             return std::count_if(each.steps.begin(), each.steps.end(), [](const Step &step) { return step.reads; });
         };
+        if (algorithm.ends_pointwise && index + 2 == algorithm.funcs.size() && on_gpu && !has_lanes) {
+            schedule_accumulator(index);
+            return;
+        }
+        if (sum_outside_threads && drawn.consumers == 1 && reading_steps(consumer) == 1) {
+            SCHEDULE(func, compute_at, consumer.func, *std::exchange(sum_outside_threads, std::nullopt));
+            draw_memory(func, Owner::Block);
+            for (size_t step = 0; step < drawn.steps.size(); step++) {
+                schedule_own_loops(index, step, Owner::Block);
+            }
+            return;
+        }
+        sum_outside_threads.reset();
         if (index > 0 && is_alone && dice.chance(8)) {
             SCHEDULE(func, compute_root);
             if (dice.chance(2)) {
@@ -153,6 +171,42 @@ private:
         for (size_t step = 0; step < drawn.steps.size(); step++) {
             schedule_own_loops(index, step, levels[level].owner);
         }
+    }
+
+    /** Gives each stage's points to the threads that the output has them on, or now and then to others. */
+    void schedule_accumulator(size_t index) {
+        note("accumulators");
+        const Named<Func> func = named(index);
+        level = static_cast<size_t>(dice.between(0, 1));
+        SCHEDULE(func, compute_at, algorithm.funcs[root].func, levels[level].var);
+        if (const int kind = dice.between(0, 3); kind < 2 && !is_unmarked) {
+            SCHEDULE(func, store_in, kind == 0 ? Memory::Register : Memory::Stack);
+        }
+        if (!dice.chance(6)) {
+            SCHEDULE(func, bound_storage, x, tile.columns * tile.per_thread);
+            SCHEDULE(func, bound_storage, y, tile.thread_rows * (level == 0 ? tile.steps : 1));
+        }
+        for (size_t step = 0; step < algorithm.funcs[index].steps.size(); step++) {
+            const Named<Stage> stage = stage_of(index, step);
+            const int per_thread = dice.chance(10) ? dice.between(1, 3) : tile.per_thread;
+            const std::optional<RVar> &sum = algorithm.funcs[index].steps[step].reduces;
+            const TailStrategy tail = dice.pick<TailStrategy>({guard, TailStrategy::RoundUp});
+            SCHEDULE(stage, tile, x, y, x, zo, zi, y, per_thread, tile.thread_rows,
+                     per_thread == tile.per_thread ? tail : guard);
+            SCHEDULE(stage, reorder, zi, x, y, zo);
+            if (sum && dice.chance(2)) {
+                SCHEDULE(stage, reorder, zi, x, y, zo, *sum);
+                sum_outside_threads = sum;
+            }
+            dice.chance(12) ? SCHEDULE(stage, reorder, y, x) : void();
+            SCHEDULE(stage, gpu_threads, x, y);
+            const int kind = dice.between(0, 2);
+            kind == 0 && per_thread == 2 ? SCHEDULE(stage, vectorize, zi)
+            : kind == 1                  ? SCHEDULE(stage, unroll, zi)
+                                         : void();
+            partitions ? void() : SCHEDULE(stage, never_partition_all);
+        }
+        has_own_loops = false;
     }
 
     /** Returns whether it is the pool. */
@@ -203,7 +257,7 @@ private:
         has_own_loops = true;
         partitions ? void() : SCHEDULE(stage, never_partition_all);
         const std::optional<RVar> &sum = drawn.steps[step].reduces;
-        if (sum && drawn.func.type() == UInt(32) && owner == Owner::Block && dice.chance(2)) {
+        if (sum && drawn.func.type() == UInt(32) && owner == Owner::Block && !dice.chance(4)) {
             note("atomics");
             SCHEDULE(stage, atomic);
             on_gpu ? SCHEDULE(stage, gpu_threads, *sum) : SCHEDULE(stage, parallel, *sum);
@@ -255,6 +309,17 @@ private:
         script.code << "spillway::Options options{" << options.max_slots << ", " << options.max_pool_bytes << ", "
                     << options.shared_limit << ", true, " << std::boolalpha << options.adopt_heap << ", "
                     << options.max_threads << "};\n";
+        if (!is_unmarked && dice.chance(3)) {
+            note("options for one kernel");
+            const Func &launcher = dice.chance(2) ? algorithm.funcs[root].func : result.output;
+            KernelOptions &own = options.kernels[Script::spell(launcher)];
+            own.max_slots = dice.pick<int>({0, 1, 4});
+            own.shared_limit = dice.pick<int>({0, needs_shared ? 0 : 200, 1 << 20});
+            own.max_threads =
+                algorithm.reaches_far ? dice.pick<int>({0, 100, 1024}) : dice.pick<int>({0, 2, 7, 16, 40});
+            script.code << "options.kernels[\"" << Script::spell(launcher) << "\"] = {" << own.max_slots << ", "
+                        << own.shared_limit << ", " << own.max_threads << "};\n";
+        }
     }
 
     Dice dice;
@@ -265,9 +330,11 @@ private:
     const Var rows{"rows"}, work{"work"};
     bool on_gpu = false, is_unmarked = false, has_lanes = false, partitions = false, needs_shared = false;
 
-    size_t root = 0;             // the Func whose loops the next is computed in
-    std::vector<Level> levels;   // of that Func, outermost first
-    size_t level = 0;            // the outermost of the next Func's consumers, which it must not be inside
+    Tile tile = {};
+    std::optional<RVar> sum_outside_threads;  // of the Func just scheduled
+    size_t root = 0;                          // the Func whose loops the next is computed in
+    std::vector<Level> levels;                // of that Func, outermost first
+    size_t level = 0;                         // the outermost of the next Func's consumers, which it must not be inside
     bool has_own_loops = false;  // the Func just scheduled has a loop over x that a producer can be computed at
 };
 

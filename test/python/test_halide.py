@@ -57,6 +57,34 @@ def test_mistakes():
         sh.enable(out, max_slots="few")
     with pytest.raises(hl.HalideError, match="negative limit"):
         sh.enable(out, max_slots=-1)
+    with pytest.raises(ValueError, match="a kernel has no option 'threads'"):
+        sh.enable(out, kernels={out: {"threads": 1}})
+    with pytest.raises(TypeError, match="kernels can't be 3"):
+        sh.enable(out, kernels=3)
+    with pytest.raises(hl.HalideError, match="has stage, but no Func of that name"):
+        sh.enable(out, kernels={"stage": {"max_slots": 1}})
+
+
+def test_options_for_one_kernel():
+    out = define(hl.Func("out"), True)
+    sh.enable(out, max_slots=5, kernels={out: {"max_slots": 2, "max_threads": 96}})
+    (launch,) = json.loads(sh.explain(out, "host-cuda").json())["launches"]
+    assert (launch["slots"], launch["threads"]) == (2, 96)
+
+
+def test_a_tuning_is_saved_and_loaded(tmp_path):
+    out, calls = define(hl.Func("out"), False), []
+    sh.enable(out)
+    tuning = sh.tune(lambda: out.realize([64, 64]), lambda done, left: calls.append(done))
+    tuning.save(tmp_path / "tuning.json")
+    sh.use_tuning(sh.Tuning())
+    assert "It was tuned" not in str(sh.explain(out, "host", "query"))
+    sh.use_tuning(sh.Tuning.load(tmp_path / "tuning.json"))
+    assert "It was tuned" in str(sh.explain(out, "host", "query"))
+    sh.use_tuning(sh.Tuning())
+    assert "out.s0" in str(tuning) and calls == list(range(1, len(calls) + 1))
+    with pytest.raises(ZeroDivisionError):
+        sh.tune(lambda: 1 / 0)
 
 
 @hl.generator("stencil")
@@ -69,7 +97,13 @@ class Stencil(sh.Generator):
 
 
 @pytest.mark.parametrize(
-    ("params", "slots"), [({}, 3), ({"spillway_max_slots": "2"}, 2), ({"spillway_enable": "false"}, 0)]
+    ("params", "slots"),
+    [
+        ({}, 3),
+        ({"spillway_max_slots": "2"}, 2),
+        ({"spillway_kernels": "out.max_slots:4"}, 4),
+        ({"spillway_enable": "false"}, 0),
+    ],
 )
 def test_a_generator_takes_its_options_and_the_builds(params, slots):
     with hl.GeneratorContext(hl.get_host_target()):

@@ -51,7 +51,8 @@ list(TRANSFORM runtime_sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
 foreach (sanitizers IN ITEMS address,undefined thread)
     string(REPLACE "," "_" name "runtime_${sanitizers}")
     spillway_add_test_program(${name}_tests cuda_streams_test.cpp gpu_test.cpp h100_test.cpp host_test.cpp
-                              opencl_limits_test.cpp threads_test.cpp ${runtime_sources})
+                              opencl_limits_test.cpp threads_test.cpp tuning_test.cpp ${runtime_sources}
+                              $<TARGET_OBJECTS:spillway_tuning_text> $<TARGET_OBJECTS:spillway_output_file>)
     target_include_directories(${name}_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
     target_link_libraries(${name}_tests PRIVATE windows gpu_test)
     target_compile_options(${name}_tests PRIVATE -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)

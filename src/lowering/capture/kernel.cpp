@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lowering/capture/atomics.h"
-#include "lowering/capture/crosstalk.h"
 #include "lowering/capture/timeline.h"
 
 namespace spillway::lowering {
@@ -185,25 +184,16 @@ private:
     bool in_atomic = false;
 };
 
-/** Gives each thread its own copy of a block's Register or Stack Func, as Halide does, where that is safe. */
-void keep_private_what_is_not_shared(Kernel &kernel) {
-    std::vector<Allocation> placed;
-    for (const Allocation &allocation : kernel.allocations) {
-        const Expr &count = allocation.declared.value;
-        if (!is_private(allocation.mark.requested) || !count.defined() || !is_positive_const(count) ||
-            may_have_crosstalk(allocation, kernel)) {
-            placed.push_back(allocation);
-            continue;
-        }
-        kernel.body =
-            Allocate::make(allocation.name, allocation.type, allocation.mark.requested, {count}, const_true(),
-                           Block::make(kernel.body, Free::make(allocation.name)), Expr(), "", allocation.padding);
-        kernel.left_to_halide.emplace(allocation.func, "scheduled as private, and no thread touches another's part");
-    }
-    kernel.allocations = placed;
-}
-
 }  // namespace
+
+Stmt Kernel::whole_body() const {
+    Stmt whole = body;
+    for (const Accumulator &each : accumulators) {
+        whole = Allocate::make(each.name, each.type, Halide::MemoryType::Register, {each.elements}, const_true(),
+                               Block::make(whole, Free::make(each.name)));
+    }
+    return whole;
+}
 
 Expr Kernel::block_count() const {
     Expr count = int64(1);
@@ -266,7 +256,6 @@ Kernel capture_kernel(const For *outermost, const Marks &marks, const Options &o
     for (size_t id = 0; id < kernel.allocations.size(); id++) {
         kernel.allocations[id].lifetime = capture.timeline.lifetime(id, kernel.allocations[id]);
     }
-    keep_private_what_is_not_shared(kernel);
     return kernel;
 }
 

@@ -15,15 +15,24 @@ struct GridLoop {
     ForType type;
 };
 
+/** A block's Func, of which each thread has only the elements that it touches. */
+struct Accumulator {
+    std::string name;  // of its array
+    std::string func;
+    Type type;
+    int elements = 0;  // of one thread
+};
+
 struct Kernel {
     std::string name;  // of the stage that launches it
     DeviceAPI api = DeviceAPI::None;
     std::vector<GridLoop> blocks;   // outermost first
     std::vector<GridLoop> threads;  // outermost first
     bool strides = false;           // each thread runs several of those that were scheduled
-    /** What one thread runs. It accesses `allocations` by name, but no longer makes them. */
+    /** What one thread runs. It accesses `allocations` and `accumulators` by name, but does not make them. */
     Stmt body;
     std::vector<Allocation> allocations;
+    std::vector<Accumulator> accumulators;
     /** All the Funcs that are computed inside its blocks. */
     std::set<std::string> computed;
     /** The bytes of each Func that a thread keeps to itself. */
@@ -34,6 +43,8 @@ struct Kernel {
     std::vector<Stmt> stock_shared;
     Scratch scratch;
 
+    /** The body, inside its accumulators. */
+    Stmt whole_body() const;
     Expr block_count() const;         // 64-bit
     Expr narrow_block_count() const;  // for the device, once the host has seen that it fits 32 bits
     Expr thread_count() const;

@@ -1,8 +1,8 @@
 #include "lowering/emit/claims.h"
 
-#include "lowering/emit/barriers.h"
 #include "lowering/emit/opencl_text.h"
 #include "lowering/emit/pocl_faults.h"
+#include "lowering/ir/barriers.h"
 #include "lowering/offload/ptx_text.h"
 
 namespace spillway::lowering {

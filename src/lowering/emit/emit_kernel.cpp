@@ -12,14 +12,15 @@ namespace {
 
 class KernelEmitter {
 public:
-    KernelEmitter(const LaunchRecord &planned, const Options &chosen)
-        : record(planned), options(chosen), lease(planned.api) {}
+    explicit KernelEmitter(const LaunchRecord &planned)
+        : record(planned), options(planned.options), lease(planned.api) {}
 
     Stmt emit(const Kernel &kernel) const {
         Stmt host = record.bindings.wrap(launch_first_that_fits(kernel));
         if (record.threads.fit != Fit::Always) {
             host = lease.fit_threads(kernel, record.threads, host);
         }
+        host = record.has_choices() ? lease.choose(record, host) : host;
         return measure_on_device(kernel, record.lengths, lease, options, host);
     }
 
@@ -30,7 +31,8 @@ private:
     };
 
     Launch launch(const Kernel &scheduled, const Variant &variant) const {
-        const Kernel kernel = variant.strides ? stride_threads(scheduled, record.threads) : scheduled;
+        Bindings passes;
+        const Kernel kernel = variant.strides ? stride_threads(scheduled, record.threads, passes) : scheduled;
         const Layout &layout = variant.layout;
         const std::string slot = block_loop_name(kernel.name + ".slot");
         Rebased rebased =
@@ -40,17 +42,15 @@ private:
         Launch result;
         result.statement = is_pooled ? on_virtual_blocks(kernel, rebased, layout.shared_bytes, slot, lease)
                                      : on_own_grid(kernel, rebased, layout.shared_bytes);
-        result.statement = rebased.arguments.wrap(avoid_ptx_faults(result.statement, kernel.api));
+        result.statement = passes.wrap(rebased.arguments.wrap(avoid_ptx_faults(result.statement, kernel.api)));
         result.cuda_kernel = kernel.api == DeviceAPI::CUDA && is_pooled ? cuda_kernel_of(slot) : make_zero(Handle());
         return result;
     }
 
     /** Binds the condition under which each variant can run. */
     std::vector<Expr> bind_conditions(const Expr &limit, Bindings &lets) const {
-        Expr threads_fit = const_true();
-        for (size_t d = 0; d < record.threads.asked.size(); d++) {
-            threads_fit = threads_fit && record.threads.used.at(d) == record.threads.asked.at(d);
-        }
+        const Expr threads_fit =
+            record.threads.fit == Fit::Always ? const_true() : Variable::make(Int(32), record.threads.chosen) == 0;
         std::vector<Expr> conditions;
         for (const Variant &variant : record.variants) {
             const Expr &bytes = variant.request.shared_bytes;
@@ -100,19 +100,21 @@ private:
             host = with_device_memory(kernel.api, pool_wrapper(), lease.memory(), host, request.slot_bytes != 0);
         }
         host = may_pool ? lease.with_counter(request, host) : host;
-        host = kernel.allocations.empty() ? IfThenElse::make(!is_query(), host)
-                                          : lease.acquire(request, host, cuda_kernel);
+        host = kernel.allocations.empty() && !record.has_choices() ? IfThenElse::make(!is_query(), host)
+                                                                   : lease.acquire(request, host, cuda_kernel);
         if (!is_const_one(conditions.back())) {
-            host = Block::make(fail_unless(some_fits, halide_error_code_buffer_allocation_too_large,
-                                           why_it_cannot_fit(kernel, record.variants.back(), limit)),
-                               IfThenElse::make(some_fits, host));
+            Stmt refusal = fail_unless(some_fits, halide_error_code_buffer_allocation_too_large,
+                                       why_it_cannot_fit(kernel, record.variants.back(), limit));
+            refusal = record.has_choices() ? IfThenElse::make(!lease.gives_up_choice(), refusal) : refusal;
+            host = IfThenElse::make(some_fits, host, refusal);
         }
         host = lets.wrap(host);
         if (!stmt_uses_var(host, limit_name)) {
             return host;
         }
         const Expr asked = simplify(max(record.stock_shared_bytes, options.shared_limit));
-        const Expr allowed = lease.shared_limit(record.variants.back().request);
+        const Expr allowed =
+            lease.shared_limit(record.variants.back().request, options.has_own_shared_limit ? options.shared_limit : 0);
         return LetStmt::make(limit_name, options.shared_limit > 0 ? min(allowed, asked) : allowed, host);
     }
 
@@ -150,14 +152,14 @@ private:
     }
 
     const LaunchRecord &record;
-    const Options &options;
+    const LaunchOptions &options;
     const Lease lease;
 };
 
 }  // namespace
 
-Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record, const Options &options) {
-    return unless_grid_is_empty(kernel, KernelEmitter(record, options).emit(kernel));
+Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record) {
+    return unless_grid_is_empty(kernel, KernelEmitter(record).emit(kernel));
 }
 
 }  // namespace spillway::lowering

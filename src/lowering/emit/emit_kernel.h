@@ -6,7 +6,7 @@
 namespace spillway::lowering {
 
 /** Host code that measures the kernel's sizes, picks its threads and a version, takes a pool for it and launches it. */
-Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record, const Options &options);
+Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record);
 
 }  // namespace spillway::lowering
 

@@ -73,6 +73,8 @@ Stmt emit_as_stock_halide(const Kernel &kernel, const LaunchRecord &record) {
     std::vector<Storage> on_device;
     const std::vector<Expr> counts = counts_as_halide_has_them(record);
     Kernel rest = kernel;
+    rest.body = kernel.whole_body();
+    rest.accumulators.clear();
     Bindings host;
     for (const Version &buffer : split_into_buffers(record.plan.versions.front(), kernel.api)) {
         const Layout layout = lay_out(buffer, kernel.allocations, counts, kernel.thread_count(), host);

@@ -95,7 +95,7 @@ Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record) {
 
     Stmt loop = UseSlots(tasks, Variable::make(Handle(), pool), lease.slots()).mutate(tasks.body);
     loop = LetStmt::make(pool, reinterpret(Handle(), lease.memory()), loop);
-    loop = record.bindings.wrap(lease.acquire(request, loop));
+    loop = lease.choose(record, record.bindings.wrap(lease.acquire(request, loop)));
     loop = sequence({check_indices_fit(record.allocations), loop});
     return IfThenElse::make(tasks.count > 0, measure_on_host(record.allocations, record.lengths, loop));
 }

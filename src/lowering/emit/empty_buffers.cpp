@@ -32,7 +32,7 @@ std::set<std::string> arguments_of(const Kernel &kernel) {
     std::set<std::string> buffers;
     for_each_node<Load>(kernel.body, [&](const Load *op) { buffers.insert(op->name); });
     for_each_node<Store>(kernel.body, [&](const Store *op) { buffers.insert(op->name); });
-    for_each_node<Allocate>(kernel.body, [&](const Allocate *op) { buffers.erase(op->name); });
+    for_each_node<Allocate>(kernel.whole_body(), [&](const Allocate *op) { buffers.erase(op->name); });
     for (const Allocation &allocation : kernel.allocations) {
         buffers.erase(allocation.name);
     }

@@ -1,16 +1,17 @@
 #include "lowering/emit/grid.h"
 
-#include "lowering/emit/barriers.h"
 #include "lowering/emit/claims.h"
 #include "lowering/emit/opencl_text.h"
 #include "lowering/emit/pocl_faults.h"
+#include "lowering/ir/barriers.h"
 
 namespace spillway::lowering {
 namespace {
 
 /** Halide looks for the shared allocation outside all others. */
 Stmt as_block(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, Stmt thread) {
-    thread = is_const_one(kernel.thread_count()) ? drop_barriers(thread) : thread;
+    // On CUDA, only a barrier stops LLVM from reordering the accesses of two Funcs that reuse one piece of the pool.
+    thread = kernel.api != DeviceAPI::CUDA && is_const_one(kernel.thread_count()) ? drop_barriers(thread) : thread;
     if (rebased.shared_buffer.empty()) {
         return on_threads(kernel, rebased.origins.wrap(thread));
     }
@@ -70,7 +71,7 @@ Stmt stride_over_blocks(const Kernel &kernel, const Expr &worker, const Expr &wo
 }
 
 Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes) {
-    const bool is_untouched = kernel.allocations.empty() && !kernel.strides;
+    const bool is_untouched = kernel.allocations.empty() && kernel.accumulators.empty() && !kernel.strides;
     const Stmt thread =
         kernel.api == DeviceAPI::OpenCL && !is_untouched ? avoid_pocl_faults(rebased.body) : rebased.body;
     return wrap_loops(kernel.blocks, kernel.api, as_block(kernel, rebased, shared_bytes, thread));

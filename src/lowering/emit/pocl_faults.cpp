@@ -1,7 +1,7 @@
 #include "lowering/emit/pocl_faults.h"
 
-#include "lowering/emit/barriers.h"
 #include "lowering/emit/opencl_text.h"
+#include "lowering/ir/barriers.h"
 
 namespace spillway::lowering {
 namespace {

@@ -1,6 +1,6 @@
 #include "lowering/emit/ptx_faults.h"
 
-#include "lowering/emit/barriers.h"
+#include "lowering/ir/barriers.h"
 
 namespace spillway::lowering {
 namespace {

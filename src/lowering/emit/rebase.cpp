@@ -161,7 +161,7 @@ Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layou
             addresses.emplace(allocation.name, address);
         }
     }
-    result.body = Rebase(std::move(addresses), result.fence).mutate(kernel.body);
+    result.body = Rebase(std::move(addresses), result.fence).mutate(kernel.whole_body());
     return result;
 }
 

@@ -5,12 +5,16 @@
 #include "runtime/abi.h"
 
 namespace spillway::lowering {
+namespace {
 
-int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads) {
+/** Tells a kernel's code from any other's in the process. */
+int64_t identity_of(const Kernel &kernel, const ThreadPlan &plan) {
     std::ostringstream text;
-    text << code << threads[0] << threads[1] << threads[2];
+    text << kernel.body << plan.chosen;
     return static_cast<int64_t>(std::hash<std::string>()(text.str()));
 }
+
+}  // namespace
 
 Lease::Lease(DeviceAPI device) : api(device), name(fresh_name("lease")) {}
 
@@ -18,25 +22,51 @@ Expr Lease::handle() const {
     return lease_on(api);
 }
 
-Expr Lease::shared_limit(const LeaseRequest &last) const {
-    return call_extern(Int(64), "spillway_lease_shared_limit_for",
-                       {handle(), int64(last.blocks), int64(last.threads), int64(last.shared_bytes)});
+Stmt Lease::choose(const LaunchRecord &record, const Stmt &body) const {
+    const LeaseRequest &request = record.variants.back().request;
+    const Expr site = make_array({int64(static_cast<int64_t>(record.fingerprint)), int64(request.blocks),
+                                  record.block_bytes(), int64(static_cast<int64_t>(record.plan.versions.size())),
+                                  int64(record.variants.back().strides ? record.threads.most : 0),
+                                  int64(api == DeviceAPI::Host ? request.threads : 0)});
+    static_assert(sizeof(runtime::Site) == 6 * sizeof(int64_t), "every field must be listed above");
+    const auto choose_for = [&](const Expr &attempt) {
+        return call_extern(Int(32), "spillway_lease_choose", {handle(), request.launch, site, attempt});
+    };
+    // A parallel loop has only its slots to choose, and any number of those can run.
+    if (api == DeviceAPI::Host) {
+        return Block::make(Evaluate::make(choose_for(0)), body);
+    }
+    const std::string attempt = fresh_name("attempt");
+    return make_serial_loop(attempt, 2, IfThenElse::make(choose_for(Variable::make(Int(32), attempt)) != 0, body));
 }
 
-Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, Stmt body) const {
-    for (size_t d = 0; d < plan.used.size(); d++) {
-        if (plan.may_stride(d)) {
-            body = LetStmt::make(plan.used.at(d).as<Variable>()->name,
-                                 call_extern(Int(32), "spillway_lease_threads", {handle(), static_cast<int>(d)}), body);
-        }
-    }
+Expr Lease::gives_up_choice() const {
+    return call_extern(Int(32), "spillway_lease_give_up_choice", {handle()}) != 0;
+}
+
+Expr Lease::shared_limit(const LeaseRequest &last, int wanted) const {
+    return call_extern(Int(64), "spillway_lease_shared_limit",
+                       {handle(), int64(last.blocks), int64(last.threads), int64(last.shared_bytes), int64(wanted)});
+}
+
+Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, const Stmt &body) const {
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const Expr fields =
         make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(plan.max_threads),
-                    int64(plan.has_lanes ? 1 : 0), int64(is_opencl ? identity_of(kernel.body, plan.used) : 0)});
-    static_assert(sizeof(runtime::ThreadRequest) == 6 * sizeof(int64_t), "every field must be listed above");
+                    int64(plan.has_lanes ? 1 : 0), int64(plan.fit == Fit::Never ? 1 : 0), plan.points,
+                    int64(plan.preferred), int64(plan.most), int64(is_opencl ? identity_of(kernel, plan) : 0)});
+    static_assert(sizeof(runtime::ThreadRequest) == 10 * sizeof(int64_t), "every field must be listed above");
     const Expr program = is_opencl ? opencl_program() : make_zero(Handle());
-    return Block::make(run("spillway_lease_fit_threads", {handle(), fields, kernel.name, program}), body);
+    const Expr chosen =
+        call_extern(Int(32), "spillway_lease_striding_threads", {handle(), fields, kernel.name, program});
+    // A point's number must fit an int, even in a last pass that is not full.
+    const Expr can_run = simplify(Variable::make(Int(32), plan.chosen) == 0 || plan.points <= INT32_MAX - plan.most);
+    const std::string problem = "a block of " + kernel.name + " has about 2^31 points or more. Use smaller tiles.";
+    return LetStmt::make(plan.chosen, chosen,
+                         is_const_one(can_run)
+                             ? body
+                             : Block::make(fail_unless(can_run, halide_error_code_buffer_extents_too_large, {problem}),
+                                           IfThenElse::make(can_run, body)));
 }
 
 Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel) const {
@@ -56,11 +86,10 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &c
                                       IfThenElse::make(slots() > 0, body));
     const std::vector<Expr> args = {handle(), request.launch, request.funcs, make_array(fields),
                                     cuda_kernel.defined() ? cuda_kernel : make_zero(Handle())};
-    if (is_const_zero(request.slot_bytes)) {
-        return Block::make(run("spillway_lease_acquire_for", args), launch);  // it can't fail, and holds nothing
-    }
-    return Block::make(
-        {run_checked("spillway_lease_acquire_for", args), launch, run("spillway_lease_release", {handle()})});
+    // Without a pool it can't fail.
+    const Stmt taking = is_const_zero(request.slot_bytes) ? run("spillway_lease_acquire", args)
+                                                          : run_checked("spillway_lease_acquire", args);
+    return Block::make({taking, launch, run("spillway_lease_release", {handle()})});
 }
 
 Expr Lease::is_capturing() const {
@@ -100,7 +129,7 @@ std::string loop_of_cuda_kernel(const Call *call) {
 }
 
 bool acquires_pool(const Stmt &statement) {
-    return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire_for"; });
+    return contains<Call>(statement, [](const Call *op) { return op->name == "spillway_lease_acquire"; });
 }
 
 Stmt with_device_memory(DeviceAPI api, const Expr &wrapper, const Expr &memory, const Stmt &body, const Expr &needed) {

@@ -17,11 +17,17 @@ public:
     /** DeviceAPI::Host, OpenCL or CUDA. */
     explicit Lease(DeviceAPI device);
 
-    /** For a kernel whose last resort is `last`. */
-    Expr shared_limit(const LeaseRequest &last) const;
+    /** Has the runtime make the launch's choices before `body`. If tuned ones can't run, `body` is tried again with the
+     * usual ones. */
+    Stmt choose(const LaunchRecord &record, const Stmt &body) const;
+    /** Asks for that second try. It is false if the choices were the usual ones. */
+    Expr gives_up_choice() const;
 
-    /** Defines the plan's `used` threads around `body`. */
-    Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, Stmt body) const;
+    /** For a kernel whose last resort is `last`. See runtime::shared_limit. */
+    Expr shared_limit(const LeaseRequest &last, int wanted) const;
+
+    /** Defines the plan's `chosen` around `body`. */
+    Stmt fit_threads(const Kernel &kernel, const ThreadPlan &plan, const Stmt &body) const;
 
     /** Runs `body` with a pool, unless the launch is to be skipped. It can use `slots` and `memory`.
      * `cuda_kernel` is the runtime::CudaKernel that it launches, if any. */
@@ -46,9 +52,6 @@ private:
     DeviceAPI api;
     std::string name;
 };
-
-/** Tells a kernel's code, and its threads, from any other's. */
-int64_t identity_of(const Stmt &code, const std::array<Expr, 3> &threads);
 
 /** Stands for the runtime::CudaKernel that a loop over blocks will become, until Offload has compiled it. */
 Expr cuda_kernel_of(const std::string &loop);

@@ -5,15 +5,16 @@
 
 namespace spillway::lowering {
 
-/** The kernel on the threads that the plan uses, which loop over those that it asked for.
+/** The kernel on one row of threads, which goes over the points of each stretch as `fuse` and `split` would have it.
  *
- *     gpu_thread (tx, asked)          gpu_thread (t, used)
- *       A                      ->       for (tx = t; tx < asked; tx += used) A
- *       barrier                         barrier
- *       B                               for (tx = t; tx < asked; tx += used) B
+ *     gpu_thread (ty, 34) (tx, 34)           gpu_thread (t, threads)
+ *       A                              ->      for (p = t; p < 34 * 34; p += threads) A, at p % 34 and p / 34
+ *       barrier                                barrier
+ *       if (tx < 32 && ty < 32) B              for (p = t; p < 32 * 32; p += threads) B, at p % 32 and p / 32
  *
- * A point always falls to the same thread, so what a block keeps in private memory stays with it. */
-Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan);
+ * A loop that touches an accumulator is unrolled, and each pass has registers of its own. `host` gets what the kernel
+ * needs the host to work out. */
+Kernel stride_threads(const Kernel &kernel, const ThreadPlan &plan, Bindings &host);
 
 }  // namespace spillway::lowering
 

@@ -53,6 +53,36 @@ Stmt sequence(const std::vector<Stmt> &statements) {
     return kept.empty() ? Evaluate::make(0) : Block::make(kept);
 }
 
+Stmt unrolled(int turns, const Stmt &body, const std::function<Stmt(int, const Stmt &)> &copy) {
+    class TakeFrees : public IRMutator {
+    public:
+        std::vector<Stmt> frees;
+
+    private:
+        using IRMutator::visit;
+
+        Stmt visit(const Allocate *op) override {
+            const ScopedBinding<> binding(own, op->name);
+            return IRMutator::visit(op);
+        }
+
+        Stmt visit(const Free *op) override {
+            if (own.contains(op->name)) {
+                return op;
+            }
+            frees.emplace_back(op);
+            return Evaluate::make(0);
+        }
+
+        Scope<> own;
+    } taken;
+    const Stmt repeatable = taken.mutate(body);
+    std::vector<Stmt> statements(static_cast<size_t>(turns));
+    std::generate(statements.begin(), statements.end(), [&, turn = 0]() mutable { return copy(turn++, repeatable); });
+    statements.insert(statements.end(), taken.frees.begin(), taken.frees.end());
+    return sequence(statements);
+}
+
 Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &args) {
     return Call::make(type, name, args, Call::Extern);
 }
@@ -83,6 +113,21 @@ bool is_modest(const Expr &e) {
     } counter;
     counter.mutate(e);
     return counter.nodes <= most_nodes;
+}
+
+int64_t nodes_in(const Stmt &s) {
+    class Counter : public IRMutator {
+    public:
+        using IRMutator::mutate;
+        Expr mutate(const Expr &node) override {
+            nodes++;
+            return IRMutator::mutate(node);
+        }
+
+        int64_t nodes = 0;
+    } counter;
+    counter.mutate(s);
+    return counter.nodes;
 }
 
 int64_t most_of(const Expr &extent, int64_t limit) {

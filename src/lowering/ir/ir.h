@@ -5,6 +5,7 @@
  * Small helpers over Halide's IR, which every step of the lowering uses.
  */
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -45,6 +46,10 @@ Stmt with_body(const For *loop, const Stmt &body);
 
 /** A Block of those statements that are defined and do something. */
 Stmt sequence(const std::vector<Stmt> &statements);
+
+/** One statement for each turn, which `copy` makes from the turn and the body. Halide wants an allocation freed once,
+ * so if the body frees any that it does not make, that follows the last turn. */
+Stmt unrolled(int turns, const Stmt &body, const std::function<Stmt(int, const Stmt &)> &copy);
 
 bool is_barrier(const Stmt &s);
 
@@ -114,6 +119,9 @@ inline bool has_overflow(const Expr &e) {
 
 /** Whether it is small enough to analyse once its shared parts are written out. */
 bool is_modest(const Expr &e);
+
+/** With its shared parts written out. */
+int64_t nodes_in(const Stmt &s);
 
 /** A constant upper bound, from 1 to `limit`. */
 int64_t most_of(const Expr &extent, int64_t limit);

@@ -15,6 +15,9 @@ namespace {
 /** It stays around a kernel while Halide turns that into a launch, and has the name of its outermost loop. */
 const char *const label_prefix = "spillway.kernel.";
 
+/** So many fit a block even if each takes the most registers that a thread can. */
+constexpr int64_t threads_with_any_registers = 256;
+
 bool is_cuda_kernel(const For *loop) {
     return loop->for_type == ForType::GPUBlock && loop->device_api == DeviceAPI::CUDA;
 }
@@ -60,7 +63,8 @@ private:
 /** Replaces Halide's loading and launching of CUDA kernels by our runtime's. */
 class LaunchByRuntime : public IRMutator {
 public:
-    explicit LaunchByRuntime(const Target &compiled_for) : target(compiled_for) {}
+    LaunchByRuntime(const Target &compiled_for, bool bounds_all)
+        : target(compiled_for), bounds_small_blocks(bounds_all) {}
 
 private:
     using IRMutator::visit;
@@ -70,9 +74,12 @@ private:
         FindKernels kernels;
         const Stmt pipeline = body->rest.as<Block>()->rest;
         kernels.mutate(pipeline);
+        std::map<std::string, int64_t> bounds;
+        std::copy_if(
+            kernels.most_threads.begin(), kernels.most_threads.end(), std::inserter(bounds, bounds.end()),
+            [&](const auto &kernel) { return bounds_small_blocks || kernel.second > threads_with_any_registers; });
         const Variable *source = load->args[1].as<Call>()->args[0].as<Variable>();
-        const std::string text =
-            finish_ptx(static_cast<const char *>(source->image.data()), kernels.most_threads, target);
+        const std::string text = finish_ptx(static_cast<const char *>(source->image.data()), bounds, target);
         // Halide looks for this name when it writes a Stmt or device code to a file.
         Buffer<uint8_t> finished(static_cast<int>(text.size() + 1), source->image.name());
         std::memcpy(finished.data(), text.c_str(), text.size() + 1);
@@ -127,6 +134,7 @@ private:
     };
 
     const Target &target;
+    const bool bounds_small_blocks;
     Module module;
     std::string stage;
 };
@@ -142,8 +150,8 @@ void refuse_stray_instructions(const Stmt &pipeline) {
 
 }  // namespace
 
-Offload::Offload(Function output, const std::vector<CustomLoweringPass> &all)
-    : target(watch_target(output)), passes(all) {}
+Offload::Offload(Function output, const Options &options, const std::vector<CustomLoweringPass> &all)
+    : target(watch_target(output)), launch_bounds(options.launch_bounds), passes(all) {}
 
 Stmt Offload::after_later_passes(Stmt kernel) const {
     bool is_later = false;
@@ -163,7 +171,7 @@ Stmt Offload::mutate(const Stmt &pipeline) {
         s = refuse_graphs_with_own_buffers(s);
         s = inject_gpu_offload(s, *target);
     }
-    s = LaunchByRuntime(*target).mutate(s);
+    s = LaunchByRuntime(*target, launch_bounds).mutate(s);
     refuse_stray_instructions(s);
     return add_prologues(s);
 }

@@ -17,20 +17,21 @@ class Offload : public IRMutator {
 public:
     /** Adds one to a Func or a Pipeline, which must have `output`. */
     template<typename Handle>
-    static void add_to(Handle &handle, const Function &output) {
-        handle.add_custom_lowering_pass(new Offload(output, handle.custom_lowering_passes()));
+    static void add_to(Handle &handle, const Function &output, const Options &options) {
+        handle.add_custom_lowering_pass(new Offload(output, options, handle.custom_lowering_passes()));
     }
 
     using IRMutator::mutate;
     Stmt mutate(const Stmt &pipeline) override;
 
 private:
-    Offload(Function output, const std::vector<CustomLoweringPass> &all);
+    Offload(Function output, const Options &options, const std::vector<CustomLoweringPass> &all);
 
     /** Passes that were added after `enable` would find no kernel left. So each gets the kernels here, one by one. */
     Stmt after_later_passes(Stmt kernel) const;
 
     const std::shared_ptr<const Target> target;
+    const bool launch_bounds;
     const std::vector<CustomLoweringPass> &passes;  // of the pipeline that owns this one
 };
 

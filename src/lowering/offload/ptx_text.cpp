@@ -45,11 +45,13 @@ std::string between(const std::string &text, const std::string &open, const std:
     return text.substr(start, text.find(close, start) - start);
 }
 
+// Braces are indented twice, or Halide's HTML view of a Stmt would take them for a kernel's.
+
 /** LLVM's call stores each operand to a parameter, and loads the result from another if anything uses it. */
 std::string in_place_of_call(const Instruction &instruction, const std::string &call) {
     static const std::regex operand(R"(st\.param\.b(\d+)\s+\[param(\d+)\], ([^;]+);)");
     static const std::regex result(R"(ld\.param\.b32\s+([^,]+), \[retval0\];)");
-    std::string text = "\t{\n";
+    std::string text = "\t\t{\n";
     for (std::sregex_iterator each(call.begin(), call.end(), operand), end; each != end; ++each) {
         // An operand may be a constant, which not every instruction takes.
         const std::string type = ".b" + each->str(1);
@@ -62,7 +64,7 @@ std::string in_place_of_call(const Instruction &instruction, const std::string &
     if (std::smatch found; has(instruction.operands, "%0") && std::regex_search(call, found, result)) {
         text += "\tmov.b32 " + found.str(1) + ", %operand0;\n";
     }
-    return text + "\t}\n";
+    return text + "\t\t}\n";
 }
 
 std::string with_instructions(const std::string &ptx, const Target &target) {
@@ -98,8 +100,10 @@ std::string with_declared_shared(const std::string &line) {
     const bool is_access = has(line, "[");
     const size_t start = is_access ? line.find('[') + 1 : line.rfind(',') + 1;
     const size_t end = line.find_first_of("+];", start);
-    return "\t{\n\t.reg .b64 %in_shared;\n\tmov.u64 %in_shared, spillway_shared;\n\tadd.s64 %in_shared, %in_shared, " +
-           line.substr(start, end - start) + ";\n" + line.substr(0, start) + "%in_shared" + line.substr(end) + "\n\t}";
+    return "\t\t{\n\t.reg .b64 %in_shared;\n\tmov.u64 %in_shared, spillway_shared;\n\tadd.s64 %in_shared, "
+           "%in_shared, " +
+           line.substr(start, end - start) + ";\n" + line.substr(0, start) + "%in_shared" + line.substr(end) +
+           "\n\t\t}";
 }
 
 bool uses_shared_address(const std::string &line) {
@@ -129,9 +133,8 @@ std::string finish_ptx(const std::string &ptx, const std::map<std::string, int64
     for (const std::string &line : split_string(with_instructions(ptx, target), "\n")) {
         if (has(line, ".entry ")) {
             kernel = between(line, ".entry ", "(");
-        } else if (!kernel.empty() && line == "{") {
-            // With the second, ptxas spills no register in order to fit more blocks.
-            text += ".maxntid " + std::to_string(threads.at(kernel)) + ", 1, 1\n.minnctapersm 1\n";
+        } else if (threads.count(kernel) != 0 && line == "{") {
+            text += ".maxntid " + std::to_string(threads.at(kernel)) + ", 1, 1\n";
             kernel.clear();
         }
         text += (uses_shared_address(line) ? with_declared_shared(line) : line) + "\n";

@@ -20,7 +20,7 @@ Stmt ptx_exit();
 /** Of the instruction that a call stands for; empty if it is any other call. */
 std::string ptx_instruction_of(const Call *call);
 
-/** `threads` has the most threads that a block of each kernel will have. */
+/** `threads` has the most threads that a block will have, for each kernel that is to declare it. */
 std::string finish_ptx(const std::string &ptx, const std::map<std::string, int64_t> &threads, const Target &target);
 
 }  // namespace spillway::lowering

@@ -36,9 +36,11 @@ struct Variant {
  * evaluates these expressions at run time, and `explain` evaluates the same ones with estimates. */
 struct LaunchRecord {
     DeviceAPI api = DeviceAPI::Host;
+    LaunchOptions options;
     Context host;
     Lengths lengths;
     std::vector<Allocation> allocations;
+    std::vector<Accumulator> accumulators;  // for one point
     std::set<std::string> computed;
     std::map<std::string, int64_t> registers;
     std::map<std::string, std::string> left_to_halide;
@@ -49,6 +51,21 @@ struct LaunchRecord {
     Bindings bindings;
     /** The host launches the first whose shared memory fits, and whose threads fit or stride. */
     std::vector<Variant> variants;
+    uint64_t fingerprint = 0;
+
+    /** Of all its Funcs, for one block or task, whatever the launch chooses. 64-bit. */
+    Expr block_bytes() const {
+        Expr bytes = int64(0);
+        for (const Allocation &each : allocations) {
+            bytes += each.func.empty() ? 0 : clamp(each.size.count, 0, INT32_MAX) * each.type.bytes();
+        }
+        return simplify(bytes);
+    }
+
+    bool has_choices() const {
+        return variants.size() > 1 || !is_const_zero(variants.front().request.slot_bytes) ||
+               (variants.front().strides && !is_const(threads.striding));
+    }
 };
 
 /** Null when nobody is listening. */

@@ -17,8 +17,9 @@ int64_t index_limit(const Version &version, const std::vector<Allocation> &alloc
 }
 
 Variant plan_variant(const Kernel &kernel, const Options &options, size_t index, bool strides, LaunchRecord &record) {
-    const std::array<Expr, 3> &used = record.threads.used;
-    const Expr threads = strides ? simplify(used[0] * used[1] * used[2]) : kernel.thread_count();
+    const ThreadPlan &plan = record.threads;
+    const Expr threads =
+        strides ? simplify(plan.striding * (plan.has_lanes ? plan.asked[0] : 1)) : kernel.thread_count();
     const Version &version = record.plan.versions[index];
     const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings,
                                   record.stock_shared_bytes);
@@ -39,18 +40,21 @@ Variant plan_variant(const Kernel &kernel, const Options &options, size_t index,
 
 }  // namespace
 
-LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Options &options) {
+LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const LaunchOptions &options) {
     LaunchRecord record;
     record.api = kernel.api;
+    record.options = options;
     record.host = host;
     record.allocations = kernel.allocations;
+    record.accumulators = kernel.accumulators;
     record.computed = kernel.computed;
     record.registers = kernel.registers;
     record.left_to_halide = kernel.left_to_halide;
     record.stock_shared_bytes = kernel.stock_shared_bytes();
-    record.threads = plan_threads(kernel, host, options);
+    record.threads = plan_fit(kernel, host, options);
     Estimator estimator(host);
     record.plan = plan_versions(kernel, options, estimator);
+    plan_striding(record.threads, kernel, record.plan.likely_shared);
 
     for (const bool strides : {false, true}) {
         if (record.threads.fit == (strides ? Fit::Always : Fit::Never)) {

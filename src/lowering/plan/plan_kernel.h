@@ -6,7 +6,7 @@
 namespace spillway::lowering {
 
 /** Decides where the kernel's allocations live in each of its versions, and lays each out. */
-LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const Options &options);
+LaunchRecord plan_kernel(const Kernel &kernel, const Context &host, const LaunchOptions &options);
 
 }  // namespace spillway::lowering
 

@@ -60,8 +60,9 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
 
 }  // namespace
 
-LaunchRecord plan_tasks(const Tasks &tasks, const Context &host, Share share, const Options &options) {
+LaunchRecord plan_tasks(const Tasks &tasks, const Context &host, Share share, const LaunchOptions &options) {
     LaunchRecord record;
+    record.options = options;
     record.host = host;
     record.allocations = tasks.allocations;
     record.plan.rules.assign(tasks.allocations.size(), Rule::AskedForPool);

@@ -79,12 +79,13 @@ int alignment_of(const Allocation &allocation, const Arena &arena) {
 
 class Planner {
 public:
-    Planner(const Kernel &to_plan, const Options &options, Estimator &estimator) : kernel(to_plan) {
+    Planner(const Kernel &to_plan, const LaunchOptions &options, Estimator &estimator) : kernel(to_plan) {
         const bool is_cuda = kernel.api == DeviceAPI::CUDA;
         const int64_t asked = options.shared_limit > 0 ? options.shared_limit : INT64_MAX;
         lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
         lowest_limit = kernel.stock_shared.empty() ? lowest_limit : 0;
         highest_limit = std::min(asked, is_cuda ? most_cuda_shared : INT64_MAX);
+        likely_limit = is_cuda && !options.has_own_shared_limit ? std::min(asked, common_cuda_limit) : highest_limit;
 
         std::vector<const Allocation *> movable;
         for (const Allocation &allocation : kernel.allocations) {
@@ -103,7 +104,7 @@ public:
                         std::all_of(kernel.allocations.begin(), kernel.allocations.end(), [](const Allocation &each) {
                             return each.size.probes.empty() && each.mark.ragged.sized.empty();
                         });
-        plan.spill_order = rank_for_spilling(movable, is_cuda ? std::min(asked, common_cuda_limit) : asked, estimator);
+        plan.spill_order = rank_for_spilling(movable, likely_limit, estimator);
     }
 
     Plan finish() {
@@ -142,6 +143,11 @@ public:
             take_back_what_always_fits(plan.versions.back());
         }
         plan.assured_shared = lowest_limit;
+        for (const Version &version : reverse_view(plan.versions)) {
+            const int64_t bytes = shared_bytes(version, estimates, typical_threads);
+            const int64_t limit = kernel.api == DeviceAPI::CUDA ? likely_limit : runtime::cuda_shared_limit;
+            plan.likely_shared = bytes <= limit || &version == &plan.versions.back() ? bytes : plan.likely_shared;
+        }
         return plan;
     }
 
@@ -242,13 +248,13 @@ private:
     const Kernel &kernel;
     Plan plan;
     bool has_estimates;                                       // for all of its sizes, or needs none
-    int64_t lowest_limit, highest_limit;                      // that a launch may meet
+    int64_t lowest_limit, likely_limit, highest_limit;        // that a launch may meet
     std::vector<Expr> lower_bounds, estimates, upper_bounds;  // constant element counts
 };
 
 }  // namespace
 
-Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator) {
+Plan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator) {
     return Planner(kernel, options, estimator).finish();
 }
 

@@ -6,6 +6,7 @@
  */
 
 #include "lowering/capture/kernel.h"
+#include "lowering/options.h"
 #include "lowering/size/estimates.h"
 
 namespace spillway::lowering {
@@ -48,9 +49,11 @@ struct Plan {
     std::vector<Version> versions;
     /** So many bytes of shared memory are taken to fit any device. */
     int64_t assured_shared = 0;
+    /** What a block takes at the estimates, on a recent GPU. */
+    int64_t likely_shared = 0;
 };
 
-Plan plan_versions(const Kernel &kernel, const Options &options, Estimator &estimator);
+Plan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator);
 
 /** Whether one buffer holds all of a Space. Some shading languages can't cast a pointer, and need one for each type. */
 bool can_mix_types(DeviceAPI api, Space space);

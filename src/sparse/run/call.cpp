@@ -32,7 +32,7 @@ int threads_for(const Context &context) {
 /** Asks as a pipeline does. */
 bool is_within_query() {
     alignas(std::max_align_t) std::array<char, runtime::opaque_bytes> pipeline;
-    spillway_call_begin(pipeline.data());
+    spillway_call_begin_at(pipeline.data(), runtime::abi_version);
     const bool is_query = spillway_call_is_query(pipeline.data()) != 0;
     spillway_call_end(nullptr, pipeline.data());
     return is_query;

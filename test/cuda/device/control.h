@@ -28,6 +28,10 @@ struct LaunchCounts {
     int64_t busiest_warp_instructions = 0;
     /** That a multiprocessor has room for. */
     int64_t resident_blocks = 0;
+
+    int64_t sectors() const {
+        return sectors_loaded + sectors_stored;
+    }
 };
 
 struct Interpreter {

@@ -1,4 +1,4 @@
-#include "lowering/emit/barriers.h"
+#include "lowering/ir/barriers.h"
 
 namespace spillway::lowering {
 namespace {

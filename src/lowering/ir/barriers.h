@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_LOWERING_EMIT_BARRIERS_H
-#define SPILLWAY_LOWERING_EMIT_BARRIERS_H
+#ifndef SPILLWAY_LOWERING_IR_BARRIERS_H
+#define SPILLWAY_LOWERING_IR_BARRIERS_H
 
 /** \file
  * A kernel's body is stretches of work between barriers, inside loops and conditions that are the same
