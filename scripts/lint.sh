@@ -25,7 +25,7 @@ group() {
     files "${@:2}" | xargs -0 printf "#include \"$PWD/%s\"  // NOLINT(bugprone-suspicious-include)\n" >"build/lint/$1.cpp"
 }
 group lowering 'src/lowering/*.cpp' 'src/explain/*.cpp' 'src/compare/*.cpp'
-group runtime 'src/runtime/*.cpp' 'src/report/*.cpp'
+group runtime 'src/runtime/*.cpp' 'src/report/*.cpp' 'src/tuning/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
