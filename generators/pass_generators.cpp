@@ -1,4 +1,3 @@
-#include "backward.h"
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"
@@ -105,50 +104,8 @@ public:
     }
 };
 
-/** dY W, and dYᵀ X at the entries of some chunks, for batch-major operands. */
-class BackwardGenerator : public LayerGenerator<BackwardGenerator> {
-public:
-    Input<Buffer<int32_t, 3>> chunks{"chunks"};  // (field, chunk, task)
-    Input<Buffer<float, 3>> values{"values"};    // (way, chunk, task)
-    Input<Buffer<int32_t, 1>> starts{"starts"};  // each task's first input, and then the number of inputs
-    Input<int> task_inputs{"task_inputs", 1, 1, INT32_MAX};
-    Input<Buffer<void, 2>> x{"x"};    // (sample, input)
-    Input<Buffer<void, 2>> dy{"dy"};  // (sample, output)
-
-    Output<Buffer<void, 2>> dx{"dx"};       // (sample, input)
-    Output<Buffer<float, 2>> dots{"dots"};  // (position among the values, task)
-
-    void configure() {
-        x.set_type(stored_type(storage));
-        dy.set_type(stored_type(storage));
-        dx.set_type(stored_type(storage));
-    }
-
-    void generate() {
-        const KernelShape shape = kernel_shape();
-        const auto batch_major = [this](const Halide::ImageParam &buffer) {
-            Operand found = operand(buffer);
-            found.strides = strides_of(Layout::BatchMajor);
-            return found;
-        };
-        const auto finish = [this](const Expr &sum) { return narrowed(sum); };
-        record().backward_stages({chunks, values, starts, chunks.dim(1).extent(), chunks.dim(2).extent(), task_inputs,
-                                  batch_major(x), batch_major(dy), finish, processor(), shape, scratch()},
-                                 dx, dots);
-
-        start_at_zero({chunks, values, starts, dots});
-        allow_strides(dx);
-        chunks.dim(1).set_stride(chunk::fields(shape));
-        values.dim(1).set_stride(shape.ways);
-        for (Halide::OutputImageParam buffer : std::vector<Halide::OutputImageParam>{x, dy, dx}) {
-            buffer.dim(1).set_stride(1);
-        }
-    }
-};
-
 }  // namespace
 }  // namespace spillway::sparse::stages
 
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::ProductGenerator, sparse_product)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::DotsGenerator, sparse_dots)
-HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::BackwardGenerator, sparse_backward)

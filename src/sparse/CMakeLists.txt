@@ -26,12 +26,10 @@ add_library(spillway_layer OBJECT
             formats/from.cpp
             formats/grouping.cpp
             formats/to.cpp
-            pack/column_chunks.cpp
             pack/unpack.cpp
             plan/cpu_table.cpp
             plan/gpu_table.cpp
             plan/table.cpp
-            run/backward.cpp
             run/call.cpp
             run/compact_operand.cpp
             run/cuda.cpp

@@ -20,7 +20,7 @@ protected:
         EXPECT_LT(operands.error(Pass::GradW, layer.weights()), 1);
     }
 
-    bool ran_apart() const {
+    bool holds_both_plans() const {
         return layer.packed_bytes() ==
                layer.plan(Pass::GradA, batch).packed_bytes + layer.plan(Pass::GradW, batch).packed_bytes;
     }
@@ -30,14 +30,9 @@ protected:
     Operands operands = operands_for(layer, random_tensor(batch, 333, 3), random_tensor(batch, 300, 4));
 };
 
-TEST_F(Backward, WalksWOnceWhereThereAreWideVectors) {
-#ifdef __x86_64__
-    const bool has_kernel = __builtin_cpu_supports("avx2") != 0;
-#else
-    const bool has_kernel = false;
-#endif
+TEST_F(Backward, RunsThePlansOfBothGradients) {
     run();
-    EXPECT_EQ(ran_apart(), !has_kernel);
+    EXPECT_TRUE(holds_both_plans());
     expect_right_gradients();
 }
 
@@ -111,7 +106,7 @@ TEST_F(Backward, FollowsAForcedSchedule) {
     run();
     layer.force(Pass::GradA, Schedule::Dense);
     run();
-    EXPECT_TRUE(ran_apart());
+    EXPECT_TRUE(holds_both_plans());
     expect_right_gradients();
 }
 
@@ -141,7 +136,7 @@ TEST_F(Backward, FitsTheWorkspaceThatAQueryGave) {
     expect_right_gradients();
 }
 
-TEST_F(Backward, KeepsACopyForEachNumberOfThreads) {
+TEST_F(Backward, KeepsItsCopyForAnyNumberOfThreads) {
     // A copy that was packed again would have the new value.
     std::vector<float> values(layer.weights().values().size());
     layer.weights() = Matrix::view(layer.weights().pattern(), values.data());

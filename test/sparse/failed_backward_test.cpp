@@ -7,7 +7,7 @@
 namespace spillway::sparse::test {
 namespace {
 
-enum class Way { OneWalk, Apart, Dense, UnderABudget, MostlyEmpty };
+enum class Way { Planned, Forced, Dense, UnderABudget, MostlyEmpty };
 
 Layer layer_that_runs(Way way) {
     Matrix w = random_matrix(uneven_pattern(300, 333, 0.08, 1), 2);
@@ -22,7 +22,7 @@ Layer layer_that_runs(Way way) {
     LayerOptions options;
     options.memory_budget = way == Way::UnderABudget ? 1 << 20 : 0;
     Layer layer(w, options);
-    if (way == Way::Apart || way == Way::Dense) {
+    if (way == Way::Forced || way == Way::Dense) {
         layer.force(Pass::GradA, way == Way::Dense ? Schedule::Dense : Schedule::Rows);
     }
     return layer;
@@ -69,7 +69,7 @@ protected:
 };
 
 INSTANTIATE_TEST_SUITE_P(, FailedBackward,
-                         testing::Values(Way::OneWalk, Way::Apart, Way::Dense, Way::UnderABudget, Way::MostlyEmpty));
+                         testing::Values(Way::Planned, Way::Forced, Way::Dense, Way::UnderABudget, Way::MostlyEmpty));
 
 TEST_P(FailedBackward, ForWantOfThreads) {
     enum class Fault { Throws, ThrowsAfterATask, DoesNothing };

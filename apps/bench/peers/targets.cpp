@@ -37,17 +37,8 @@ public:
 
     void run() {
         operands.run(layer, Pass::Forward);
-        run_backward();
-        layer.combine(layer.weights(), 1, operands.dw, -1e-6F);
-    }
-
-    void run_backward() {
         layer.backward(operands.x, operands.dy, operands.dx, operands.dw);
-    }
-
-    void run_gradients_apart() {
-        operands.run(layer, Pass::GradA);
-        operands.run(layer, Pass::GradW);
+        layer.combine(layer.weights(), 1, operands.dw, -1e-6F);
     }
 
     void check() {
@@ -127,14 +118,6 @@ public:
             }
         }
         sparse::set_threads(threads);
-    }
-
-    void backward(const Problem &problem) {
-        Step step(problem);
-        const std::vector<double> seconds =
-            time_in_turns({[&] { step.run_backward(); }, [&] { step.run_gradients_apart(); }});
-        step.check();
-        add("backward", seconds[1] / seconds[0]);
     }
 
     void blocks(const Problem &problem) {
@@ -242,7 +225,6 @@ public:
             {"ten times the work: memory for each unit", summary("scaled memory", most), 1.5, true},
             {"two threads over one, at worst", summary("second thread", least)},
             {"the planner's choice at batch 1 and 32", summary("planner at small batches")},
-            {"backward over gradA and gradW, at batch 32 and 256", summary("backward")},
             {"a step at 90% sparse, over dense", summary("step")},
             {"forward with blocks, over the best peer", summary("blocks")},
             {"batch 10,240 over 256", summary("long batch")}};
@@ -322,7 +304,6 @@ void measure_pattern(Targets &targets, const NamedPattern &named) {
             targets.against_mkl(problem);
         }
         if (batch == 32 || batch == usual_batch) {
-            targets.backward(problem);
             targets.second_thread(problem);
         }
         if (batch == 1 || batch == 32 || batch == usual_batch) {

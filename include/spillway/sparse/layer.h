@@ -95,7 +95,7 @@ public:
     /** `dw` must have the weights' pattern. */
     void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace,
                 const Context &context = {}) const;
-    /** Both gradients. On a CPU, batch-major operands may share one walk of W. `write` is for `dw` alone.
+    /** Both gradients. `write` is for `dw` alone.
      * If it throws, it has written neither, unless a GPU failed meanwhile. */
     void backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write = Write::Replace,
                   const Context &context = {}) const;

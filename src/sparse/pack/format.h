@@ -15,7 +15,7 @@
 namespace spillway::sparse {
 
 struct Format {
-    /** gradW's format is chunks.h's, or if it is transposed, column_chunks.h's. The others' is segments.h's. */
+    /** gradW's format is chunks.h's. The others' is segments.h's. */
     Pass pass = Pass::Forward;
     Tiling tiling;
     KernelShape shape;
@@ -26,8 +26,6 @@ struct Format {
     /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */
     bool is_frozen = false;
     bool may_use_spans = true;
-    /** That the backward pass's chunks are to be shared among. */
-    int tasks = 1;
     /** On a GPU: the rows of each band, or the most that a patch spans. */
     int band_height = 0;
 
@@ -48,10 +46,10 @@ struct Format {
 
     /** Equal for a layer's formats that can share a packed copy. Chunks hold no values, and so have no type. */
     auto key() const {
-        const bool is_dots = pass == Pass::GradW && !tiling.transposed;
+        const bool is_dots = pass == Pass::GradW;
         return std::tuple(pass, tiling.key(), shape.ways, shape.band_rows, shape.depth, partition_columns,
                           is_dots ? chunk::fields(shape) : shape.columns_per_word, !is_dots && shape.is_direct,
-                          is_dots ? Type::Float32 : type, shape.has_slabs, shape.window, tasks, band_height);
+                          is_dots ? Type::Float32 : type, shape.has_slabs, shape.window, band_height);
     }
 };
 

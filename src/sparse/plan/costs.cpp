@@ -86,10 +86,6 @@ int dots_partition(const Work &work) {
     return static_cast<int>(caches().first * 0.375 / (work.shape.strip * 4));
 }
 
-int backward_partition(const Work &work) {
-    return static_cast<int>(caches().first * 0.5 / (work.shape.strip * 4));
-}
-
 int most_task_bands(const KernelShape &shape, const Census &census) {
     if (!shape.has_slabs || !shape.has_panel) {
         return most_bands_per_task;
@@ -100,12 +96,6 @@ int most_task_bands(const KernelShape &shape, const Census &census) {
     const double to_repay_copy = bands * 32 * real(census.columns) / std::max(real(census.tiles), 1.0);
     const double tasks = std::max(std::round(bands / std::max({in_cache, to_repay_copy, 1.0})), 1.0);
     return static_cast<int>(std::min<double>(std::ceil(bands / tasks), most_bands_per_task));
-}
-
-int backward_tasks(const KernelShape &shape, const Census &census, int threads) {
-    // Each task copies all of dY.
-    const double inputs = std::max(caches().second / 4 / (2 * shape.strip * 4), real(census.columns));
-    return threads * static_cast<int>(std::clamp(std::round(real(census.rows) / inputs / threads), 1.0, 1024.0));
 }
 
 double cpu_windows_cost(const Work &work) {
@@ -138,13 +128,6 @@ double cpu_in_place_cost(const Work &work) {
     // One row's sums wait for each other, and X's rows may share the cache's sets.
     const double per_entry = 1.6 + vectors * (0.9 + 0.55 * miss_cycles(group_columns(census) * work.batch * 4));
     return real(work.strips()) * (real(census.tiles) * per_entry + real(census.rows) * (8 + 2 * vectors));
-}
-
-double cpu_backward_cost(const Work &work) {
-    // Beside gradW's work, each vector of dY has another FMA, and dX is cleared and stored.
-    const double vectors = real(work.strips() * (work.shape.strip / work.processor.lanes));
-    return cpu_dots_cost(work) +
-           vectors * (likely_chunks(work) * work.shape.ways * 0.82 + real(work.census.rows) * 1.5 * copy_cycles);
 }
 
 double cpu_lanes_cost(const Work &work) {

@@ -13,7 +13,6 @@ namespace spillway::sparse {
 // @{
 int product_partition(const Work &work);
 int dots_partition(const Work &work);
-int backward_partition(const Work &work);
 // @}
 
 /** In cycles of one core. */
@@ -23,15 +22,11 @@ double cpu_in_place_cost(const Work &work);
 double cpu_windows_cost(const Work &work);
 double cpu_lanes_cost(const Work &work);
 double cpu_dots_cost(const Work &work);
-double cpu_backward_cost(const Work &work);
 double dense_library_cost(const Processor &processor, int rows, int columns, int batch);
 // @}
 
 /** The most bands that a product's task should take. With slabs it holds all of their sums. */
 int most_task_bands(const KernelShape &shape, const Census &census);
-
-/** Enough to keep the threads busy, and each one's X and dX in the second cache. */
-int backward_tasks(const KernelShape &shape, const Census &census, int threads);
 
 /** Of `threads`, on work of so many cycles. */
 int threads_worth_using(double cycles, int threads);

@@ -10,7 +10,6 @@ namespace spillway::sparse {
 namespace stages {
 ProductStages cpu_product, direct_cpu_product;
 DotsStages cpu_dots;
-BackwardStages cpu_backward;
 }  // namespace stages
 
 namespace {
@@ -107,14 +106,6 @@ KernelShape in_place_dots(const Processor &processor, Block /*block*/) {
     return shape;
 }
 
-template<int vectors>
-KernelShape cpu_backward_shape(const Processor &processor, Block /*block*/) {
-    KernelShape shape{{}, vectors * processor.lanes, 8};
-    shape.has_panel = true;
-    shape.has_wide_values = true;
-    return shape;
-}
-
 bool any_operands(const KernelShape & /*shape*/, const Request & /*request*/) {
     return true;
 }
@@ -196,7 +187,7 @@ std::vector<Kernel> cpu_kernels() {
         // Rows fill the vector, and X is looked up in registers.
         {"product_windows", Kind::Product, {{vector_cpus, every_type}},
          S::Lanes, window_product, a_few_samples, nullptr, cpu_windows_cost, no_pool,
-         In::Never, nullptr, nullptr, nullptr, false},
+         In::Never, nullptr, nullptr, false},
         // One sample at a time, with rows across the vector.
         {"product_lanes", Kind::Product, {{cpus, float32, {{1, 1}, {32, 1}}}},
          S::Lanes, lanes_product, any_operands, nullptr, cpu_lanes_cost, cpu_product_scratch,
@@ -220,14 +211,6 @@ std::vector<Kernel> cpu_kernels() {
         {"dots_in_place", Kind::Dots, {{vector_cpus, float32}},
          S::Rows, in_place_dots, both_in_whole_strips, nullptr, cpu_dots_cost, no_pool,
          In::Never, nullptr, SPILLWAY_STAGES(cpu_dots)},
-
-        // Both gradients in one walk.
-        {"backward_wide", Kind::Backward, {{vector_cpus, every_type}},
-         S::Rows, cpu_backward_shape<4>, any_operands, backward_partition, cpu_backward_cost, nullptr,
-         In::Never, nullptr, nullptr, SPILLWAY_STAGES(cpu_backward)},
-        {"backward_narrow", Kind::Backward, {{{BackEnd::Avx512}, every_type}},
-         S::Rows, cpu_backward_shape<2>, any_operands, backward_partition, cpu_backward_cost, nullptr,
-         In::Never, nullptr, nullptr, SPILLWAY_STAGES(cpu_backward)},
     };
     // clang-format on
 }

@@ -18,7 +18,7 @@ namespace spillway::sparse {
 
 /** Each takes the inputs and then the output of the generator of that name. GatherRounded is a Gather that rounds to
  * its type, but stores float32. */
-enum class Kind { Product, Dots, Backward, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
+enum class Kind { Product, Dots, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
 
 /** A CPU can also run those before its own. CUDA's are for compute capabilities from 5.0 and from 8.0. */
 enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda50, Cuda80 };
@@ -51,11 +51,9 @@ struct Request {
     /** The widest that every operand allows a GPU. */
     Loads loads = Loads::Singles;
     Schedule forced = Schedule::Automatic;
-    /** Of gradW: gradA is wanted too, and every operand's features are adjacent. */
-    bool is_backward = false;
 
     auto key() const {
-        return std::tuple(pass, type, batch, layout, rows_in_place, loads, forced, is_backward);
+        return std::tuple(pass, type, batch, layout, rows_in_place, loads, forced);
     }
 };
 
@@ -88,11 +86,9 @@ struct Scratch {
 namespace stages {
 struct ProductJob;
 struct DotsJob;
-struct BackwardJob;
 /** Each defines and schedules `result`. They are in generators/. */
 using ProductStages = void(const ProductJob &job, const Halide::Func &result);
 using DotsStages = void(const DotsJob &job, const Halide::Func &result);
-using BackwardStages = void(const BackwardJob &job, const Halide::Func &dx, const Halide::Func &dots);
 }  // namespace stages
 
 /** The forms in which the library carries a kernel. */
@@ -123,7 +119,6 @@ struct Kernel {
     /** Null in Spillway::Sparse, which has no libHalide. */
     stages::ProductStages *product_stages = nullptr;
     stages::DotsStages *dots_stages = nullptr;
-    stages::BackwardStages *backward_stages = nullptr;
     /** If not, src/sparse defines its functions, under the names that generated ones would have. */
     bool is_generated = true;
 

@@ -132,8 +132,8 @@ void Planner::add_candidates(const Request &request, const Build &build, const F
 }
 
 std::vector<Choice> Planner::candidates(const Request &request) {
-    const bool transposed = request.pass == Pass::GradA || request.is_backward;
-    const Kind kind = request.is_backward ? Kind::Backward : request.pass == Pass::GradW ? Kind::Dots : Kind::Product;
+    const bool transposed = request.pass == Pass::GradA;
+    const Kind kind = request.pass == Pass::GradW ? Kind::Dots : Kind::Product;
     std::vector<Choice> found;
     for (const Build &build : builds) {
         if (build.kernel->kind != kind || build.type != request.type) {
@@ -160,7 +160,7 @@ std::vector<Choice> Planner::candidates(const Request &request) {
                 add_candidates(request, build, tallest, found);
             }
         }
-        if (options.allow_dense && shape.window == 0 && !request.is_backward) {
+        if (options.allow_dense && shape.window == 0) {
             format.tiling = {options.groups, transposed, shape.tile, true};
             add_candidates(request, build, format, found);
         }
@@ -268,20 +268,6 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
     throw Error(message.str());
 }
 
-std::shared_ptr<const Choice> Planner::unless_slower_than_apart(const Request &request,
-                                                                const std::vector<Choice> &fused) {
-    // A budget is for each pass, and the fused one gathers no operands.
-    if (fused.empty() || options.memory_budget > 0 || compaction != nullptr) {
-        return nullptr;
-    }
-    const Choice best = cheapest(request, fused);
-    double apart = 0;
-    for (const Pass pass : {Pass::GradA, Pass::GradW}) {
-        apart += choose(request_for(pass, request.type, request.batch, request.layout))->cost;
-    }
-    return best.cost < apart ? std::make_shared<const Choice>(best) : nullptr;
-}
-
 std::shared_ptr<const Choice> Planner::choose(const Request &request) {
     if (const auto known = chosen_before.find(request.key()); known != chosen_before.end()) {
         return known->second;
@@ -292,10 +278,6 @@ std::shared_ptr<const Choice> Planner::choose(const Request &request) {
         chosen_before.clear();
     }
     const std::vector<Choice> found = candidates(request);
-    if (request.is_backward) {
-        const std::shared_ptr<const Choice> fused = unless_slower_than_apart(request, found);
-        return chosen_before[request.key()] = fused;
-    }
     Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
     best.schedule = request.forced == Schedule::Automatic ? best.schedule : request.forced;
     return chosen_before[request.key()] = std::make_shared<const Choice>(best);

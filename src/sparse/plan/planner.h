@@ -25,8 +25,7 @@ public:
     Planner(const Pattern &weights, const LayerOptions &chosen, const Processor &runs_on, std::vector<Build> available,
             bool may_compact);
 
-    /** The cheapest that fits the budget. Throws if none does. For the backward pass, it is null if the two gradients
-     * should run apart. */
+    /** The cheapest that fits the budget. Throws if none does. */
     std::shared_ptr<const Choice> choose(const Request &request);
 
     /** These count the packed bytes, which takes a walk of the pattern. The second is the part of the scratch that
@@ -65,7 +64,6 @@ private:
     Choice priced(const Request &request, const Build &build, const Format &format);
     std::vector<Choice> on_frozen_formats(const Request &request, const std::vector<Choice> &unrestricted);
     Choice cheapest(const Request &request, std::vector<Choice> choices);
-    std::shared_ptr<const Choice> unless_slower_than_apart(const Request &request, const std::vector<Choice> &fused);
     Work work_of(const Choice &choice, int batch, Layout layout = Layout::BatchMajor);
     Scratch scratch_of(const Choice &choice, int batch, int threads);
     const Census &census_of(const Tiling &tiling);

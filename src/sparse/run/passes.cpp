@@ -46,9 +46,8 @@ void Passes::keep(Shelf<Copy> &shelf, const Format &format, const std::shared_pt
 }
 
 /** Releases the lock. Values that a call can see are never written: stale ones are taken away first. */
-template<typename Copy>
 std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
-                                                     const Choice &choice, Copy &copy, const Matrix &weights) const {
+                                                     const Choice &choice, Product &copy, const Matrix &weights) const {
     const uint64_t version = Access::of(weights).version;
     if (copy.values && (copy.version == version || call.is_query)) {
         std::shared_ptr<const Storage> current = copy.values;
@@ -165,35 +164,9 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
 
 void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                       const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const {
-    Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
-    request.forced = forced_w;
-    const auto is_batch_major = [](const Tensor &tensor) { return storage_of(tensor).shape().dim[1].stride == 1; };
-    // A caller's workspace is sized by the plans of the two passes.
-    request.is_backward = forced_a == Schedule::Automatic && forced_w == Schedule::Automatic && !call.workspace() &&
-                          is_batch_major(x) && is_batch_major(dy) && is_batch_major(dx) && x.batch() > 0 &&
-                          x.features() >= line_floats && weights.pattern().nonzeros() > 0;
-
-    std::unique_lock lock(mutex);
-    const std::shared_ptr<const Choice> choice = request.is_backward ? planner.choose(request) : nullptr;
-    // A query is also for the call that will be given the workspace.
-    if (!choice || call.is_query) {
-        lock.unlock();
-        // gradW's sums wait in scratch while gradA runs, so whichever of them fails, neither has been written.
-        const auto grad_a = [&] { multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx, true); };
-        grad_w(call, forced_w, x, dy, {}, dw, write, std::cref(grad_a));
-        if (!choice) {
-            return;
-        }
-        lock.lock();
-    }
-    Format format = choice->format;
-    format.tasks = backward_tasks(format.shape, choice->census, threads_worth_using(choice->cost, call.threads));
-    const auto taken = backwards.take(format, [&] { return std::make_shared<Backward>(weights.pattern(), format); });
-    const std::shared_ptr<const Storage> values = packed_values(call, lock, *choice, *taken.copy, weights);
-    taken.copy->packed.run(call, *spares, *choice, *values, x, dy, dx, dw, write);
-    if (!taken.is_kept && !call.is_query) {
-        keep(backwards, format, taken.copy);
-    }
+    // gradW's sums wait in scratch while gradA runs, so whichever of them fails, neither has been written.
+    const auto grad_a = [&] { multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx, true); };
+    grad_w(call, forced_w, x, dy, {}, dw, write, std::cref(grad_a));
 }
 
 Plan Passes::plan(Pass pass, Schedule forced, Type type, int batch, Layout layout) const {
@@ -226,16 +199,13 @@ std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {
 
 int64_t Passes::packed_bytes() const {
     const std::lock_guard lock(mutex);
-    return products.bytes() + dots.bytes() + backwards.bytes();
+    return products.bytes() + dots.bytes();
 }
 
 void Passes::drop_copies(Pass pass) const {
     const std::lock_guard lock(mutex);
     products.drop(pass);
     dots.drop(pass);
-    if (pass != Pass::Forward) {
-        backwards.drop(Pass::GradW);
-    }
 }
 
 }  // namespace spillway::sparse

@@ -1,7 +1,6 @@
 #ifndef SPILLWAY_SPARSE_RUN_PASSES_H
 #define SPILLWAY_SPARSE_RUN_PASSES_H
 
-#include "sparse/run/backward.h"
 #include "sparse/run/dots.h"
 #include "sparse/run/product.h"
 #include "sparse/run/shelf.h"
@@ -27,7 +26,7 @@ public:
         Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw, Write write,
         const std::function<void()> &before_writing = [] {}) const;
 
-    /** In one walk if that is faster and nothing is forced, and else apart. If it throws, it has written nothing. */
+    /** If it throws, it has written nothing. */
     void backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                   const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const;
 
@@ -42,20 +41,16 @@ public:
 
 private:
     /** A pattern, and the latest values to be packed for it. */
-    template<typename Packed>
-    struct WithValues {
-        Packed packed;
+    struct Product {
+        PackedProduct packed;
         std::shared_ptr<Storage> values = nullptr;
         uint64_t version = 0;
 
-        template<typename... Arguments>
-        explicit WithValues(const Arguments &...arguments) : packed(arguments...) {}
+        Product(const Matrix &weights, const Format &format) : packed(weights, format) {}
         int64_t bytes() const {
             return packed.bytes();
         }
     };
-    using Product = WithValues<PackedProduct>;
-    using Backward = WithValues<PackedBackward>;
 
     /** As it was last shared among threads. */
     struct Dots {
@@ -69,9 +64,8 @@ private:
     int64_t pool_budget(const Call &call, const Choice &choice, int batch) const;
     template<typename Copy>
     void keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const;
-    template<typename Copy>
     std::shared_ptr<const Storage> packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
-                                                 const Choice &choice, Copy &copy, const Matrix &weights) const;
+                                                 const Choice &choice, Product &copy, const Matrix &weights) const;
 
     int rows, columns;
     bool has_budget;
@@ -81,7 +75,6 @@ private:
     mutable Planner planner;
     mutable Shelf<Product> products;
     mutable Shelf<Dots> dots;
-    mutable Shelf<Backward> backwards;
 };
 
 }  // namespace spillway::sparse
