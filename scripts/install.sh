@@ -41,6 +41,11 @@ need_pytorch() {
 }
 
 # What the tests use beside it. Any arguments go to pip too.
+need_matplotlib() {
+    need_wheel 'lib/python3*/site-packages/matplotlib' --no-compile matplotlib
+}
+
+# shellcheck disable=SC2120  # only the test of the oldest PyTorch passes more packages
 need_pytorch_tools() {
     need_wheel 'lib/python3*/site-packages/peft' --no-compile accelerate onnxruntime onnxscript peft "$@"
 }
