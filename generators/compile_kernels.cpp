@@ -20,8 +20,9 @@ struct Tuned {
 };
 
 constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda50", "Cuda80"};
-constexpr std::array kind_generators = {"sparse_product",     "sparse_dots",    "sparse_gather",    "sparse_gather",
-                                        "sparse_gather_sums", "sparse_combine", "sparse_grad_relu", "sparse_grad_bias"};
+constexpr std::array kind_generators = {"sparse_product",   "sparse_dots",     "sparse_bitmap",      "sparse_widening",
+                                        "sparse_gather",    "sparse_gather",   "sparse_gather_sums", "sparse_combine",
+                                        "sparse_grad_relu", "sparse_grad_bias"};
 
 std::string type_name(Type type) {
     return Halide::Internal::enum_to_string(type_names(), type);

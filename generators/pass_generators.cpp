@@ -53,6 +53,44 @@ public:
     }
 };
 
+/** The same on a frozen layer's narrow values. An extern stage widens a band's part of a slab into the pool, so one
+ * kernel serves every type of them. */
+class WideningGenerator : public LayerGenerator<WideningGenerator> {
+public:
+    Input<Buffer<int32_t, 3>> segments{"segments"};
+    Input<Buffer<uint16_t, 1>> columns{"columns"};
+    Input<const void *> values{"values"};
+    Input<int> unpacked_size{"unpacked_size", 1, 1, INT32_MAX};
+    Input<Buffer<void, 2>> x{"x"};  // (sample, input)
+    Input<Buffer<float, 1>> bias{"bias"};
+    Input<bool> relu{"relu"};
+    Input<int> bands_per_task{"bands_per_task", 1, 1, most_bands_per_task};
+    Input<int> slab_columns{"slab_columns", 1, 1, INT32_MAX};
+    Output<Buffer<void, 2>> y{"y"};  // (sample, output)
+
+    void configure() {
+        x.set_type(stored_type(storage));
+        y.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        const KernelShape shape = kernel_shape();
+        PackedMatrix w = packed_matrix(segments, columns, Func(), shape);
+        w.unpacked.define_extern("spillway_widen_segments", {Expr(values)}, Float(32), 3, NameMangling::C);
+        w.unpacked_size = unpacked_size;
+        const auto finish = [this](const Expr &sum, const Expr & /*sample*/, const Expr &row) {
+            return narrowed(rectify(sum + bias(row), relu));
+        };
+        record().product_stages({w, operand(x), allow_strides(y), y.dim(1).extent(), shape.band_rows, bands_per_task,
+                                 finish, processor(), shape, scratch(), slab_columns},
+                                y);
+
+        start_at_zero({segments, columns, bias});
+        segments.dim(1).set_stride(segment::fields(shape));
+        y.dim(0).set_extent(x.dim(0).extent());
+    }
+};
+
 /** dYᵀ X at the entries of some chunks. */
 class DotsGenerator : public LayerGenerator<DotsGenerator> {
 public:
@@ -108,4 +146,5 @@ public:
 }  // namespace spillway::sparse::stages
 
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::ProductGenerator, sparse_product)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::WideningGenerator, sparse_widening)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::DotsGenerator, sparse_dots)

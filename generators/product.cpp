@@ -39,7 +39,7 @@ SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const 
                                      mask) +
                in_tile;
     };
-    return {domain, column, w.values(position)};
+    return {domain, column, position};
 }
 
 }  // namespace spillway::sparse::stages

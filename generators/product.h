@@ -17,6 +17,10 @@ struct PackedMatrix {
     Expr segments_per_band;
     Expr bands;
     Expr steps;
+    /** Where `values` is not defined: those of a band's part of a slab, as (position from the part's first, slab,
+     * band), and the most that any part has. */
+    Func unpacked = {};
+    Expr unpacked_size = {};
 
     Expr field(const Expr &index, const Expr &segment, const Expr &band) const {
         return pure_load(segments, {index, segment, band});
@@ -54,7 +58,8 @@ struct SegmentWalk {
     RDom domain;
     /** Of a way. */
     std::function<Expr(const Expr &)> column;
-    Expr value;
+    /** Among the values. */
+    Expr position;
 };
 
 SegmentWalk walk_segment(const PackedMatrix &w, const KernelShape &shape, const Expr &segment, const Expr &band,

@@ -7,6 +7,7 @@ need_debian_packages clang-format clang-tidy shellcheck
 need_wheel bin/ruff ruff
 need_wheel bin/mypy mypy
 need_pytorch
+need_matplotlib
 
 files() {
     git ls-files --cached --others --exclude-standard -z "$@"

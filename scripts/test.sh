@@ -11,7 +11,7 @@ for package in numpy scipy pytest; do
 done
 # Two pips must not run at once, so the build has all that it needs before PyTorch's long download starts.
 scripts/build.sh spillway_runtime
-(need_pytorch && need_pytorch_tools) &
+(need_pytorch && need_pytorch_tools && need_matplotlib) &
 installing=$!
 scripts/build.sh
 wait "$installing"

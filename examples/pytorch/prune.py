@@ -37,6 +37,11 @@ def heap_bytes() -> int:
     return int(counts[4] + counts[7])
 
 
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.partition(":")[2].strip() for line in lines if "model name" in line), "")
+
+
 def milliseconds(contenders: dict[str, Work], turns: int) -> dict[str, float]:
     """They take turns, so that a slow spell of the machine's falls on all of them."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -102,7 +107,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--turns", type=int, default=5, help="how often each is timed")
     parser.add_argument("--train", action="store_true", help="also time a step of AdamW")
-    parser.add_argument("--one-token", action="store_true", help="also time that, which adds a packed copy")
+    parser.add_argument("--one-token", action="store_true", help="also time that")
     parser.add_argument("--check-only", action="store_true")
     return parser.parse_args()
 
@@ -134,8 +139,7 @@ def main() -> None:
     linear = in_linear_layers(pruned)
     int8 = in_int8(linear)  # a copy, made before bfloat16() converts in place
     models = {"float32": dense, "bfloat16": linear.bfloat16(), "int8": int8, "sparse": frozen}
-    processor = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "")
-    print(f"Threads: {arguments.threads}. Processor:{processor.partition(':')[2]}\n")
+    print(f"Threads: {arguments.threads}. Processor: {processor()}\n")
     print(f"{'':32}" + "".join(f"{name:>18}" for name in models), flush=True)
     with torch.inference_mode():
         for batch in 1, 8:

@@ -90,10 +90,13 @@ Expr Panel::operator()(const Expr &its_place, const Expr &its_feature, const Exp
                   its_strip);
 }
 
-void Panel::schedule(const Halide::LoopLevel &level, Halide::MemoryType scratch) {
+void Panel::schedule(const Halide::LoopLevel &level, Halide::MemoryType scratch, Strips strips) {
     packed.compute_at(level).store_in(scratch).bound(place, 0, places.strip);
     packed.bound(packed.args()[1], -line_floats, line_floats + features.most + features.zeros);
-    packed.bound_extent(features.part, 1).bound_extent(strip, 1);
+    packed.bound_extent(features.part, 1);
+    if (strips == Strips::One) {
+        packed.bound_extent(strip, 1);
+    }
 }
 
 }  // namespace spillway::sparse::stages

@@ -41,7 +41,10 @@ public:
     /** `its_feature` counts from the part's first. */
     Expr operator()(const Expr &its_place, const Expr &its_feature, const Expr &its_part, const Expr &its_strip) const;
 
-    void schedule(const Halide::LoopLevel &level, Halide::MemoryType scratch);
+    /** How many are read inside the loop that it is computed at. */
+    enum class Strips { One, Several };
+
+    void schedule(const Halide::LoopLevel &level, Halide::MemoryType scratch, Strips strips = Strips::One);
 
 private:
     /** Empty if the condition is known to be false. */

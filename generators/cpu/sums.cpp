@@ -8,7 +8,7 @@ CpuSums::CpuSums(const ProductJob &job, const Expr &segments)
     : places{job.processor.lanes, job.shape.strip, job.x.batch}, w(job.w), x(job.x), shape(job.shape),
       scratch(job.scratch) {
     const Expr width = shape.has_slabs ? job.slab_columns : x.features;
-    const Expr slabs = shape.has_slabs ? (x.features - 1) / width + 1 : 1;
+    slabs = shape.has_slabs ? (x.features - 1) / width + 1 : 1;
     // Padding and the overhang of tiles point past the last input, at zeros. X itself may hold Inf.
     if (shape.strip == 1) {
         const Expr last = x.features - 1;
@@ -49,6 +49,15 @@ Expr CpuSums::input_at(const Expr &column) const {
     return panel ? (*panel)(place, column, slab, strip) : x.at(sample_at(place, strip), column);
 }
 
+Expr CpuSums::value_at(const Expr &position) const {
+    if (!w.unpacked.defined()) {
+        return w.values(position);
+    }
+    const Expr first_segment = unsafe_promise_clamped(slab * (w.segments_per_band / slabs), 0, w.segments_per_band - 1);
+    const Expr first = w.segments(segment::first_step, first_segment, band) * shape.ways;
+    return w.unpacked(unsafe_promise_clamped(position - first, 0, w.unpacked_size - 1), slab, band);
+}
+
 Func CpuSums::sum_segments(const std::string &name, const Halide::LoopLevel &each_segment) const {
     const SegmentWalk walk = walk_segment(w, shape, segment, band, way, row);
     const auto input_of = [&](const Expr &its_way) { return input_at(walk.column(its_way)); };
@@ -56,7 +65,7 @@ Func CpuSums::sum_segments(const std::string &name, const Halide::LoopLevel &eac
     Func partial(name);
     partial(place, row, way, segment, slab, band, strip) = 0.0F;
     partial(place, row, way, segment, slab, band, strip) +=
-        walk.value * (gathers ? lane_by_lane(way, shape.ways, input_of) : input_of(way));
+        value_at(walk.position) * (gathers ? lane_by_lane(way, shape.ways, input_of) : input_of(way));
 
     // Several rows at once keep both FMA units busy, and each vector of sums stays in a register.
     const RDom &step = walk.domain;
@@ -100,6 +109,11 @@ void CpuSums::schedule(const Halide::LoopLevel &each_task, const Halide::LoopLev
     }
     if (panel) {
         panel->schedule(shape.has_slabs ? Halide::LoopLevel(sums, visit.w) : each_task, scratch);
+    }
+    if (w.unpacked.defined()) {
+        const std::vector<Var> args = w.unpacked.args();
+        w.unpacked.compute_at(sums, band).store_in(scratch).bound(args[0], 0, w.unpacked_size);
+        w.unpacked.bound_extent(args[1], 1).bound_extent(args[2], 1);
     }
     for (Stage stage : {sums.update(0), sums.update(1)}) {
         stage.vectorize(place, places.lanes, TailStrategy::RoundUp).unroll(place);

@@ -32,6 +32,7 @@ public:
 
 private:
     Expr input_at(const Expr &column) const;
+    Expr value_at(const Expr &position) const;
 
     PackedMatrix w;
     Operand x;
@@ -42,6 +43,7 @@ private:
     std::optional<Panel> panel;
     /** In place of a panel, where a strip is one sample. */
     Func sample_copy{"sample_copy"};
+    Expr slabs;
     RDom visit;
 };
 

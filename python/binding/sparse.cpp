@@ -26,7 +26,11 @@ struct Place {
     uintptr_t stream;
 
     sparse::Context context_for(const Input &input) const {
-        sparse::Context context{cuda_device_of(input), reinterpret_cast<void *>(stream), threads};  // NOLINT(*-to-ptr)
+        return context_on(cuda_device_of(input));
+    }
+
+    sparse::Context context_on(int cuda_device) const {
+        sparse::Context context{cuda_device, reinterpret_cast<void *>(stream), threads};  // NOLINT(*-to-ptr)
         if (uses_openmp && threads > 1) {
             run_on_openmp(context);
         }
@@ -49,8 +53,10 @@ nb::ndarray<nb::numpy, Value> to_numpy(const std::vector<Value> &values) {
     return {copy.release()->data(), {values.size()}, owner};
 }
 
-sparse::LayerOptions options_for(sparse::Device device, std::pair<int, int> block) {
-    return {device, sparse::Type::Float32, {block.first, block.second}};
+sparse::LayerOptions options_for(sparse::Device device, std::pair<int, int> block, bool weights_stay = true) {
+    sparse::LayerOptions options{device, sparse::Type::Float32, {block.first, block.second}};
+    options.allow_small_batch_copies = weights_stay;
+    return options;
 }
 
 sparse::Epilogue epilogue_for(const std::optional<Input> &bias, bool relu) {
@@ -63,7 +69,7 @@ public:
     Layer(const Pattern &places, sparse::Device device, std::pair<int, int> block, const std::optional<Input> &values)
         : pattern(places),
           layer(values ? sparse::Matrix(places, matrix_over(places, *values).values()) : sparse::Matrix(places),
-                options_for(device, block)) {}
+                options_for(device, block, values.has_value())) {}
 
     void forward(const Input &x, const Output &y, const std::optional<Input> &bias, bool relu, const Place &place,
                  const std::optional<Input> &values) {
@@ -142,9 +148,23 @@ void define_sparse(nb::module_ &module) {
         .def("grad_w", &Layer::grad_w, Unlocked())
         .def("backward", &Layer::backward, Unlocked());
 
+    nb::enum_<sparse::WeightType>(module, "WeightType")
+        .value("float32", sparse::WeightType::Float32)
+        .value("float16", sparse::WeightType::Float16)
+        .value("bfloat16", sparse::WeightType::BFloat16)
+        .value("int8", sparse::WeightType::Int8);
+
     const auto freeze = [](FrozenLayer *self, const Pattern &pattern, sparse::Device device, std::pair<int, int> block,
-                           const Input &values) {
-        new (self) FrozenLayer(matrix_over(pattern, values), options_for(device, block));
+                           const Input &values, sparse::WeightType type, int scale_columns) {
+        new (self) FrozenLayer(pattern, tensor_over(values), options_for(device, block), {type, scale_columns});
+    };
+    const auto dense_is_faster = [](const FrozenLayer &self, const Input &x) {
+        const sparse::Tensor input = tensor_over(x);
+        return self.dense_is_faster(input.batch(), input.type());
+    };
+    const auto dense_rows = [](const FrozenLayer &self, int first, const Output &rows, const Place &place) {
+        sparse::Tensor output = tensor_over(rows);
+        self.dense_rows(first, output, place.context_on(-1));
     };
     const auto forward = [](const FrozenLayer &self, const Input &x, const Output &y, const std::optional<Input> &bias,
                             const Place &place) {
@@ -161,6 +181,8 @@ void define_sparse(nb::module_ &module) {
     nb::class_<FrozenLayer>(module, "FrozenLayer", nb::is_weak_referenceable())
         .def("__init__", freeze, Unlocked())
         .def("forward", forward, "x"_a, "y"_a, "bias"_a.none(), "place"_a, Unlocked())
+        .def("dense_is_faster", dense_is_faster)
+        .def("dense_rows", dense_rows, Unlocked())
         .def("unpack", unpack)
         .def("packed_bytes", &FrozenLayer::packed_bytes, Unlocked());
 }

@@ -14,6 +14,12 @@ class Device(enum.Enum):
     opencl = 1
     cuda = 2
 
+class WeightType(enum.Enum):
+    float32 = 0
+    float16 = 1
+    bfloat16 = 2
+    int8 = 3
+
 class Place:
     def __init__(self, threads: int, uses_openmp: bool, stream: int) -> None: ...
 
@@ -29,7 +35,18 @@ class Layer:
     def backward(self, x: _Array, dy: _Array, dx: _Array, dw: _Array, place: Place, values: _Array, /) -> None: ...
 
 class FrozenLayer:
-    def __init__(self, pattern: Pattern, device: Device, block: tuple[int, int], values: _Array, /) -> None: ...
+    def __init__(
+        self,
+        pattern: Pattern,
+        device: Device,
+        block: tuple[int, int],
+        values: _Array,
+        type: WeightType,
+        scale_columns: int,
+        /,
+    ) -> None: ...
     def forward(self, x: _Array, y: _Array, bias: _Array, place: Place) -> None: ...
+    def dense_is_faster(self, x: _Array, /) -> bool: ...
+    def dense_rows(self, first: int, rows: _Array, place: Place, /) -> None: ...
     def unpack(self) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32]]: ...
     def packed_bytes(self) -> int: ...

@@ -26,6 +26,11 @@ add_library(spillway_layer OBJECT
             formats/from.cpp
             formats/grouping.cpp
             formats/to.cpp
+            frozen/bitmap.cpp
+            frozen/bitmap_plans.cpp
+            frozen/indexed.cpp
+            frozen/product.cpp
+            frozen/values.cpp
             pack/unpack.cpp
             plan/cpu_table.cpp
             plan/gpu_table.cpp

@@ -7,6 +7,6 @@ cd "$(dirname "$0")/../.."
 source scripts/install.sh
 oldest=$(sed -n 's/^torch = \["torch>=\(.*\)"\]$/\1/p' pyproject.toml)
 venv=$venv-${oldest:?pyproject.toml names no oldest PyTorch}
-need_pytorch_tools "torch==$oldest" pytest transformers
+need_pytorch_tools "torch==$oldest" matplotlib pytest transformers
 "$venv/bin/python" -B -m pytest -q -rs -p no:cacheprovider test/python --ignore-glob='*/test_cuda.py' \
     --ignore-glob='*/test_docs.py' --ignore-glob='*/test_halide.py' --ignore-glob='*/test_sparse.py'

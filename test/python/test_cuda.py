@@ -83,7 +83,9 @@ def test_the_binding_uses_device_memory_in_place_on_the_given_stream():
         np.testing.assert_array_equal(y.read(), x.host @ w.T + bias.host)
         np.testing.assert_array_equal(dx.read(), y.host @ w)
         np.testing.assert_array_equal(dw.read(), (y.host.T @ x.host)[w != 0])
-    _sparse.FrozenLayer(pattern, _sparse.Device.cuda, (1, 1), values.host).forward(x, y, None, place)
+    _sparse.FrozenLayer(pattern, _sparse.Device.cuda, (1, 1), values.host, _sparse.WeightType.float32, 0).forward(
+        x, y, None, place
+    )
     np.testing.assert_array_equal(y.read(), x.host @ w.T)
     with pytest.raises(spillway.Error, match="another kind of device"):
         _sparse.Layer(pattern, _sparse.Device.cpu, (1, 1), values.host).forward(

@@ -12,6 +12,8 @@ from models import assert_same_state, mlp, pruned_linear, snapshot, sparse_mlp
 from torch import nn
 from torch.testing import assert_close
 
+VARIED = [1, 4, 20, 50, 256]
+
 
 def heap_bytes():
     class Heap(ctypes.Structure):
@@ -77,8 +79,10 @@ def test_it_serves_many_threads_and_repacks_nothing_for_mixed_batches():
             assert layer._packed.layer.packed_bytes() == packed
 
 
-@pytest.mark.parametrize(("is_frozen", "most"), [(True, 0.45), (False, 1.2)])
-def test_its_memory_at_90_percent_beside_dense(is_frozen, most):
+@pytest.mark.parametrize(
+    ("is_frozen", "batches", "most"), [(True, VARIED, 0.2), (False, [256], 1.2), (False, VARIED, 1.4)]
+)
+def test_its_memory_at_90_percent_beside_dense(is_frozen, batches, most):
     """A dense layer in training has W and its gradient, which is 2 here."""
 
     def used_model():
@@ -86,7 +90,7 @@ def test_its_memory_at_90_percent_beside_dense(is_frozen, most):
         st.sparsify(model, 0.9)
         if is_frozen:
             st.freeze(model)
-        for batch in (1, 20, 50, 256) if is_frozen else (256,):
+        for batch in batches:
             y = model(torch.randn(batch, 768, requires_grad=not is_frozen))
             if not is_frozen:
                 y.sum().backward()
@@ -95,7 +99,7 @@ def test_its_memory_at_90_percent_beside_dense(is_frozen, most):
     models = [used_model()]
     before = heap_bytes()
     models.append(used_model())
-    assert 0.2 < (heap_bytes() - before) / (768 * 3072 * 4) < most
+    assert 0.1 < (heap_bytes() - before) / (768 * 3072 * 4) < most
 
 
 def test_a_dense_model_is_left_alone():

@@ -181,7 +181,7 @@ from spillway import _sparse
 side = 256
 pattern = _sparse.Pattern(side, side, np.arange(side + 1, dtype=np.int32) * 32, np.tile(np.int32(range(32)), side))
 values, cpu = np.ones(32 * side, np.float32), _sparse.Device.cpu
-layer, frozen = _sparse.Layer(pattern, cpu, (1, 1)), _sparse.FrozenLayer(pattern, cpu, (1, 1), values)
+layer, frozen = _sparse.Layer(pattern, cpu, (1, 1)), _sparse.FrozenLayer(pattern, cpu, (1, 1), values, _sparse.WeightType.float32, 0)
 # As PyTorch's operators call them: with lent values, and on OpenMP's threads if there are any.
 place = _sparse.Place(2, True, 0)
 x = np.ones((2048, side), np.float32)

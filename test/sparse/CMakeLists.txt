@@ -5,7 +5,7 @@ target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock)
 spillway_add_test_program(layer_tests arguments_test.cpp backward_test.cpp callers_gpu.cpp context_test.cpp
                           device_views_test.cpp direct_test.cpp failed_backward_test.cpp footprint_test.cpp
                           frozen_test.cpp gpu_kernels_test.cpp mostly_empty_test.cpp numbers_test.cpp passes_test.cpp
-                          planner_test.cpp slabs_test.cpp tails_test.cpp training_test.cpp)
+                          planner_test.cpp slabs_test.cpp tails_test.cpp training_test.cpp weight_types_test.cpp)
 spillway_add_test_program(large_layer_tests large_test.cpp)
 spillway_add_test_program(layer_funcs_tests funcs_test.cpp)
 target_link_libraries(layer_funcs_tests PRIVATE Spillway::SparseFuncs)

@@ -36,9 +36,23 @@ protected:
     Compressed csr = to_csr(Matrix(uneven_pattern(1024, 1024, 0.2, 1, {}, 0.5)));
 };
 
-TEST_F(Footprint, OfAFrozenLayerIsItsPackedCopies) {
-    EXPECT_THAT(frozen_after({32, 50, 256}), testing::AllOf(testing::Gt(6), testing::Le(10)));
-    EXPECT_THAT(frozen_after({1, 20, 50, 256}), testing::AllOf(testing::Gt(11), testing::Le(18)));
+TEST_F(Footprint, OfAFrozenLayerIsAValueForEachEntryAndABitForEachColumn) {
+    EXPECT_THAT(frozen_after({1, 20, 50, 256}), testing::AllOf(testing::Gt(4.5), testing::Le(4.8)));
+}
+
+TEST_F(Footprint, LosesTheCopyOfAPlanThatIsNoLongerRun) {
+    const Layer layer(from_csr(csr));
+    const auto run = [&](int batch) {
+        Tensor y(batch, csr.rows);
+        layer.forward(Tensor(batch, csr.columns), y);
+        return layer.packed_bytes();
+    };
+    run(1);
+    const int64_t one_copy = layer.plan(Pass::Forward, 64).packed_bytes;
+    for (int turn = 0; turn < 32; turn++) {
+        EXPECT_GT(run(64), one_copy);
+    }
+    EXPECT_EQ(run(64), one_copy);
 }
 
 TEST_F(Footprint, InTrainingHasNoCopyOfTheCallersArrays) {

@@ -27,7 +27,10 @@ TEST_P(Frozen, IsRightAndGivesItsWeightsBackOnRandomLayers) {
             const Activations x(batch, layer.inputs(), type, drawn.inputs, 2);
             Activations y(batch, layer.outputs(), type, drawn.outputs, 3);
             layer.forward(x.tensor, y.tensor);
-            const Sums expected = reference_forward(rounded(w, type), x.tensor.values(), batch, options.groups);
+            // Where W is packed as in training, it is rounded to the activations' type too.
+            const bool has_own_type = is_cpu && options.block.rows * options.block.columns == 1;
+            const Sums expected =
+                reference_forward(has_own_type ? w : rounded(w, type), x.tensor.values(), batch, options.groups);
             EXPECT_LT(worst_error(expected, y.tensor.values(), type), 1);
         }
         EXPECT_TRUE(layer.weights().pattern() == drawn.pattern);
@@ -69,35 +72,90 @@ TEST(FrozenLayer, IsApartFromItsWeightsAndChecksItsOperands) {
     EXPECT_THAT([&] { FrozenLayer(layer.weights(), {Device::Cpu, Type::Float32, {}, 2}); }, throws("2 groups"));
 }
 
-TEST(FrozenLayer, HasOneCopyForLargeBatchesAndOneForSmall) {
-    for (unsigned cpu = 0; cpu < 3; cpu++) {
-        const CpuLimit limit(cpu);
-        const FrozenLayer layer(Matrix(uneven_pattern(700, 900, 0.1, 1)));
-        const auto run_batches = [&](int first, int end) {
-            for (int batch = first; batch < end; batch++) {
-                for (const Layout layout : {Layout::BatchMajor, Layout::FeatureMajor}) {
-                    Tensor y(batch, 700, Type::Float32, layout);
-                    layer.forward(Tensor(batch, 900, Type::Float32, layout), y);
-                }
-            }
-            return layer.packed_bytes();
-        };
-        EXPECT_EQ(run_batches(32, 130), layer.plan(256).packed_bytes);
-        EXPECT_EQ(run_batches(1, 32), layer.plan(256).packed_bytes + layer.plan(1).packed_bytes);
+TEST(FrozenLayer, HasOneCopyForEveryBatchLayoutAndType) {
+    for (unsigned turn = 0; turn < 6; turn++) {
+        const CpuLimit limit(turn);
+        const FrozenLayer layer(Matrix(uneven_pattern(300, 400, turn < 3 ? 0.1 : 0.5, 1)));
+        const int64_t at_first = layer.packed_bytes();
+        for (int batch = 1; batch < 130; batch++) {
+            const Layout layout{batch % 2};
+            const Type type{batch % 3};
+            Tensor y(batch, 300, type, layout);
+            layer.forward(Tensor(batch, 400, type, layout), y);
+            EXPECT_EQ(layer.plan(batch, layout).packed_bytes, at_first);
+        }
+        EXPECT_EQ(layer.packed_bytes(), at_first);
     }
+}
+
+/** Each form of W, in each type, on each instruction set, with groups, at batches that take each kernel. */
+template<typename Check>
+void for_each_kernel(Check check) {
+    for (unsigned turn = 0; turn < 24; turn++) {
+        const CpuLimit limit(turn);
+        LayerOptions options;
+        options.groups = turn % 5 == 0 ? 3 : 1;
+        const WeightType type{static_cast<int>(turn / 3 % 4)};
+        const FrozenLayer layer(random_matrix(uneven_pattern(600, 700, turn < 12 ? 0.07 : 0.4, turn), 1), options,
+                                {type, type == WeightType::Int8 && turn % 2 == 0 ? 64 : 0});
+        for (const int batch : {1, 2, 5, 7, 16, 29, 150}) {
+            SCOPED_TRACE(testing::Message() << "turn " << turn << ", batch " << batch);
+            check(layer, batch, options.groups);
+        }
+    }
+}
+
+TEST(FrozenLayer, GivesEqualBitsForEqualSamplesOnAnyThreadsAndInThePlansWorkspace) {
+    for_each_kernel([](const FrozenLayer &layer, int batch, int /*groups*/) {
+        const std::vector<float> sample = random_values(static_cast<size_t>(layer.inputs()), 2);
+        Tensor x(batch, layer.inputs());
+        x.assign(Tensor::view(sample.data(), Type::Float32, batch, layer.inputs(), 0, 1).values());
+        std::vector<char> memory(static_cast<size_t>(layer.plan(batch).scratch_bytes));
+        std::vector<uint32_t> first;
+        for (const int threads : {1, 0, 7}) {
+            Context context{-1, nullptr, threads};
+            context.workspace =
+                threads == 0 ? Workspace{memory.data(), static_cast<int64_t>(memory.size())} : Workspace();
+            Tensor y(batch, layer.outputs());
+            layer.forward(x, y, {}, context);
+            const std::vector<uint32_t> bits = bits_of(y.values());
+            first = first.empty() ? bits : first;
+            EXPECT_TRUE(bits == first && std::equal(bits.begin() + layer.outputs(), bits.end(), bits.begin()));
+        }
+    });
+}
+
+TEST(FrozenLayer, KeepsInfAndNanToConnectedOutputs) {
+    for_each_kernel([](const FrozenLayer &layer, int batch, int groups) {
+        batch = std::min(batch, 33);
+        Tensor x = random_tensor(batch, layer.inputs(), 2);
+        Tensor y(batch, layer.outputs());
+        layer.forward(x, y);
+        const std::vector<uint32_t> finite = bits_of(y.values());
+        std::vector<float> values = x.values();
+        values[0] = INFINITY;
+        values[static_cast<size_t>(layer.inputs() - 1)] = NAN;
+        x.assign(values);
+        layer.forward(x, y);
+        EXPECT_LT(worst_error(reference_forward(layer.weights(), values, batch, groups), y.values()), 1);
+        EXPECT_TRUE(
+            std::equal(finite.begin() + layer.outputs(), finite.end(), bits_of(y.values()).begin() + layer.outputs()));
+    });
 }
 
 TEST(FrozenLayer, StaysWithinABudget) {
     LayerOptions options;
     options.memory_budget = 500000;
-    const Matrix w = random_matrix(uneven_pattern(700, 3000, 0.01, 1), 1);
-    const FrozenLayer layer(w, options);
-    for (const int batch : {1, 128}) {
+    for (const auto &[rows, density, batch] :
+         {std::tuple{700, 0.01, 1}, {700, 0.01, 128}, {70, 0.4, 1}, {70, 0.4, 128}}) {
+        const Matrix w = random_matrix(uneven_pattern(rows, 3000, density, 1), 1);
+        const FrozenLayer layer(w, options);
         const Tensor x = random_tensor(batch, 3000, 2);
-        Tensor y(batch, 700);
+        Tensor y(batch, rows);
         layer.forward(x, y);
         EXPECT_LT(worst_error(reference_forward(w, x.values(), batch), y.values()), 1);
         EXPECT_LE(layer.packed_bytes() + layer.plan(batch).scratch_bytes, options.memory_budget);
+        EXPECT_THAT([&] { FrozenLayer(w, {Device::Cpu, Type::Float32, {}, 1, true, 9000}); }, throws("budget of 9000"));
     }
 }
 

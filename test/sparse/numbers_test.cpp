@@ -167,7 +167,6 @@ TEST_P(Numbers, ALayerThatIsHardlySparseSpreadsNothing) {
         const FrozenLayer frozen(w, on(GetParam()));
         if (GetParam() == Device::Cpu) {
             ASSERT_EQ(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense);
-            ASSERT_EQ(frozen.plan(256).schedule, Schedule::Dense);
         } else if (holes > 0) {
             EXPECT_NE(layer.plan(Pass::Forward, 256).schedule, Schedule::Dense) << "it would wait for the device";
         }

@@ -59,10 +59,31 @@ void run_pointwise(const LayerOptions &options) {
     EXPECT_THAT(total.values(), testing::ElementsAre(6));
 }
 
+void run_frozen(const Build &build) {
+    const Pattern pattern = uneven_pattern(256, 256, build.kernel->kind == Kind::Bitmap ? 0.2 : 0.08, 1, {}, 0);
+    const FrozenLayer layer(random_matrix(pattern, 1), {}, {WeightType::BFloat16});
+    for (const int batch : {8, 16, 32, 64, 128}) {
+        const Tensor x = random_tensor(batch, 256, 2, build.type);
+        Tensor y(batch, 256, build.type);
+        layer.forward(x, y);
+        EXPECT_LT(worst_error(reference_forward(layer.weights(), x.values(), batch), y.values(), build.type), 1);
+    }
+}
+
 /** Layers of a build's type and block, at the batches and layouts that set the kernels apart. */
 void try_to_reach(const Listed &listed, Device device) {
     const Build &build = listed.build;
     LayerOptions options{device, build.type, build.block};
+    if (build.kernel->kind == Kind::Bitmap || build.kernel->kind == Kind::Widening) {
+        return run_frozen(build);
+    }
+    if (build.kernel->kind == Kind::GatherRounded && build.back_end == BackEnd::Baseline) {
+        // It packs a frozen layer's wide values on the host, for the kernels of other back ends.
+        const CpuLimit best(2);
+        const Matrix w = rounded(random_matrix(uneven_pattern(64, 64, 0.1, 1, {1, 2}), 1), build.type);
+        EXPECT_EQ(FrozenLayer(w, {device, build.type, {1, 2}}).weights().values(), w.values());
+        return;
+    }
     if (build.kernel->shape == nullptr) {
         run_pointwise(options);
     }

@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <spillway/sparse/frozen.h>
+
 #include "sparse/layer_case.h"
 
 namespace spillway::sparse::test {
@@ -77,6 +79,22 @@ void expect_inside(const Tail &tail, unsigned seed) {
     Tensor bias = guarded.tensor(1, tail.rows, Type::Float32, Layout::BatchMajor);
     bias.assign(std::vector<float>(static_cast<size_t>(tail.rows)));
     const Matrix w = rounded(layer.weights(), tail.type);
+
+    constexpr std::array formats = {WeightFormat{WeightType::Float32}, WeightFormat{WeightType::Float16},
+                                    WeightFormat{WeightType::BFloat16}, WeightFormat{WeightType::Int8},
+                                    WeightFormat{WeightType::Int8, 32}};
+    // The kernels for a few samples are the most intricate, so every seed tries one too.
+    const int few = 1 + static_cast<int>(seed % 9);
+    for (const int batch : {tail.batch, few}) {
+        const FrozenLayer frozen(layer.weights(), {}, formats.at((seed + seed / 70) % formats.size()));
+        const Tensor x = guarded.tensor(batch, tail.columns, tail.type, tail.inputs);
+        Tensor y = guarded.tensor(batch, tail.rows, tail.type, tail.outputs);
+        frozen.forward(x, y, {bias});
+        EXPECT_LT(worst_error(reference_forward(frozen.weights(), x.values(), batch), y.values(), tail.type), 1)
+            << "frozen, at batch " << batch;
+        Tensor rows = guarded.tensor(tail.rows, tail.columns, tail.type, tail.outputs);
+        frozen.dense_rows(0, rows);
+    }
 
     layer.backward(operands.x, operands.dy, operands.dx, operands.dw);
     EXPECT_LT(operands.error(Pass::GradA, w), 1) << "backward";

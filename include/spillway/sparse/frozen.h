@@ -10,12 +10,27 @@
 #pragma GCC visibility push(default)
 namespace spillway::sparse {
 
-/** Holds W only as the forward pass reads it: one packed copy, and a second once a batch under 32 wants it.
+enum class WeightType { Float32, Float16, BFloat16, Int8 };
+
+/** What a frozen layer rounds W to. It has no bearing on the activations' type, and sums are always float32. */
+struct WeightFormat {
+    WeightType type;
+    /** Of Int8: the adjacent columns of a row that share a scale, which is their largest magnitude over 127. It must be
+     * a power of two from 32, or 0 for the whole row. */
+    int scale_columns = 0;
+};
+
+/** Holds W only as the forward pass reads it. On a CPU that is one copy, for every batch and type of activations.
  * Any number of threads may use it at once. Copies share everything. */
 class FrozenLayer {
 public:
-    /** Packs W, rounded to `options.type`, and keeps no other copy. */
+    /** Each packs W, and keeps nothing of its arguments. With no format, W is rounded to `options.type`. `values` is
+     * [1, entries], of any type, which spares a copy in float32. Int8 refuses Inf and NaN. */
+    // @{
     explicit FrozenLayer(const Matrix &weights, const LayerOptions &options = {});
+    FrozenLayer(const Matrix &weights, const LayerOptions &options, WeightFormat format);
+    FrozenLayer(const Pattern &pattern, const Tensor &values, const LayerOptions &options, WeightFormat format);
+    // @}
 
     /** These are as in Layer. */
     // @{
@@ -27,8 +42,15 @@ public:
     int64_t packed_bytes() const;
     // @}
 
-    /** Unpacks W, with its explicit zeros. */
+    /** Unpacks W as it was rounded, with its explicit zeros. */
     Matrix weights() const;
+
+    /** Whether a dense library should beat `forward` on this CPU, although it has to take W from `dense_rows`. That
+     * takes many samples, and a layer that is hardly sparse, or bfloat16 activations and instructions for them. */
+    bool dense_is_faster(int batch, Type type) const;
+
+    /** Fills each sample of `rows` with a row of W, from `first` on, and with zeros where that has no entry. */
+    void dense_rows(int first, Tensor &rows, const Context &context = {}) const;
 
     // Declared so that a moved-from layer stays whole.
     FrozenLayer(const FrozenLayer &) = default;

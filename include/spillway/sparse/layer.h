@@ -34,6 +34,9 @@ struct LayerOptions {
     bool allow_dense = true;
     /** The most bytes, packed and scratch, that the plan of each pass may take. 0 sets no limit. */
     int64_t memory_budget = 0;
+    /** Whether batches under 32 may have packed copies of their own on a CPU. Their kernels are faster, but the copies
+     * are larger and slower to refresh, so turn it off if W changes between calls. */
+    bool allow_small_batch_copies = true;
 };
 
 /** What the forward pass does to each sum before it stores it. */

@@ -158,7 +158,8 @@ def load_state_dict(model: nn.Module, state: Mapping[str, Any], strict: bool = T
     with _distributed.rebuilding(model, wrapper):
         for tie, csr, block in found:
             if not isinstance(tie.first, SparseLayer):
-                swap(model, tie, {layer: SparseLinear._in_place_of(layer, csr, block) for layer in tie.modules})
+                own = Csr(*(each.detach().clone() for each in csr))
+                swap(model, tie, {layer: SparseLinear._in_place_of(layer, own, block) for layer in tie.modules})
             elif tie.first._like().is_meta:
                 tie.first._replace(csr._replace(values=csr.values.to(tie.first._like().dtype)))
                 tie.share_w()

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from . import _dense, _distributed
 from ._frozen import Frozen
 from ._linear import SparseLayer, SparseLinear
+from ._magnitudes import largest_entries
 from ._patterns import Distribution, Grid, carry, check_target, checked_block, erk_densities, indices_of
 from ._report import LayerReport, Report
 from ._state import Csr
@@ -17,8 +18,8 @@ from ._survey import Patterns, Tie, check_has_parent, survey, swap
 
 Model = TypeVar("Model", bound=nn.Module)
 
-# Short of these, dense float32 is about as fast on a CPU.
-_LEAST_SPARSITY = 0.6
+# From these on, a frozen layer is smaller than a dense one on a CPU, and about as fast.
+_LEAST_SPARSITY = 0.4
 _LEAST_SIZE = 256 * 256
 
 
@@ -76,8 +77,7 @@ def choose(ties: list[Tie], sparsity: float | None, distribution: Distribution, 
     return chosen
 
 
-def make_sparse(model: nn.Module, tie: Tie, places: Tensor, block: tuple[int, int]) -> None:
-    csr = Csr.at(places, _dense.weight_of(tie.first))
+def make_sparse(model: nn.Module, tie: Tie, csr: Csr, block: tuple[int, int]) -> None:
     swap(model, tie, {layer: SparseLinear._in_place_of(layer, csr, block) for layer in tie.modules})
 
 
@@ -103,6 +103,13 @@ def pruned_places(tie: Tie, density: float, block: tuple[int, int]) -> Tensor:
         return tie.first._grid().pruned(tie.first._places(), tie.first.values, density)
     places = _dense.kept_places(tie.first)
     return Grid(tie.shape, block).pruned(places, _dense.weight_of(tie.first).flatten()[places], density)
+
+
+def _pruned(tie: Tie, density: float, block: tuple[int, int]) -> Csr:
+    """Of a dense layer."""
+    if block == (1, 1):
+        return largest_entries(tie.first, density)
+    return Csr.at(pruned_places(tie, density, block), _dense.weight_of(tie.first))
 
 
 def _sparsity_of(tie: Tie) -> float:
@@ -150,7 +157,7 @@ def sparsify(
             if tie.name in chosen:
                 set_block(tie, block)
             if tie.name in chosen and not isinstance(tie.first, SparseLayer):
-                make_sparse(model, tie, pruned_places(tie, chosen[tie.name], block), block)
+                make_sparse(model, tie, _pruned(tie, chosen[tie.name], block), block)
             elif tie.name in chosen and sparsity is not None:
                 move(tie, pruned_places(tie, chosen[tie.name], block))
             reports.append(_report_on(tie, reason))

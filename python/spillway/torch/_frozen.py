@@ -1,5 +1,6 @@
 """Layers for inference, which hold W only as the forward pass reads it."""
 
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -12,7 +13,7 @@ from ._inputs import is_kept_in_a_graph
 from ._library import autocast
 from ._linear import SparseLayer, SparseLinear
 from ._native import TYPES
-from ._packed import Packed, constant_of, frozen_linear, is_plain, unpack
+from ._packed import Format, Packed, constant_of, frozen_linear, is_plain, unpack
 from ._state import Csr
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -21,6 +22,7 @@ Model = TypeVar("Model", bound=nn.Module)
 _Packed = Packed
 
 _SENTINEL = "frozen_weight"
+_FLOAT16_OVERFLOW = 65520
 
 # A change to one layer's W has to reach those that are tied to it.
 _all_frozen: "weakref.WeakSet[Frozen]" = weakref.WeakSet()
@@ -93,12 +95,14 @@ class Frozen(SparseLayer):
         values = csr.values
         if values.dtype not in TYPES and not values.is_meta and not values.float().to(values).equal(values):
             raise self._refusal(f"is frozen, and can't hold {values.dtype}. Cast the weight to float32")
-        packed = Packed(csr, self.in_features, self.block)
+        self._hold(_pack(self, csr, self._packed.format), values.dtype)
+
+    def _hold(self, packed: Packed, dtype: torch.dtype) -> None:
         for layer in _all_frozen:
             if layer._tie is self._tie:
-                layer._packed, layer._dtype = packed, values.dtype
+                layer._packed, layer._dtype = packed, dtype
                 sentinel = layer.get_parameter(_SENTINEL)
-                if (sentinel.dtype, sentinel.device) != (values.dtype, values.device):
+                if (sentinel.dtype, sentinel.device) != (dtype, layer._like().device):
                     layer.register_parameter(_SENTINEL, nn.Parameter(layer._like(), sentinel.requires_grad))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -109,8 +113,15 @@ class Frozen(SparseLayer):
             offsets = after.new_zeros(self.out_features + 1, dtype=torch.int32)
             self._replace(Csr(after, offsets, offsets[:0]))
         elif (after.dtype, after.device) != (before.dtype, before.device):
-            csr = self._csr()
-            self._replace(csr._replace(values=csr.values.to(after)))
+            # Rounding to a chosen format twice changes nothing, but rounding to the model's type in between would.
+            if self._packed.format and after.dtype in TYPES:
+                csr = self._packed.unpack()
+                self._hold(
+                    _pack(self, csr._replace(values=csr.values.to(after.device)), self._packed.format), after.dtype
+                )
+            else:
+                csr = self._csr()
+                self._replace(csr._replace(values=csr.values.to(after)))
         return super()._apply(fn, recurse)
 
 
@@ -129,11 +140,36 @@ def _frozen_kind(layer: SparseLayer) -> type[Frozen]:
     raise Error(f"freezing would lose what {type(layer).__name__} adds to SparseLinear")
 
 
-def freeze(model: Model) -> Model:
+def _pack(layer: SparseLayer, csr: Csr, format: Format | None) -> Packed:
+    if format and format.dtype == torch.float16 and not csr.values.is_meta and csr.values.numel() > 0:
+        least, most = csr.values.detach().aminmax()
+        if math.inf > max(-float(least), float(most)) >= _FLOAT16_OVERFLOW:
+            raise Error(f"{layer._label} has weights that are too large for float16. Freeze it as bfloat16")
+    try:
+        return Packed(csr, layer.in_features, layer.block, format=format)
+    except Error as error:
+        raise Error(f"{layer._label}: {error}") from None
+
+
+def freeze(model: Model, dtype: torch.dtype | None = None, scale_columns: int = 0) -> Model:
     """Makes each SparseLinear one for inference, in place, and the model `eval`. Threads can then share it.
 
-    A frozen layer has packed W once, so a call no longer checks for changes, and it drops all other copies.
+    A frozen layer has packed W once, so a call no longer checks for changes, and it drops all other copies. W is rounded
+    to `dtype`, which may be `torch.int8`, with a scale for each row or for each `scale_columns` of its columns. The
+    activations keep their own type.
     """
+    if dtype not in (None, *TYPES, torch.int8):
+        raise Error(f"a frozen layer's weights can be float32, float16, bfloat16 or int8, not {dtype}")
+    if scale_columns and dtype != torch.int8:
+        raise Error("only int8 weights have scales, so scale_columns needs dtype=torch.int8")
+    format = None if dtype is None else Format(dtype, scale_columns)
+    # All is packed before anything changes, so that an error leaves the model as it was.
+    again = {each._tie: each for each in model.modules() if isinstance(each, Frozen)}
+    repacked = {
+        layer: _pack(layer, layer._packed.unpack(), format)
+        for layer in again.values()
+        if format not in (None, layer._packed.format)
+    }
     layers = [layer for layer in model.modules() if isinstance(layer, SparseLayer) and not isinstance(layer, Frozen)]
     kinds = [_frozen_kind(layer) for layer in layers]
     shared: dict[Tensor, dict[str, object]] = {}
@@ -141,8 +177,10 @@ def freeze(model: Model) -> Model:
         if layer.values.dtype not in TYPES:
             raise Error(f"{layer._label} is {layer.values.dtype}. Cast it to float32 to freeze it")
         if layer.values not in shared:
-            packed = Packed(layer._csr(), layer.in_features, layer.block)
+            packed = _pack(layer, layer._csr(), format)
             shared[layer.values] = {"_packed": packed, "_dtype": layer.values.dtype, "_tie": object()}
+    for frozen, packed in repacked.items():
+        frozen._hold(packed, frozen._dtype)
     for layer, kind in zip(layers, kinds):
         vars(layer).update(shared[layer.values])
         del layer.values, layer.crow_indices, layer.col_indices

@@ -57,22 +57,29 @@ class SparseLayer(nn.Module):
     @classmethod
     def from_dense(cls, linear: nn.Module, block: Sequence[int] = (1, 1)) -> "SparseLayer":
         """A copy of an `nn.Linear` or a `Conv1D`, with its nonzeros, or with what its pruning mask keeps."""
-        w = _dense.weight_of(linear)
-        return cls._in_place_of(linear, Csr.at(_dense.kept_places(linear), w), block)
+        with torch.inference_mode(False):
+            w = _dense.weight_of(linear)
+            return cls._in_place_of(linear, Csr.at(_dense.kept_places(linear), w), block)
 
     @classmethod
     def _in_place_of(cls, linear: nn.Module, csr: Csr, block: Sequence[int]) -> "SparseLayer":
+        """It takes over the tensors of a W that has been checked, and copies them only to another type or device."""
         if cls is SparseLinear and _dense.is_conv1d(linear):
             from ._conv1d import SparseConv1D
 
             return SparseConv1D._in_place_of(linear, csr, block)
-        values = _dense.parameter_like(_dense.parameter_of(linear, "weight"), csr.values)
+        like = _dense.parameter_of(linear, "weight")
+        nothing = _dense.parameter_like(like, csr.values[:0])
         bias = (
             None
             if linear.bias is None
             else _dense.parameter_like(_dense.parameter_of(linear, "bias"), _dense.masked(linear, "bias"))
         )
-        layer = cls(csr.crow_indices, csr.col_indices, values, _dense.shape_of(linear)[1], bias, block)
+        no_rows = torch.zeros_like(csr.crow_indices)
+        layer = cls(no_rows, csr.col_indices[:0], nothing, _dense.shape_of(linear)[1], bias, block)
+        layer.values.data = csr.values.detach().to(nothing)
+        layer.crow_indices, layer.col_indices = (each.to(nothing.device) for each in csr[1:])
+        layer._claim_values()
         return layer.train(linear.training)
 
     def to_dense(self) -> nn.Linear:

@@ -3,7 +3,7 @@
 import functools
 import uuid
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,20 +14,56 @@ from torch.utils.dlpack import from_dlpack
 from .. import _sparse
 from ._inputs import needs_dense_product
 from ._library import autocast, define_autocast, define_composite, define_operator
-from ._native import check_samples, device_of, floats, pattern_of, place_of, samples, sum_over_samples
+from ._native import TYPES, check_samples, device_of, floats, pattern_of, place_of, samples, sum_over_samples
 from ._patterns import indices_of, places_of, scattered
 from ._state import Csr
+
+
+# Below this, a call is too short to be worth asking whether a dense product would be faster.
+_FEWEST_DENSE_OUTPUTS = 4096
+_BAND_BYTES = 2**20
+
+
+class Format(NamedTuple):
+    """What W is rounded to, where that is not its values' own type."""
+
+    dtype: torch.dtype
+    scale_columns: int = 0
+
+
+def _narrowest(csr: Csr) -> Csr:
+    """With its float32 values in a 16-bit type, if one holds them exactly."""
+    for dtype in torch.bfloat16, torch.float16:
+        if (narrow := csr.values.to(dtype)).float().equal(csr.values):
+            return csr._replace(values=narrow)
+    return csr
 
 
 class Packed:
     """Never changes, so copies and tied layers share it. On the meta device it has only its sizes."""
 
-    def __init__(self, csr: Csr, in_features: int, block: tuple[int, int], device: torch.device | None = None) -> None:
+    def __init__(
+        self,
+        csr: Csr,
+        in_features: int,
+        block: tuple[int, int],
+        device: torch.device | None = None,
+        format: Format | None = None,
+    ) -> None:
         self.in_features, self.out_features = in_features, csr.crow_indices.numel() - 1
         self.entries, self.device, self.block = csr.values.numel(), device or csr.values.device, block
+        own = csr.values.dtype if csr.values.dtype in TYPES else torch.float32
+        self.format = format
+        self.dtype, scale_columns = format or Format(own)
         if self.device.type != "meta":
-            pattern = pattern_of(csr.crow_indices, csr.col_indices, in_features)
-            self.layer = _sparse.FrozenLayer(pattern, device_of(self.device), block, floats(csr.values.detach().cpu()))
+            self.layer = _sparse.FrozenLayer(
+                pattern_of(csr.crow_indices, csr.col_indices, in_features),
+                device_of(self.device),
+                block,
+                samples(csr.values.detach().to("cpu", own).contiguous()),
+                _sparse.WeightType[str(self.dtype).removeprefix("torch.")],
+                scale_columns,
+            )
         # A graph names it by this. A tensor is no constant, so one compiled graph serves every layer of a shape.
         self.number = uuid.uuid4().int >> 66
         self.handle = torch.tensor(self.number, device="cpu")
@@ -48,16 +84,31 @@ class Packed:
         rows = places_of(crow_indices, col_indices, self.in_features) // max(self.in_features, 1)
         places, order = (col_indices.long() * self.out_features + rows).sort()
         csr = Csr(values[order], *indices_of(places, (self.in_features, self.out_features)))
-        return Packed(csr, self.out_features, (self.block[1], self.block[0]), self.device)
+        return Packed(_narrowest(csr), self.out_features, (self.block[1], self.block[0]), self.device)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         check_samples(x, self.in_features, self.device)
         y = x.new_empty((*x.shape[:-1], self.out_features))
-        self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
+        # A dense product would spread Inf and NaN through the zeros. Either makes the sum so too.
+        if y.numel() >= _FEWEST_DENSE_OUTPUTS and self.layer.dense_is_faster(samples(x)) and x.sum().isfinite():
+            self._multiply_densely(x, bias, y)
+        else:
+            self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
         return y
 
+    def _multiply_densely(self, x: Tensor, bias: Tensor | None, y: Tensor) -> None:
+        """PyTorch's own product, on a band of W's rows at a time, which stays in the cache once it is unpacked."""
+        height = max(_BAND_BYTES * torch.get_num_threads() // (self.in_features * x.element_size()) // 64 * 64, 256)
+        scratch, x = x.new_empty((min(height, self.out_features), self.in_features)), x.contiguous()
+        for first in range(0, self.out_features, height):
+            band, rows = scratch[: self.out_features - first], slice(first, first + height)
+            self.layer.dense_rows(first, samples(band), place_of(x))
+            y[..., rows] = torch.nn.functional.linear(x, band, None if bias is None else bias[rows].to(x.dtype))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Packed, (self.unpack(), self.in_features, self.block)
+        csr = self.unpack()
+        values = csr.values.to(self.dtype if self.dtype in TYPES else torch.float32)
+        return Packed, (csr._replace(values=values), self.in_features, self.block, None, self.format)
 
     def __deepcopy__(self, memo: Any) -> "Packed":
         return self
@@ -95,7 +146,8 @@ def _packed_from(constant: Tensor, dimensions: list[int], device: torch.device) 
     packed = known.get(key)
     if packed is None:
         out_features, in_features, *block = dimensions
-        packed = known[key] = Packed(_csr_in(constant, out_features), in_features, (block[0], block[1]), device)
+        csr = _narrowest(_csr_in(constant, out_features))
+        packed = known[key] = Packed(csr, in_features, (block[0], block[1]), device)
     return packed
 
 

@@ -12,6 +12,7 @@ from . import _dense, _distributed
 from ._convert import choose, make_sparse, move, set_block
 from ._frozen import Frozen
 from ._linear import SparseLayer
+from ._state import Csr
 from ._patterns import Distribution, carry, checked_block
 from ._survey import Patterns, Tie, survey
 from ._values import Values
@@ -98,7 +99,7 @@ class Trainee:
             _dense.is_conv1d(tie.first),
         )
         pruned_biases = {name: layer._parameters.get("bias_orig") for name, layer in tie.layers.items()}
-        make_sparse(self.model, tie, places, block)
+        make_sparse(self.model, tie, Csr.at(places, _dense.weight_of(tie.first)), block)
 
         def gathered(tensor: Tensor) -> Tensor:
             return (tensor.T if is_transposed else tensor).flatten()[places] if tensor.dim() == 2 else tensor

@@ -35,6 +35,9 @@ enum class Loads { Singles, Samples, Features };
 
 constexpr int line_floats = 16;
 
+/** Of a CPU's product on single entries. */
+constexpr int slab_band_rows = 256;
+
 struct KernelShape {
     /** Entries that share their loads, and are stored whole. */
     Block tile;

@@ -49,12 +49,6 @@ double real(int64_t count) {
     return static_cast<double>(count);
 }
 
-/** The extra cycles of a vector that is loaded at random from this many bytes. */
-double miss_cycles(double bytes) {
-    const auto missed = [&](double cache) { return std::max(0.0, 1 - cache / bytes); };
-    return missed(caches().first) * second_cache_cycles + missed(caches().second) * far_cache_cycles;
-}
-
 double group_columns(const Census &census) {
     return std::max(real(census.used_columns) / census.groups, 1.0);
 }
@@ -70,20 +64,32 @@ double likely_chunks(const Work &work) {
 
 }  // namespace
 
+double first_cache_bytes() {
+    return caches().first;
+}
+
+double miss_cycles(double bytes) {
+    const auto missed = [&](double cache) { return std::max(0.0, 1 - cache / bytes); };
+    return missed(caches().first) * second_cache_cycles + missed(caches().second) * far_cache_cycles;
+}
+
 int product_partition(const Work &work) {
     const KernelShape &shape = work.shape;
     const Census &census = work.census;
+    // Slabs are cut for the widest strip, so that one packed copy serves every batch.
+    const int strip = shape.has_short_columns() ? 4 * work.processor.lanes : shape.strip;
     // The rest of the cache is for the sums and the matrix, which stream through it.
-    const double cached_columns = caches().first * 0.8125 / (shape.strip * 4);
+    const double cached_columns = caches().first * 0.8125 / (strip * 4);
     // Shorter pieces would not repay loading and storing their sums.
-    const double shortest_piece = 3400.0 / (shape.strip * 4 * shape.tile.rows * shape.tile.columns);
+    const double shortest_piece = 3400.0 / (strip * 4 * shape.tile.rows * shape.tile.columns);
     const double columns_per_piece = shortest_piece * group_columns(census) / std::max(row_length(census), 1.0);
     return static_cast<int>(std::min<double>(std::max(cached_columns, columns_per_piece), INT32_MAX));
 }
 
 int dots_partition(const Work &work) {
-    // Chunks reach past their partition, and dY streams through the cache too.
-    return static_cast<int>(caches().first * 0.375 / (work.shape.strip * 4));
+    // Chunks reach past their partition, and dY streams through the cache too. They are cut for the widest strip, so
+    // that one packed copy serves every batch.
+    return static_cast<int>(caches().first * 0.375 / (std::max(work.shape.strip, 64) * 4));
 }
 
 int most_task_bands(const KernelShape &shape, const Census &census) {

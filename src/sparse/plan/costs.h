@@ -9,6 +9,11 @@
 
 namespace spillway::sparse {
 
+double first_cache_bytes();
+
+/** The extra cycles of a vector that is loaded at random from this many bytes. */
+double miss_cycles(double bytes);
+
 /** The width of a partition whose inputs stay in the nearest cache. */
 // @{
 int product_partition(const Work &work);

@@ -1,5 +1,6 @@
 // The passes' kernels for a CPU: their shapes, the operands that they take, and their records.
 
+#include "sparse/frozen/layout.h"
 #include "sparse/plan/costs.h"
 #include "sparse/plan/scratch.h"
 #include "sparse/plan/table.h"
@@ -16,7 +17,7 @@ namespace {
 
 /** A band's sums, for a strip of 64, take 64 KB: an eighth of the smallest second cache. */
 KernelShape cpu_product_shape(Block tile, int strip, int ways) {
-    KernelShape shape{tile, strip, ways, 256 % tile.rows == 0 ? 256 : 64 * tile.rows};
+    KernelShape shape{tile, strip, ways, slab_band_rows % tile.rows == 0 ? slab_band_rows : 64 * tile.rows};
     shape.has_panel = true;
     return shape;
 }
@@ -53,7 +54,7 @@ KernelShape narrow_direct_product(const Processor &processor, Block block) {
     return shape;
 }
 
-/** The strips differ, but not the packing, so that a frozen layer needs one copy for them all. */
+/** The strips differ, but not the packing, so that one copy serves them all. */
 template<int vectors>
 KernelShape slab_product(const Processor &processor, Block /*block*/) {
     KernelShape shape = cpu_product_shape({}, vectors * processor.lanes, sums_in_registers(processor) / 4);
@@ -104,6 +105,12 @@ KernelShape in_place_dots(const Processor &processor, Block /*block*/) {
     KernelShape shape{{}, 16 * processor.lanes, 4, 512, 1, processor.lanes / 4};
     shape.is_direct = true;
     return shape;
+}
+
+/** One row at a time, so its entries must take turns among a few sums where a strip has few vectors. */
+template<int vectors>
+KernelShape bitmap_product(const Processor &processor, Block /*block*/) {
+    return {{}, vectors * processor.lanes, 8 / vectors, frozen::bitmap_band_rows};
 }
 
 bool any_operands(const KernelShape & /*shape*/, const Request & /*request*/) {
@@ -211,6 +218,20 @@ std::vector<Kernel> cpu_kernels() {
         {"dots_in_place", Kind::Dots, {{vector_cpus, float32}},
          S::Rows, in_place_dots, both_in_whole_strips, nullptr, cpu_dots_cost, no_pool,
          In::Never, nullptr, SPILLWAY_STAGES(cpu_dots)},
+
+        // A frozen layer's, by the vectors in a strip. src/sparse/frozen packs W for them, and chooses among them.
+        {"bitmap_8", Kind::Bitmap, {{{BackEnd::Avx2}, every_type}}, S::Partitions, bitmap_product<8>},
+        {"bitmap_4", Kind::Bitmap, {{cpus, every_type}}, S::Partitions, bitmap_product<4>},
+        {"bitmap_2", Kind::Bitmap, {{vector_cpus, every_type}}, S::Partitions, bitmap_product<2>},
+        {"widening_4", Kind::Widening, {{cpus, every_type}},
+         S::Partitions, slab_product<4>, nullptr, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(cpu_product)},
+        {"widening_2", Kind::Widening, {{vector_cpus, every_type}},
+         S::Partitions, slab_product<2>, nullptr, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(cpu_product)},
+        {"widening_1", Kind::Widening, {{vector_cpus, every_type}},
+         S::Partitions, slab_product<1>, nullptr, product_partition, cpu_product_cost, cpu_product_scratch,
+         In::Never, SPILLWAY_STAGES(cpu_product)},
     };
     // clang-format on
 }

@@ -18,7 +18,7 @@ namespace spillway::sparse {
 
 /** Each takes the inputs and then the output of the generator of that name. GatherRounded is a Gather that rounds to
  * its type, but stores float32. */
-enum class Kind { Product, Dots, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
+enum class Kind { Product, Dots, Bitmap, Widening, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
 
 /** A CPU can also run those before its own. CUDA's are for compute capabilities from 5.0 and from 8.0. */
 enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda50, Cuda80 };

@@ -12,6 +12,8 @@
 namespace spillway::sparse {
 namespace {
 
+constexpr int small_batch = 32;
+
 bool divides(Block tile, int rows, int columns) {
     return rows % tile.rows == 0 && columns % tile.columns == 0;
 }
@@ -168,22 +170,24 @@ std::vector<Choice> Planner::candidates(const Request &request) {
     return found;
 }
 
-/** Each kernel that can read one of the two formats, at that format's partition. */
-std::vector<Choice> Planner::on_frozen_formats(const Request &request, const std::vector<Choice> &unrestricted) {
+/** Each kernel that can read the format of a large batch, or else that of one sample, at that format's partition. */
+std::vector<Choice> Planner::on_usual_formats(const Request &request, const std::vector<Choice> &unrestricted) {
     // A budget has room for one copy.
-    const bool may_be_small = request.batch < 32 && options.memory_budget == 0;
+    const bool may_be_small = request.batch < small_batch && options.memory_budget == 0 &&
+                              (options.allow_small_batch_copies || processor.is_gpu);
     std::vector<Choice> found;
     for (const int batch : {large_batch, may_be_small ? 1 : large_batch}) {
         const Request usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
         const std::vector<Choice> all = candidates(usual);
-        const Format frozen = cheapest(usual, batch == large_batch ? favouring_short_columns(all) : all).format;
+        const Format kept =
+            cheapest(usual, is_frozen && batch == large_batch ? favouring_short_columns(all) : all).format;
         for (const Choice &choice : unrestricted) {
             Format format = choice.format;
             if (choice.build.kernel->partition != nullptr) {
-                format.partition_columns = frozen.partition_columns;
+                format.partition_columns = kept.partition_columns;
             }
-            format.band_height = frozen.band_height;
-            if (format.key() == frozen.key()) {
+            format.band_height = kept.band_height;
+            if (format.key() == kept.key()) {
                 found.push_back(priced(request, choice.build, format));
             }
         }
@@ -278,7 +282,9 @@ std::shared_ptr<const Choice> Planner::choose(const Request &request) {
         chosen_before.clear();
     }
     const std::vector<Choice> found = candidates(request);
-    Choice best = cheapest(request, is_frozen ? on_frozen_formats(request, found) : found);
+    const bool shares_a_copy = !options.allow_small_batch_copies && !processor.is_gpu && request.batch < small_batch &&
+                               request.forced == Schedule::Automatic;
+    Choice best = cheapest(request, is_frozen || shares_a_copy ? on_usual_formats(request, found) : found);
     best.schedule = request.forced == Schedule::Automatic ? best.schedule : request.forced;
     return chosen_before[request.key()] = std::make_shared<const Choice>(best);
 }

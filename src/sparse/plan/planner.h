@@ -62,7 +62,7 @@ private:
     std::vector<Choice> candidates(const Request &request);
     void add_candidates(const Request &request, const Build &build, const Format &format, std::vector<Choice> &found);
     Choice priced(const Request &request, const Build &build, const Format &format);
-    std::vector<Choice> on_frozen_formats(const Request &request, const std::vector<Choice> &unrestricted);
+    std::vector<Choice> on_usual_formats(const Request &request, const std::vector<Choice> &unrestricted);
     Choice cheapest(const Request &request, std::vector<Choice> choices);
     Work work_of(const Choice &choice, int batch, Layout layout = Layout::BatchMajor);
     Scratch scratch_of(const Choice &choice, int batch, int threads);

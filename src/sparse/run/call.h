@@ -49,9 +49,9 @@ private:
     static void *pointer_to(Argument &buffer) {
         return buffer.get();
     }
-    template<typename Scalar, typename = std::enable_if_t<std::is_arithmetic_v<Scalar>>>
+    template<typename Scalar, typename = std::enable_if_t<std::is_scalar_v<Scalar>>>
     static void *pointer_to(Scalar &value) {
-        return &value;
+        return static_cast<void *>(&value);
     }
 };
 

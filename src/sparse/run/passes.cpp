@@ -42,6 +42,10 @@ void Passes::keep(Shelf<Copy> &shelf, const Format &format, const std::shared_pt
         products.drop(format.pass);
         dots.drop(format.pass);
     }
+    // A frozen layer's first copy is its only W, and unpacking that for another is slow.
+    if (!first_frozen) {
+        shelf.count_run(format.pass);
+    }
     shelf.keep(format, copy);
 }
 
@@ -94,10 +98,10 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
         return weights != nullptr ? std::make_shared<Product>(*weights, choice->format)
                                   : std::make_shared<Product>(unpack(), choice->format);
     });
-    const PackedProduct &packed = taken.copy->packed;
+    const PackedProduct &packed = taken->packed;
     std::shared_ptr<const Storage> values = packed.frozen_values;
     if (weights != nullptr) {
-        values = packed_values(call, lock, *choice, *taken.copy, *weights);
+        values = packed_values(call, lock, *choice, *taken, *weights);
     } else {
         lock.unlock();
     }
@@ -116,8 +120,8 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     if (corrections) {
         corrections->write_to(y);
     }
-    if (!taken.is_kept && !call.is_query) {
-        keep(products, choice->format, taken.copy);
+    if (!call.is_query) {
+        keep(products, choice->format, taken);
     }
 }
 
@@ -150,15 +154,15 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const auto taken = dots.take(choice->format, [&] {
         return std::make_shared<Dots>(Dots{std::make_shared<PackedDots>(pattern, choice->format, threads)});
     });
-    if (!taken.copy->packed->suits(threads)) {
-        taken.copy->packed = std::make_shared<PackedDots>(*taken.copy->packed, threads);
+    if (!taken->packed->suits(threads)) {
+        taken->packed = std::make_shared<PackedDots>(*taken->packed, threads);
     }
-    const std::shared_ptr<const PackedDots> packed = taken.copy->packed;
+    const std::shared_ptr<const PackedDots> packed = taken->packed;
     lock.unlock();
 
     packed->run(call, *spares, *choice, parts, pool_bytes, x, dy, origin, dw, write, before_writing);
-    if (!taken.is_kept && !call.is_query) {
-        keep(dots, choice->format, taken.copy);
+    if (!call.is_query) {
+        keep(dots, choice->format, taken);
     }
 }
 

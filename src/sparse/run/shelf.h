@@ -10,28 +10,36 @@
 namespace spillway::sparse {
 
 /** A layer's packed copies. Calls share one from when it is made, but it stays only once a pass on it has
- * succeeded, so one that fails or is only queried leaves nothing behind. Its owner's lock guards it. */
+ * succeeded, so one that fails or is only queried leaves nothing behind. It goes once its pass has long run only on
+ * others. Its owner's lock guards it. */
 template<typename Copy>
 class Shelf {
 public:
-    struct Taken {
-        std::shared_ptr<Copy> copy;
-        bool is_kept;
-    };
-
     /** `make` returns a shared_ptr. */
     template<typename Make>
-    Taken take(const Format &format, Make make) {
+    std::shared_ptr<Copy> take(const Format &format, Make make) {
         Place &place = place_of(format);
         std::shared_ptr<Copy> copy = place.in_use.lock();
         if (!copy) {
             place.in_use = copy = make();
         }
-        return {copy, place.kept != nullptr};
+        return copy;
     }
 
+    /** After each run. */
     void keep(const Format &format, const std::shared_ptr<Copy> &copy) {
         place_of(format) = {copy, copy};
+    }
+
+    /** Before `keep`. */
+    void count_run(Pass pass) {
+        // Packing takes as long as some tens of runs, so a copy that is needed more often than this is worth keeping.
+        constexpr int most_idle_runs = 32;
+        for (auto &[key, place] : places) {
+            if (std::get<Pass>(key) == pass && place.kept && ++place.idle_runs > most_idle_runs) {
+                place = {};
+            }
+        }
     }
 
     void drop(Pass pass) {
@@ -54,6 +62,7 @@ private:
     struct Place {
         std::weak_ptr<Copy> in_use;
         std::shared_ptr<Copy> kept;
+        int idle_runs = 0;
     };
 
     Place &place_of(const Format &format) {

@@ -1,10 +1,5 @@
 // The product for a few samples: rows fill the vector, and each step looks X up in registers. It takes the arguments
 // of the generator sparse_product.
-//
-// This is compiled once for each instruction set. So it calls no inline function that other files have too, of which
-// the linker could keep this copy.
-
-#include <cstring>
 
 #include <HalideRuntime.h>
 
@@ -13,83 +8,17 @@
 #include "sparse/windows/vectors.h"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays)
-namespace spillway::sparse::windows::SPILLWAY_WINDOWS_TARGET {
+namespace spillway::sparse::SPILLWAY_SIMD {
 namespace {
 
-constexpr int32_t float_infinity = 0x7F800000;
+using namespace windows;
+
 constexpr int bits_per_offset = offset_bits(lanes);
 constexpr int idle = idle_offset(lanes);
 constexpr size_t steps_per_word = 32 / bits_per_offset;
 constexpr int first_way_field = segment::destination(0);
 constexpr int segment_fields = segment::destination(lanes);
 static_assert(segment::source(0) == first_way_field + 1 && segment_fields == first_way_field + 2 * lanes);
-
-struct Float32 {
-    using Stored = float;
-    using Vector = Floats;
-    static Floats widen(Floats values) {
-        return values;
-    }
-    static Floats narrow(Floats values) {
-        return values;
-    }
-};
-
-struct Float16 {
-    using Stored = uint16_t;
-    using Vector = Halves;
-    static constexpr auto widen = widen_float16;
-    static constexpr auto narrow = narrow_float16;
-};
-
-struct BFloat16 {
-    using Stored = uint16_t;
-    using Vector = Halves;
-    static Floats widen(Halves bits) {
-        return reinterpret_cast<Floats>(__builtin_convertvector(bits, Words) << 16);
-    }
-    static Halves narrow(Floats values) {
-        const auto bits = reinterpret_cast<Words>(values);
-        const Ints is_nan = (reinterpret_cast<Ints>(values) & INT32_MAX) > float_infinity;
-        return __builtin_convertvector((is_nan ? bits | 0x400000 : bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, Halves);
-    }
-};
-
-int least(int a, int b) {
-    return a < b ? a : b;
-}
-
-template<typename Vector>
-Vector load(const void *from) {
-    Vector values;
-    std::memcpy(&values, from, sizeof(values));
-    return values;
-}
-
-/** Up to `count` values, and then zeros. */
-template<typename Type>
-Floats load_some(const typename Type::Stored *from, int64_t stride, int count) {
-    if (stride == 1 && count >= lanes) {
-        return Type::widen(load<typename Type::Vector>(from));
-    }
-    typename Type::Vector values = {};
-    for (int lane = 0; lane < least(count, lanes); lane++) {
-        values[lane] = from[lane * stride];
-    }
-    return Type::widen(values);
-}
-
-template<typename Type>
-void store_some(Floats values, typename Type::Stored *to, int64_t stride, int count) {
-    const typename Type::Vector stored = Type::narrow(values);
-    if (stride == 1 && count >= lanes) {
-        std::memcpy(to, &stored, sizeof(stored));
-        return;
-    }
-    for (int lane = 0; lane < least(count, lanes); lane++) {
-        to[lane * stride] = stored[lane];
-    }
-}
 
 struct Arguments {
     const halide_buffer_t &segments, &columns, &values, &x, &bias;
@@ -174,24 +103,14 @@ void add_slab(const Arguments &given, const int32_t *fields, int segments, int c
 template<typename Type>
 bool copy_slab(const halide_buffer_t &x, int first_sample, int count, int first_column, int columns, SlabOfX *copy) {
     const int64_t stride = x.dim[1].stride;
-    Floats zero_if_finite = {};
+    bool is_finite = true;
     for (int sample = 0; sample < count; sample++) {
         const auto *from = reinterpret_cast<const typename Type::Stored *>(x.host) +
                            int64_t{first_sample + sample} * x.dim[0].stride + first_column * stride;
-        int column = 0;
-        for (; column < columns; column += lanes) {
-            const Floats values = load_some<Type>(from + column * stride, stride, columns - column);
-            *reinterpret_cast<Floats *>(copy[sample] + column) = values;
-            zero_if_finite = reinterpret_cast<Floats>(reinterpret_cast<Words>(zero_if_finite) |
-                                                      reinterpret_cast<Words>(values * 0.0F));
-        }
-        *reinterpret_cast<Floats *>(copy[sample] + column) = Floats{};
+        // A window can reach one vector past the slab.
+        is_finite &= widen_sample<Type>(from, stride, columns, copy[sample], columns + lanes);
     }
-    int32_t bits = 0;
-    for (int lane = 0; lane < lanes; lane++) {
-        bits |= reinterpret_cast<Ints>(zero_if_finite)[lane];
-    }
-    return (bits & INT32_MAX) == 0;
+    return is_finite;
 }
 
 template<typename Type>
@@ -199,11 +118,7 @@ void store_band(const Arguments &given, int sample, int first_row, int rows, con
     const int64_t stride = given.y.dim[1].stride;
     auto *to = reinterpret_cast<typename Type::Stored *>(given.y.host) + int64_t{sample} * given.y.dim[0].stride +
                first_row * stride;
-    const float *bias = reinterpret_cast<const float *>(given.bias.host) + first_row;
-    for (int row = 0; row < rows; row += lanes) {
-        const Floats sum = load<Floats>(sums + row) + load_some<Float32>(bias + row, 1, rows - row);
-        store_some<Type>(given.relu ? (sum <= 0 ? Floats{} : sum) : sum, to + row * stride, stride, rows - row);
-    }
+    store_sums<Type>(sums, reinterpret_cast<const float *>(given.bias.host) + first_row, given.relu, rows, to, stride);
 }
 
 template<typename Type>
@@ -262,17 +177,17 @@ int run(void **arguments) {
 #define SPILLWAY_JOIN(type, target) sparse_product_windows_##type##_1x1_##target##_argv
 #define SPILLWAY_NAME(type, target) SPILLWAY_JOIN(type, target)
 
-extern "C" int SPILLWAY_NAME(float32, SPILLWAY_WINDOWS_TARGET)(void **arguments) {
+extern "C" int SPILLWAY_NAME(float32, SPILLWAY_SIMD)(void **arguments) {
     return run<Float32>(arguments);
 }
 
-extern "C" int SPILLWAY_NAME(float16, SPILLWAY_WINDOWS_TARGET)(void **arguments) {
+extern "C" int SPILLWAY_NAME(float16, SPILLWAY_SIMD)(void **arguments) {
     return run<Float16>(arguments);
 }
 
-extern "C" int SPILLWAY_NAME(bfloat16, SPILLWAY_WINDOWS_TARGET)(void **arguments) {
+extern "C" int SPILLWAY_NAME(bfloat16, SPILLWAY_SIMD)(void **arguments) {
     return run<BFloat16>(arguments);
 }
 
-}  // namespace spillway::sparse::windows::SPILLWAY_WINDOWS_TARGET
+}  // namespace spillway::sparse::SPILLWAY_SIMD
 // NOLINTEND(modernize-avoid-c-arrays)
