@@ -35,7 +35,7 @@ group bundle apps/bundle/{agenda,findings,layer_times,main,patterns,runner,worke
 group bundle_compile apps/bundle/{compile,compiler}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
     test/cuda/arithmetic_test.cpp
-group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test}.cpp test/cuda/{counts,planted_faults}_test.cpp
+group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test,thread_sanitizer}.cpp test/cuda/{counts,planted_faults}_test.cpp
 group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp' ':!test/sparse/gpu_counts.cpp'
 group binding 'python/binding/*.cpp'

@@ -61,3 +61,4 @@ foreach (sanitizers IN ITEMS address,undefined thread)
     # A real driver does not run under them.
     set_tests_properties(cuda.${name} PROPERTIES ENVIRONMENT SPILLWAY_CUDA=interpreter)
 endforeach ()
+target_sources(runtime_thread_tests PRIVATE ../support/thread_sanitizer.cpp)
