@@ -64,7 +64,7 @@ void StoreSums::schedule_across_samples(const Func &consumer) {
     // Lines are cut before bands are, so that a short band stops at its last one.
     const auto into_squares = [&](Stage stage) {
         const Var lines("lines");
-        stage.split(args[1], lines, line, lanes, TailStrategy::GuardWithIf);
+        stage.split(args[1], lines, line, lanes, TailStrategy::GuardWithIf).reorder(line, args[0]);
         split_into_tasks(stage, args[0], lines, band_rows / lanes);
         return stage.split(in_strip, vector, lane, lanes)
             .rename(in_band, piece)

@@ -86,6 +86,30 @@ private:
     std::vector<bool> &is_guarded;
 };
 
+/** For each place that computes a band's sums, how many loops are around it. */
+class CountLoopsAroundSums : public Halide::Internal::IRMutator {
+public:
+    explicit CountLoopsAroundSums(std::vector<int> &found) : counts(found) {}
+
+private:
+    using IRMutator::visit;
+
+    Halide::Internal::Stmt visit(const Halide::Internal::For *loop) override {
+        const Halide::Internal::ScopedValue inside(depth, depth + 1);
+        return IRMutator::visit(loop);
+    }
+
+    Halide::Internal::Stmt visit(const Halide::Internal::ProducerConsumer *stage) override {
+        if (stage->is_producer && stage->name.substr(0, stage->name.find('$')) == "sums") {
+            counts.push_back(depth);
+        }
+        return IRMutator::visit(stage);
+    }
+
+    int depth = 0;
+    std::vector<int> &counts;
+};
+
 void expect_right_as_weights_change(const Halide::Target &target, const FuncsOptions &options, int rows, int columns) {
     const Layout layout = options.layout;
     LayerFuncs layer(Matrix(uneven_pattern(rows, columns, 0.5, 1)), target, options);
@@ -224,6 +248,20 @@ TEST_P(Funcs, EndEachLoopWithItsRow) {
     enable(out);
     out.compile_to_module(out.infer_arguments(), "forward", target);
     EXPECT_THAT(is_guarded, testing::AllOf(testing::Not(testing::IsEmpty()), testing::Each(false)));
+}
+
+// Inside any loop but those over tasks and bands they would still be right, but be computed several times.
+TEST(CpuFuncs, SumEachBandOnce) {
+    const Halide::Target target = target_of(Device::Cpu);
+    for (const Layout layout : {Layout::BatchMajor, Layout::FeatureMajor}) {
+        FuncsOptions options;
+        options.layout = layout;
+        Func out = LayerFuncs(Matrix(uneven_pattern(50, 30, 0.3, 1)), target, options).forward(image_in(layout), 64);
+        std::vector<int> counts;
+        out.add_custom_lowering_pass(new CountLoopsAroundSums(counts));
+        out.compile_to_module(out.infer_arguments(), "forward", target);
+        EXPECT_THAT(counts, testing::AllOf(testing::Not(testing::IsEmpty()), testing::Each(testing::Le(2))));
+    }
 }
 
 TEST(FuncsArguments, AreChecked) {
