@@ -126,7 +126,7 @@ class SparseLayer(nn.Module):
         """A pickle of `values` has no mark of their pattern."""
         if "values" in self._parameters:
             self._check_values()
-        return super().__getstate__()  # type: ignore[no-untyped-call]
+        return super().__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In a pickle of format 1, a layer that was a Conv1D has that class as an attribute.

@@ -18,7 +18,6 @@ from ._native import TYPES, check_samples, device_of, floats, pattern_of, place_
 from ._patterns import indices_of, places_of, scattered
 from ._state import Csr
 
-
 # Below this, a call is too short to be worth asking whether a dense product would be faster.
 _FEWEST_DENSE_OUTPUTS = 4096
 _BAND_BYTES = 2**20

@@ -12,8 +12,8 @@ from . import _dense, _distributed
 from ._convert import choose, make_sparse, move, set_block
 from ._frozen import Frozen
 from ._linear import SparseLayer
-from ._state import Csr
 from ._patterns import Distribution, carry, checked_block
+from ._state import Csr
 from ._survey import Patterns, Tie, survey
 from ._values import Values
 

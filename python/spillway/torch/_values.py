@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
+from torch._dynamo.eval_frame import set_code_exec_strategy  # type: ignore[attr-defined]
+from torch._dynamo.types import FrameAction, FrameExecStrategy  # type: ignore[attr-defined]
 from torch.optim.optimizer import _foreach_supported_types
 
 from ._marks import Mark, Marks, can_be_marked, checksum_of, marks_of, merged, set_marks, written_over
@@ -114,7 +114,7 @@ def _parse(name: str) -> tuple[str, bool, bool]:
 
 @functools.cache
 def _is_followed(operation: str) -> bool:
-    operator = getattr(torch.ops.aten, operation, None)
+    operator: Any = getattr(torch.ops.aten, operation, None)
     overloads = [getattr(operator, each) for each in operator.overloads()] if hasattr(operator, "overloads") else []
     is_pointwise = any(torch.Tag.pointwise in each.tags for each in overloads)
     return is_pointwise or operation in _COPIES | _BLENDS | _JOINS | _REDUCTIONS | _OVERWRITES
