@@ -27,7 +27,6 @@ using sparse::FrozenLayer;
 using sparse::Tensor;
 
 constexpr std::array mixed_batches = {1, 20, 50, 256};
-constexpr std::array large_batches = {32, 50, 256};
 
 /** The heap that a second of what `make` returns adds to a first, which leaves out the scratch that layers share. */
 template<typename Make>
@@ -47,11 +46,10 @@ public:
     Footprint(const sparse::Pattern &pattern, const sparse::LayerOptions &chosen)
         : w(workloads::random_matrix(pattern, 1)), options(chosen) {}
 
-    template<typename Batches>
-    double frozen_bytes(const Batches &batches) const {
+    double frozen_bytes() const {
         return per_entry(bytes_of_another([&] {
             const FrozenLayer layer(own_copy(), options);
-            for (const int batch : batches) {
+            for (const int batch : mixed_batches) {
                 forward_at(layer, batch)();
             }
             return layer;
@@ -167,17 +165,14 @@ std::string report_footprint(const std::vector<NamedPattern> &patterns, const sp
     const text::Json commands = run_on_empty_layers(command, scratch);
     std::filesystem::remove(scratch);
 
-    constexpr std::array fields = {"frozen_bytes", "frozen_bytes_at_large_batches", "training_bytes", "in_turn",
-                                   "in_turn_frozen"};
-    std::vector<text::Row> rows = {
-        {"pattern", "entries", "frozen", "batches of 32 up", "training", "in turn", "frozen"}};
+    constexpr std::array fields = {"frozen_bytes", "training_bytes", "in_turn", "in_turn_frozen"};
+    std::vector<text::Row> rows = {{"pattern", "entries", "frozen", "training", "in turn", "frozen"}};
     text::Json layers = text::Json::array();
     std::array<std::vector<double>, fields.size()> of_large_layers;
     for (const NamedPattern &named : patterns) {
         const Footprint footprint(named.pattern, options);
-        const std::array figures = {footprint.frozen_bytes(mixed_batches), footprint.frozen_bytes(large_batches),
-                                    footprint.training_bytes(), footprint.unsteadiness<sparse::Layer>(),
-                                    footprint.unsteadiness<FrozenLayer>()};
+        const std::array figures = {footprint.frozen_bytes(), footprint.training_bytes(),
+                                    footprint.unsteadiness<sparse::Layer>(), footprint.unsteadiness<FrozenLayer>()};
         rows.push_back({named.name, text::with_commas(named.pattern.nonzeros())});
         layers.push_back({{"pattern", named.name}, {"nonzeros", named.pattern.nonzeros()}});
         for (size_t i = 0; i < fields.size(); i++) {
@@ -200,10 +195,9 @@ std::string report_footprint(const std::vector<NamedPattern> &patterns, const sp
                         text::with_commas(each.at("peak_bytes").get<int64_t>())});
     }
     std::string tables =
-        "Bytes for each entry: frozen, after batches of 1, 20, 50 and 256, or of 32, 50 and 256; and in\n"
-        "training at batch 256, beside the caller's values and gradient. Then the time of batches of\n"
-        "1, 20, 50 and 256 in turn, over each alone.\n\n" +
-        text::aligned(rows, "lrrrrrr") + "\n" + text::aligned(runs, "lrr");
+        "Bytes for each entry: frozen, after batches of 1, 20, 50 and 256; and in training at batch 256,\n"
+        "beside the caller's values and gradient. Then the time of those batches in turn, over each alone.\n\n" +
+        text::aligned(rows, "lrrrrr") + "\n" + text::aligned(runs, "lrr");
     write_file(folder + "/memory.txt", tables);
     write_file(folder + "/memory.json", text::written({{"layers", layers}, {"commands", commands}}));
     return tables;
