@@ -71,7 +71,7 @@ fi
 
 printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
-        -std=c++17 -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
+        -std=c++17 -mavx2 -mfma -mf16c -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
         -isystem build/generators -isystem build/test/runtime -isystem build/lint "${system_headers[@]}" \
         -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""' \
         -DSPILLWAY_AUTOSCHEDULER='""'

@@ -121,8 +121,8 @@ private:
     /** Each frequency's real part, and then its imaginary one. */
     std::vector<Expr> butterfly(size_t step, const Func &before) const {
         std::vector<Complex> values;
-        for (int digit = 0; digit < fft_radices.at(step);
-             digit++) {  // NOLINT(performance-inefficient-vector-operation)
+        values.reserve(static_cast<size_t>(fft_radices.at(step)));
+        for (int digit = 0; digit < fft_radices.at(step); digit++) {
             values.push_back({before(place(step, digit, 0)), before(place(step, digit, 1))});
         }
         values = small_transform(values);

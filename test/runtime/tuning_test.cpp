@@ -77,7 +77,7 @@ protected:
         std::ofstream(path, std::ios::binary) << text;
         testing::internal::CaptureStderr();
         loaded = Tuning::load(path);
-        const std::string warning = testing::internal::GetCapturedStderr();
+        std::string warning = testing::internal::GetCapturedStderr();
         EXPECT_EQ(loaded.launches.empty(), !warning.empty());
         return warning;
     }

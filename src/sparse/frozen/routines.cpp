@@ -291,6 +291,7 @@ private:
 };
 
 template<typename W, int ways>
+// NOLINTNEXTLINE(readability-non-const-parameter): it misses a write through a dependent index
 void sum_segments_of(const Indexed &w, int band, int slab, const float *x, float *sums) {
     for (int index = 0; index < w.segments_per_slab; index++) {
         const Segment<W, ways> each(w, band, slab, index);
