@@ -28,7 +28,7 @@ class Contender:
     def check(self, weight: torch.Tensor) -> None:
         x = torch.randn(5, weight.shape[1]).to(self.dtype)
         expected = x.float() @ weight.float().T
-        if not (self.model(x) - expected).abs().max() < 0.02 * expected.abs().max():
+        if not (self.model(x) - expected).abs().max() <= 0.02 * expected.abs().max():
             sys.exit(f"serve.py: {self.name} is wrong")
 
     def weigh(self) -> None:
@@ -103,6 +103,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the shape, tokens, threads and turns must each be at least 1")
     if not all(0 <= each < 1 for each in arguments.sparsities):
         parser.error("each sparsity must be from 0 up to 1")
+    arguments.tokens = list(dict.fromkeys(arguments.tokens))
     return arguments
 
 

@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import spillway
 import spillway.torch as st
 import torch
 from models import pruned_linear
+from spillway.torch._packed import _by_handle
 from torch import nn
 from torch.nn.utils import prune
 from torch.testing import assert_close
@@ -58,7 +60,10 @@ def test_int8_survives_copies_loads_casts_and_export(density, scale_columns):
     for other in pickle.loads(pickle.dumps(model)), loaded, again, copy.deepcopy(model).bfloat16().float():
         assert torch.equal(other[0].weight.detach(), w) and bytes_of(other) == bytes_of(model)
     expected = nn.functional.linear(x, w, model[0].bias)
-    assert_close(torch.export.export(model, (x,)).module()(x), expected)
+    before = set(_by_handle)
+    exported = torch.export.export(model, (x,)).module()
+    assert_close(exported(x), expected)
+    assert {_by_handle[each].layer.packed_bytes() for each in set(_by_handle) - before} == {bytes_of(model)}
     assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (model(x), expected)))
 
 
@@ -70,18 +75,63 @@ def test_a_bad_type_or_weight_changes_nothing():
         ({"dtype": torch.float64}, "not torch.float64"),
         ({"scale_columns": 32}, "needs dtype=torch.int8"),
         ({"dtype": torch.int8, "scale_columns": 33}, "power of two"),
+        ({"dtype": torch.int8, "scale_columns": 64.0}, "power of two"),
+        ({"dtype": torch.int8, "scale_columns": 2**31}, "power of two"),
         ({"dtype": torch.float16}, "layer 1 has weights that are too large"),
     ]:
         with pytest.raises(spillway.Error, match=message):
             st.freeze(model, **options)
-    model[1].values.data[3] = torch.nan
+    model[1].values.data[4] = torch.nan
+    with pytest.raises(spillway.Error, match="layer 1 has weights that are too large"):
+        st.freeze(model, torch.float16)
     with pytest.raises(spillway.Error, match="layer 1: int8 can't hold the Inf or NaN"):
         st.freeze(model, torch.int8)
     assert all(layer.values.requires_grad for layer in model)
 
 
+@pytest.mark.parametrize("dtype, bad", [(torch.int8, torch.nan), (torch.float16, 1e6)])
+def test_a_load_that_the_type_cannot_hold_changes_nothing(dtype, bad):
+    model = nn.Sequential(nn.Linear(200, 90), nn.Linear(90, 50))
+    st.sparsify(model, 0.5, force=True)
+    st.freeze(model, dtype)
+    before = {key: each.clone() for key, each in model.state_dict().items()}
+    state = {key: 2 * each for key, each in before.items()}
+    state["1.weight"][0, 0] = bad
+    with pytest.raises(spillway.Error, match="layer 1"):
+        st.load_state_dict(model, state)
+    assert_close(dict(model.state_dict()), before, atol=0, rtol=0)
+
+
+@torch.no_grad()
+def test_a_write_that_is_rounded_says_so():
+    model = st.freeze(sparse_model(), torch.int8)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model[0].weight.mul_(2)
+    with pytest.warns(UserWarning, match="frozen as torch.int8"):
+        model[0].weight.add_(model[0].weight.sign() * 1e-5)
+
+
+FORK = """
+import os, signal, torch, spillway.torch as st
+torch.set_num_threads(2)
+model, x = torch.nn.Sequential(torch.nn.Linear(512, 512)), torch.randn(512, 512)
+st.sparsify(model, 0.05, force=True)
+expected = st.freeze(model)(x).numpy()
+exported = torch.export.export(model, (x,)).module()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(any(abs(each(x).numpy() - expected).max() > 1e-4 for each in (model, exported)))
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_forked_child_runs_a_layer_that_its_parent_multiplied_densely():
+    subprocess.run([sys.executable, "-c", FORK], check=True)
+
+
 @pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.int8])
-def test_a_nearly_full_layer_takes_pytorchs_product_unless_that_would_spread_nan(dtype):
+def test_a_nearly_full_layer_takes_pytorchs_product_and_spreads_no_nan(dtype):
     model, x = st.freeze(sparse_model(0.95, sizes=(2100, 700)), dtype), torch.randn(2, 130, 2100)
     w = model[0].weight.detach()
 
@@ -94,12 +144,11 @@ def test_a_nearly_full_layer_takes_pytorchs_product_unless_that_would_spread_nan
     assert is_dense
     assert_close(y, nn.functional.linear(x, w, model[0].bias), atol=1e-4, rtol=0)
     x[0, 0, 5] = torch.nan
-    y, is_dense = run()
-    crow_indices, col_indices = model[0]._csr()[1:]
-    is_connected = torch.sparse_csr_tensor(crow_indices, col_indices, torch.ones(len(col_indices)), w.shape).to_dense()[
-        :, 5
-    ]
-    assert not is_dense and torch.equal(y[0, 0].isnan(), is_connected.bool()) and y[1].isfinite().all()
+    spoilt, _ = run()
+    values, crow_indices, col_indices = model[0]._csr()
+    mask = torch.sparse_csr_tensor(crow_indices, col_indices, torch.ones_like(values), w.shape).to_dense()
+    assert torch.equal(spoilt[0, 0].isnan(), mask[:, 5].bool())
+    assert torch.equal(spoilt.flatten(0, 1)[1:], y.flatten(0, 1)[1:])
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -123,6 +172,10 @@ def test_pruning_keeps_the_largest_and_of_equals_the_earlier(dtype, is_masked, s
 def test_layers_are_swapped_from_40_percent():
     for sparsity, is_swapped in (0.35, False), (0.4, True):
         assert [each.is_sparse for each in st.sparsify(nn.Sequential(nn.Linear(256, 256)), sparsity)] == [is_swapped]
+    model = nn.Sequential(nn.Linear(768, 512))
+    st.sparsify(model, 0.4)
+    st.densify(model)
+    assert [each.is_sparse for each in st.sparsify(model)] == [True]
 
 
 PEAKS = """

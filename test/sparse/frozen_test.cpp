@@ -28,7 +28,9 @@ TEST_P(Frozen, IsRightAndGivesItsWeightsBackOnRandomLayers) {
             Activations y(batch, layer.outputs(), type, drawn.outputs, 3);
             layer.forward(x.tensor, y.tensor);
             // Where W is packed as in training, it is rounded to the activations' type too.
-            const bool has_own_type = is_cpu && options.block.rows * options.block.columns == 1;
+            const bool has_block_kernel =
+                options.type == Type::Float32 && options.block.rows % 4 == 0 && options.block.columns % 4 == 0;
+            const bool has_own_type = is_cpu && !has_block_kernel;
             const Sums expected =
                 reference_forward(has_own_type ? w : rounded(w, type), x.tensor.values(), batch, options.groups);
             EXPECT_LT(worst_error(expected, y.tensor.values(), type), 1);
@@ -85,6 +87,25 @@ TEST(FrozenLayer, HasOneCopyForEveryBatchLayoutAndType) {
             EXPECT_EQ(layer.plan(batch, layout).packed_bytes, at_first);
         }
         EXPECT_EQ(layer.packed_bytes(), at_first);
+    }
+}
+
+TEST(FrozenLayer, OfBlocksHasOneCopyThatIsSmallerThanDense) {
+    for (const Type type : {Type::Float32, Type::BFloat16}) {
+        for (const Block block : {Block{1, 4}, {2, 2}, {4, 4}, {16, 16}, {32, 1}}) {
+            Dense w{512, 512, {}};
+            for (int each = 0; each < 512 * 512; each++) {
+                w.values.push_back((each / 512 / block.rows + each % 512 / block.columns) % 5 < 3 ? 1 : 0);
+            }
+            const FrozenLayer layer(from_dense(w), {Device::Cpu, type, block});
+            const int64_t at_first = layer.packed_bytes();
+            EXPECT_LT(at_first, 0.75 * 512 * 512 * (type == Type::Float32 ? 4 : 2));
+            for (const int batch : {1, 4, 16, 128}) {
+                Tensor y(batch, 512, type);
+                layer.forward(Tensor(batch, 512, type), y);
+            }
+            EXPECT_EQ(layer.packed_bytes(), at_first) << block.rows << "x" << block.columns;
+        }
     }
 }
 

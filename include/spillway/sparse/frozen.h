@@ -20,8 +20,9 @@ struct WeightFormat {
     int scale_columns = 0;
 };
 
-/** Holds W only as the forward pass reads it. On a CPU that is one copy, for every batch and type of activations.
- * Any number of threads may use it at once. Copies share everything. */
+/** Holds W only as the forward pass reads it. On a CPU that is one copy, for every batch and type of activations,
+ * but for the few layers that docs/embedding.md lists. Any number of threads may use it at once. Copies share
+ * everything. */
 class FrozenLayer {
 public:
     /** Each packs W, and keeps nothing of its arguments. With no format, W is rounded to `options.type`. `values` is

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .._sparse import Error
 from . import _dense, _distributed, _saving, _state
+from ._frozen import Frozen
 from ._linear import SparseLayer, SparseLinear
 from ._patterns import checked_block, places_in
 from ._state import KEYS, LAYOUT, Csr
@@ -141,6 +142,8 @@ def load_state_dict(model: nn.Module, state: Mapping[str, Any], strict: bool = T
         if read[0] is None:
             continue
         csr, block = read[0]
+        if isinstance(tie.first, Frozen):
+            tie.first._check(csr)
         compact = {**csr._asdict(), "dimensions": torch.tensor([*tie.shape, *block], device="cpu")}
         for prefix, other in zip(map(_prefix, tie.layers), read):
             if other is None or not all(map(torch.equal, other[0][1:], csr[1:])):

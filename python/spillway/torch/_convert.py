@@ -24,7 +24,8 @@ _LEAST_SIZE = 256 * 256
 
 
 def _gains(tie: Tie, density: float) -> bool:
-    return isinstance(tie.first, SparseLayer) or max(1 - density, _sparsity_of(tie)) >= _LEAST_SPARSITY - 1e-9
+    # A layer that was pruned to the limit can be a little under it, since it has whole entries or blocks.
+    return isinstance(tie.first, SparseLayer) or max(1 - density, _sparsity_of(tie)) >= _LEAST_SPARSITY - 0.005
 
 
 def _erk(free: list[Tie], small: list[Tie], sparsity: float, force: bool) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Layers for inference, which hold W only as the forward pass reads it."""
 
 import math
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -13,7 +14,7 @@ from ._inputs import is_kept_in_a_graph
 from ._library import autocast
 from ._linear import SparseLayer, SparseLinear
 from ._native import TYPES
-from ._packed import Format, Packed, constant_of, frozen_linear, is_plain, unpack
+from ._packed import WEIGHT_TYPES, Format, Packed, constant_of, frozen_linear, is_plain, unpack
 from ._state import Csr
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -88,6 +89,20 @@ class Frozen(SparseLayer):
         packed = weakref.ref(self._packed)
         return lambda: self._packed is packed()
 
+    def _write(self, weight: Tensor) -> None:
+        super()._write(weight)
+        format = self._packed.format
+        if format and not weight.is_meta and not self._dense_weight().allclose(weight, 0, 0, equal_nan=True):
+            warnings.warn(
+                f"{self._label} is frozen as {format.dtype}, so what was written or merged into its weight has been "
+                "rounded to that, which can lose a small change. Make the change before freezing",
+                stacklevel=2,
+            )
+
+    def _check(self, csr: Csr) -> None:
+        """Raises what `_assign` would."""
+        _check_range(self, csr.values.to(self._dtype), self._packed.format)
+
     def _assign(self, csr: Csr) -> None:
         self._replace(csr._replace(values=csr.values.to(self._like())))
 
@@ -140,11 +155,20 @@ def _frozen_kind(layer: SparseLayer) -> type[Frozen]:
     raise Error(f"freezing would lose what {type(layer).__name__} adds to SparseLinear")
 
 
+def _check_range(layer: SparseLayer, values: Tensor, format: Format | None) -> None:
+    if not format or format.dtype not in (torch.float16, torch.int8) or values.is_meta or values.numel() == 0:
+        return
+    least, most = map(float, values.detach().aminmax())
+    is_finite = math.isfinite(least) and math.isfinite(most)
+    if format.dtype == torch.int8 and not is_finite:
+        raise Error(f"{layer._label}: int8 can't hold the Inf or NaN in its weight")
+    largest = max(-least, most) if is_finite else float(values.detach().nan_to_num(0, 0, 0).abs().max())
+    if format.dtype == torch.float16 and largest >= _FLOAT16_OVERFLOW:
+        raise Error(f"{layer._label} has weights that are too large for float16. Freeze it as bfloat16")
+
+
 def _pack(layer: SparseLayer, csr: Csr, format: Format | None) -> Packed:
-    if format and format.dtype == torch.float16 and not csr.values.is_meta and csr.values.numel() > 0:
-        least, most = csr.values.detach().aminmax()
-        if math.inf > max(-float(least), float(most)) >= _FLOAT16_OVERFLOW:
-            raise Error(f"{layer._label} has weights that are too large for float16. Freeze it as bfloat16")
+    _check_range(layer, csr.values, format)
     try:
         return Packed(csr, layer.in_features, layer.block, format=format)
     except Error as error:
@@ -158,8 +182,10 @@ def freeze(model: Model, dtype: torch.dtype | None = None, scale_columns: int = 
     to `dtype`, which may be `torch.int8`, with a scale for each row or for each `scale_columns` of its columns. The
     activations keep their own type.
     """
-    if dtype not in (None, *TYPES, torch.int8):
+    if dtype not in (None, *WEIGHT_TYPES):
         raise Error(f"a frozen layer's weights can be float32, float16, bfloat16 or int8, not {dtype}")
+    if not isinstance(scale_columns, int) or not 0 <= scale_columns < 2**31:
+        raise Error(f"scale_columns must be 0, or a power of two from 32 to 2^30, not {scale_columns!r}")
     if scale_columns and dtype != torch.int8:
         raise Error("only int8 weights have scales, so scale_columns needs dtype=torch.int8")
     format = None if dtype is None else Format(dtype, scale_columns)

@@ -1,6 +1,7 @@
 """A frozen layer's W, and the operator through which graphs and autograd reach it."""
 
 import functools
+import os
 import uuid
 import weakref
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from ._state import Csr
 # Below this, a call is too short to be worth asking whether a dense product would be faster.
 _FEWEST_DENSE_OUTPUTS = 4096
 _BAND_BYTES = 2**20
+WEIGHT_TYPES = torch.float32, torch.float16, torch.bfloat16, torch.int8
 
 
 class Format(NamedTuple):
@@ -30,12 +32,14 @@ class Format(NamedTuple):
     scale_columns: int = 0
 
 
-def _narrowest(csr: Csr) -> Csr:
-    """With its float32 values in a 16-bit type, if one holds them exactly."""
-    for dtype in torch.bfloat16, torch.float16:
-        if (narrow := csr.values.to(dtype)).float().equal(csr.values):
-            return csr._replace(values=narrow)
-    return csr
+def _note_fork() -> None:
+    global _is_forked_child
+    _is_forked_child = True
+
+
+# In a forked child, PyTorch's own operators wait forever for the parent's OpenMP threads.
+_is_forked_child = False
+os.register_at_fork(after_in_child=_note_fork)
 
 
 class Packed:
@@ -53,7 +57,7 @@ class Packed:
         self.entries, self.device, self.block = csr.values.numel(), device or csr.values.device, block
         own = csr.values.dtype if csr.values.dtype in TYPES else torch.float32
         self.format = format
-        self.dtype, scale_columns = format or Format(own)
+        self.dtype, self.scale_columns = format or Format(own)
         if self.device.type != "meta":
             self.layer = _sparse.FrozenLayer(
                 pattern_of(csr.crow_indices, csr.col_indices, in_features),
@@ -61,7 +65,7 @@ class Packed:
                 block,
                 samples(csr.values.detach().to("cpu", own).contiguous()),
                 _sparse.WeightType[str(self.dtype).removeprefix("torch.")],
-                scale_columns,
+                self.scale_columns,
             )
         # A graph names it by this. A tensor is no constant, so one compiled graph serves every layer of a shape.
         self.number = uuid.uuid4().int >> 66
@@ -83,16 +87,24 @@ class Packed:
         rows = places_of(crow_indices, col_indices, self.in_features) // max(self.in_features, 1)
         places, order = (col_indices.long() * self.out_features + rows).sort()
         csr = Csr(values[order], *indices_of(places, (self.in_features, self.out_features)))
-        return Packed(_narrowest(csr), self.out_features, (self.block[1], self.block[0]), self.device)
+        # An int8 row's scale does not suit a column.
+        format = None if self.dtype == torch.int8 else Format(self.dtype)
+        return Packed(csr, self.out_features, (self.block[1], self.block[0]), self.device, format)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         check_samples(x, self.in_features, self.device)
         y = x.new_empty((*x.shape[:-1], self.out_features))
-        # A dense product would spread Inf and NaN through the zeros. Either makes the sum so too.
-        if y.numel() >= _FEWEST_DENSE_OUTPUTS and self.layer.dense_is_faster(samples(x)) and x.sum().isfinite():
-            self._multiply_densely(x, bias, y)
-        else:
-            self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
+        if y.numel() < _FEWEST_DENSE_OUTPUTS or _is_forked_child or not self.layer.dense_is_faster(samples(x)):
+            return self._multiply(x, bias, y)
+        self._multiply_densely(x, bias, y)
+        # That spreads Inf and NaN through the zeros, so a sample with either is done again. The sum is a quick test.
+        if not x.sum().isfinite():
+            again = ~x.isfinite().all(-1)
+            y[again] = self._multiply(x[again], bias, y[again])
+        return y
+
+    def _multiply(self, x: Tensor, bias: Tensor | None, y: Tensor) -> Tensor:
+        self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
         return y
 
     def _multiply_densely(self, x: Tensor, bias: Tensor | None, y: Tensor) -> None:
@@ -129,14 +141,16 @@ def _packed_at(handle: Tensor) -> Packed:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def constant_of(number: int) -> Tensor:
-    """The bits of the offsets, the columns and the values. A graph pays for each of its constants in every call."""
-    values, crow_indices, col_indices = _by_handle[number].layer.unpack()
+    """The offsets, the columns, the values' bits and W's format. A graph pays for each constant in every call."""
+    packed = _by_handle[number]
+    values, crow_indices, col_indices = packed.layer.unpack()
+    format = np.array([WEIGHT_TYPES.index(packed.dtype), packed.scale_columns], np.int32)
     # Unlike from_numpy, this makes a tensor that the graph does not copy.
-    return from_dlpack(np.concatenate([crow_indices, col_indices, values.view(np.int32)]))
+    return from_dlpack(np.concatenate([crow_indices, col_indices, values.view(np.int32), format]))
 
 
 def _csr_in(constant: Tensor, out_features: int) -> Csr:
-    col_indices, values = constant[out_features + 1 :].tensor_split(2)
+    col_indices, values = constant[out_features + 1 : -2].tensor_split(2)
     return Csr(values.view(torch.float32), constant[: out_features + 1], col_indices)
 
 
@@ -145,8 +159,9 @@ def _packed_from(constant: Tensor, dimensions: list[int], device: torch.device) 
     packed = known.get(key)
     if packed is None:
         out_features, in_features, *block = dimensions
-        csr = _narrowest(_csr_in(constant, out_features))
-        packed = known[key] = Packed(csr, in_features, (block[0], block[1]), device)
+        weight_type, scale_columns = constant[-2:].tolist()
+        csr, format = _csr_in(constant, out_features), Format(WEIGHT_TYPES[weight_type], scale_columns)
+        packed = known[key] = Packed(csr, in_features, (block[0], block[1]), device, format)
     return packed
 
 

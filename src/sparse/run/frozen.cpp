@@ -20,15 +20,25 @@ Tensor values_of(const Matrix &weights) {
     return Tensor::view(values, Type::Float32, 1, count, count, 1);
 }
 
+/** Whether the library carries a kernel for many samples, of this type, that gains from these blocks. */
+bool has_block_kernel(Block block, WeightType type, BackEnd back_end) {
+    const std::vector<Build> builds = builds_for(back_end);
+    return std::any_of(builds.begin(), builds.end(), [&](const Build &build) {
+        return build.kernel->kind == Kind::Product && static_cast<WeightType>(build.type) == type &&
+               build.block.rows * build.block.columns > 1 && block.rows % build.block.rows == 0 &&
+               block.columns % build.block.columns == 0 &&
+               build.kernel->shape(processor_of(back_end), build.block).strip > 1;
+    });
+}
+
 /** Null where W is better packed as in training: for the kernels of blocks, or if it is huge and nearly empty. */
 std::unique_ptr<FrozenProduct> product_for(const Pattern &pattern, FrozenValues &values, const LayerOptions &options,
                                            BackEnd back_end) {
     // A bitmap stays the smaller up to 94% sparse, but from here it would be much the slower.
     constexpr double least_bitmap_density = 0.17;
     constexpr double least_wide_bitmap_density = 0.03;
-    const bool has_blocks = options.block.rows > 1 || options.block.columns > 1;
     if (options.device != Device::Cpu || pattern.nonzeros() == 0 ||
-        (has_blocks && values.view().type != WeightType::Int8)) {
+        has_block_kernel(options.block, values.view().type, back_end)) {
         return nullptr;
     }
     const bool is_wide = int64_t{pattern.columns()} * options.groups > IndexedProduct::most_columns;
@@ -68,6 +78,8 @@ struct FrozenLayer::Contents {
         }
         // The first copy is the one that W is unpacked from, so it must round nothing further.
         options.type = format.type == WeightType::Int8 ? Type::Float32 : static_cast<Type>(format.type);
+        // A kernel of blocks is about as fast at one sample as the compact forms are, so its copy can be the only one.
+        options.allow_small_batch_copies &= !has_block_kernel(options.block, format.type, back_end);
         passes.emplace(matrix_of(pattern, values), options, back_end);
     }
 
