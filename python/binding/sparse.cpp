@@ -1,5 +1,7 @@
 // spillway._sparse: the layer, on arrays that the package's Python allocates.
 
+#include <bitset>
+#include <cstring>
 #include <mutex>
 
 #include <nanobind/nanobind.h>
@@ -47,10 +49,44 @@ bool is_same(const std::vector<int32_t> &ours, const Indices &theirs) {
 }
 
 template<typename Value>
-nb::ndarray<nb::numpy, Value> to_numpy(const std::vector<Value> &values) {
-    auto copy = std::make_unique<std::vector<Value>>(values);
-    const nb::capsule owner(copy.get(), [](void *held) noexcept { delete static_cast<std::vector<Value> *>(held); });
-    return {copy.release()->data(), {values.size()}, owner};
+nb::ndarray<nb::numpy, Value> to_numpy(std::vector<Value> values) {
+    const size_t size = values.size();
+    auto kept = std::make_unique<std::vector<Value>>(std::move(values));
+    const nb::capsule owner(kept.get(), [](void *held) noexcept { delete static_cast<std::vector<Value> *>(held); });
+    return {kept.release()->data(), {size}, owner};
+}
+
+using Bitmap = nb::ndarray<const uint8_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+/** CSR's offsets and columns. A row's first column is the lowest bit of its first byte. */
+auto indices_of_bitmap(const Bitmap &bitmap) {
+    const size_t rows = bitmap.shape(0);
+    const size_t row_bytes = bitmap.shape(1);
+    const auto word_at = [&](size_t row, size_t byte) {
+        uint64_t word = 0;
+        std::memcpy(&word, bitmap.data() + row * row_bytes + byte, std::min(row_bytes - byte, sizeof(word)));
+        return word;
+    };
+    std::vector<int32_t> offsets(rows + 1);
+    for (size_t row = 0, count = 0; row < rows; row++) {
+        for (size_t byte = 0; byte < row_bytes; byte += sizeof(uint64_t)) {
+            count += std::bitset<64>(word_at(row, byte)).count();
+        }
+        if (count > INT32_MAX || row_bytes > INT32_MAX / 8) {
+            throw sparse::Error("the bitmap has over 2,147,483,647 entries or columns");
+        }
+        offsets[row + 1] = static_cast<int32_t>(count);
+    }
+    std::vector<int32_t> columns(static_cast<size_t>(offsets.back()));
+    int32_t *next = columns.data();
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t byte = 0; byte < row_bytes; byte += sizeof(uint64_t)) {
+            for (uint64_t word = word_at(row, byte); word != 0; word &= word - 1) {
+                *next++ = static_cast<int32_t>(byte * 8) + __builtin_ctzll(word);
+            }
+        }
+    }
+    return std::pair(to_numpy(std::move(offsets)), to_numpy(std::move(columns)));
 }
 
 sparse::LayerOptions options_for(sparse::Device device, std::pair<int, int> block, bool weights_stay = true) {
@@ -138,6 +174,8 @@ void define_sparse(nb::module_ &module) {
         .def("__init__", make_pattern, "rows"_a, "columns"_a, "offsets"_a.noconvert(), "indices"_a.noconvert(),
              Unlocked())
         .def("equals", equals, "offsets"_a.noconvert(), "indices"_a.noconvert(), Unlocked());
+
+    module.def("indices_of_bitmap", indices_of_bitmap);
 
     nb::class_<Layer>(module, "Layer")
         .def(nb::init<const Pattern &, sparse::Device, std::pair<int, int>, const std::optional<Input> &>(),

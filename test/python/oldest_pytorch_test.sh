@@ -5,7 +5,7 @@ set -euo pipefail
 venv=$(realpath "$1")/oldest-pytorch
 cd "$(dirname "$0")/../.."
 source scripts/install.sh
-oldest=$(sed -n 's/^torch = \["torch>=\(.*\)"\]$/\1/p' pyproject.toml)
+oldest=$(sed -n 's/^torch = \["torch>=\([0-9.]*\)".*$/\1/p' pyproject.toml)
 venv=$venv-${oldest:?pyproject.toml names no oldest PyTorch}
 need_pytorch_tools "torch==$oldest" matplotlib pytest transformers
 "$venv/bin/python" -B -m pytest -q -rs -p no:cacheprovider test/python --ignore-glob='*/test_cuda.py' \

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _distributed, _saving, _state
+from . import _dense, _distributed, _experts, _saving, _state
 from ._frozen import Frozen
 from ._linear import SparseLayer, SparseLinear
 from ._patterns import checked_block, places_in
@@ -82,7 +82,7 @@ def _read(tie: Tie, name: str, state: dict[str, Any], metadata: Metadata) -> tup
         return _state.read_compact(state, prefix, tie.shape)
     weight = state[prefix + "weight"]
     _state.check_weight(prefix + "weight", weight, _dense.parameter_of(layer, "weight").shape)
-    w = weight.detach().T if _dense.is_conv1d(layer) else weight.detach()
+    w = _dense.as_matrix(layer, weight.detach())
     if said is None and not 0 < w.count_nonzero() <= (1 - _LEAST_ZEROS) * math.prod(tie.shape):
         return None
     entries, block = (None, None) if said is None else said[LAYOUT]
@@ -127,7 +127,17 @@ def load_state_dict(model: nn.Module, state: Mapping[str, Any], strict: bool = T
     Everything is checked first, so a bad checkpoint changes nothing. Make or load the optimizer afterwards.
     """
     model, wrapper = _distributed.unwrap(model)
-    state, metadata = _in_models_names(state, model)
+    with _distributed.rebuilding(model, wrapper), _experts.unstacked(model):
+        state, metadata = _in_models_names(state, model)
+        for name, stack in _experts.stacks_in(model).items():
+            _experts.split_stack(state, name, stack)
+            # If the module's keys had metadata and its experts' have none, they were dense.
+            if name.rpartition(".")[0] in metadata:
+                metadata = {f"{name}.{index}": {} for index in range(len(stack))} | metadata
+        return _load(model, state, metadata, strict)
+
+
+def _load(model: nn.Module, state: dict[str, Any], metadata: Metadata, strict: bool) -> Any:
     ties = survey(model, may_be_meta=True)
     _fill_in_ties(state, ties, model)
     expected = model.state_dict(keep_vars=True)
@@ -158,15 +168,14 @@ def load_state_dict(model: nn.Module, state: Mapping[str, Any], strict: bool = T
         found.append((tie, csr, block))
     _check_the_rest(state, expected, strict)
 
-    with _distributed.rebuilding(model, wrapper):
-        for tie, csr, block in found:
-            if not isinstance(tie.first, SparseLayer):
-                own = Csr(*(each.detach().clone() for each in csr))
-                swap(model, tie, {layer: SparseLinear._in_place_of(layer, own, block) for layer in tie.modules})
-            elif tie.first._like().is_meta:
-                tie.first._replace(csr._replace(values=csr.values.to(tie.first._like().dtype)))
-                tie.share_w()
-        _materialize(model, state)
-        versioned: Any = OrderedDict(state)
-        versioned._metadata = {name: {"version": each.get("version")} for name, each in metadata.items()}
-        return model.load_state_dict(versioned, strict)
+    for tie, csr, block in found:
+        if not isinstance(tie.first, SparseLayer):
+            own = Csr(*(each.detach().clone() for each in csr))
+            swap(model, tie, {layer: SparseLinear._in_place_of(layer, own, block) for layer in tie.modules})
+        elif tie.first._like().is_meta:
+            tie.first._replace(csr._replace(values=csr.values.to(tie.first._like().dtype)))
+            tie.share_w()
+    _materialize(model, state)
+    versioned: Any = OrderedDict(state)
+    versioned._metadata = {name: {"version": each.get("version")} for name, each in metadata.items()}
+    return model.load_state_dict(versioned, strict)

@@ -3,7 +3,7 @@
 import math
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import torch
@@ -58,10 +58,13 @@ class Frozen(SparseLayer):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         super()._load_from_state_dict(state | {prefix + _SENTINEL: self._parameters[_SENTINEL]}, prefix, *rest)
 
-    def _product(self, x: Tensor) -> Tensor:
-        packed, bias = self._packed, self.bias
+    def _check_untrained(self) -> None:
         if torch.is_grad_enabled() and self._parameters[_SENTINEL].requires_grad:  # type: ignore[union-attr]
             self._trained()
+
+    def _product(self, x: Tensor) -> Tensor:
+        packed, bias = self._packed, self.bias
+        self._check_untrained()
         if is_plain(x, bias):
             return packed.forward(autocast(x), bias)
         w = constant_of(packed.number) if is_kept_in_a_graph(x) else packed.handle
@@ -101,7 +104,7 @@ class Frozen(SparseLayer):
 
     def _check(self, csr: Csr) -> None:
         """Raises what `_assign` would."""
-        _check_range(self, csr.values.to(self._dtype), self._packed.format)
+        check_range(self._label, csr.values.to(self._dtype), self._packed.format)
 
     def _assign(self, csr: Csr) -> None:
         self._replace(csr._replace(values=csr.values.to(self._like())))
@@ -152,27 +155,55 @@ def _frozen_kind(layer: SparseLayer) -> type[Frozen]:
 
         if type(layer) is SparseConv1D:
             return FrozenConv1D
+    if isinstance(layer, nn.Conv2d):
+        from ._conv2d import FrozenConv2d, SparseConv2d
+
+        if type(layer) is SparseConv2d:
+            return FrozenConv2d
     raise Error(f"freezing would lose what {type(layer).__name__} adds to SparseLinear")
 
 
-def _check_range(layer: SparseLayer, values: Tensor, format: Format | None) -> None:
+def check_range(label: str, values: Tensor, format: Format | None) -> None:
     if not format or format.dtype not in (torch.float16, torch.int8) or values.is_meta or values.numel() == 0:
         return
     least, most = map(float, values.detach().aminmax())
     is_finite = math.isfinite(least) and math.isfinite(most)
     if format.dtype == torch.int8 and not is_finite:
-        raise Error(f"{layer._label}: int8 can't hold the Inf or NaN in its weight")
+        raise Error(f"{label}: int8 can't hold the Inf or NaN in its weight")
     largest = max(-least, most) if is_finite else float(values.detach().nan_to_num(0, 0, 0).abs().max())
     if format.dtype == torch.float16 and largest >= _FLOAT16_OVERFLOW:
-        raise Error(f"{layer._label} has weights that are too large for float16. Freeze it as bfloat16")
+        raise Error(f"{label} has weights that are too large for float16. Freeze it as bfloat16")
 
 
 def _pack(layer: SparseLayer, csr: Csr, format: Format | None) -> Packed:
-    _check_range(layer, csr.values, format)
+    check_range(layer._label, csr.values, format)
     try:
         return Packed(csr, layer.in_features, layer.block, format=format)
     except Error as error:
         raise Error(f"{layer._label}: {error}") from None
+
+
+def checked_format(dtype: torch.dtype | None, scale_columns: int) -> Format | None:
+    if dtype not in (None, *WEIGHT_TYPES):
+        raise Error(f"a frozen layer's weights can be float32, float16, bfloat16 or int8, not {dtype}")
+    if not isinstance(scale_columns, int) or not 0 <= scale_columns < 2**31:
+        raise Error(f"scale_columns must be 0, or a power of two from 32 to 2^30, not {scale_columns!r}")
+    if scale_columns and dtype != torch.int8:
+        raise Error("only int8 weights have scales, so scale_columns needs dtype=torch.int8")
+    return None if dtype is None else Format(dtype, scale_columns)
+
+
+def hold_packed(layers: Sequence[SparseLayer], packed: Packed) -> None:
+    """Freezes layers that share one W, with this in its place."""
+    shared = {"_packed": packed, "_dtype": layers[0].values.dtype, "_tie": object()}
+    for layer in layers:
+        kind = _frozen_kind(layer)
+        vars(layer).update(shared)
+        del layer.values, layer.crow_indices, layer.col_indices
+        if layer._parameters.get("bias") is not None:
+            layer.bias = nn.Parameter(layer.bias.detach().clone(), requires_grad=False)
+        layer.__class__ = kind
+        cast(Frozen, layer)._enlist()
 
 
 def freeze(model: Model, dtype: torch.dtype | None = None, scale_columns: int = 0) -> Model:
@@ -182,13 +213,7 @@ def freeze(model: Model, dtype: torch.dtype | None = None, scale_columns: int = 
     to `dtype`, which may be `torch.int8`, with a scale for each row or for each `scale_columns` of its columns. The
     activations keep their own type.
     """
-    if dtype not in (None, *WEIGHT_TYPES):
-        raise Error(f"a frozen layer's weights can be float32, float16, bfloat16 or int8, not {dtype}")
-    if not isinstance(scale_columns, int) or not 0 <= scale_columns < 2**31:
-        raise Error(f"scale_columns must be 0, or a power of two from 32 to 2^30, not {scale_columns!r}")
-    if scale_columns and dtype != torch.int8:
-        raise Error("only int8 weights have scales, so scale_columns needs dtype=torch.int8")
-    format = None if dtype is None else Format(dtype, scale_columns)
+    format = checked_format(dtype, scale_columns)
     # All is packed before anything changes, so that an error leaves the model as it was.
     again = {each._tie: each for each in model.modules() if isinstance(each, Frozen)}
     repacked = {
@@ -196,22 +221,16 @@ def freeze(model: Model, dtype: torch.dtype | None = None, scale_columns: int = 
         for layer in again.values()
         if format not in (None, layer._packed.format)
     }
-    layers = [layer for layer in model.modules() if isinstance(layer, SparseLayer) and not isinstance(layer, Frozen)]
-    kinds = [_frozen_kind(layer) for layer in layers]
-    shared: dict[Tensor, dict[str, object]] = {}
-    for layer in layers:
-        if layer.values.dtype not in TYPES:
-            raise Error(f"{layer._label} is {layer.values.dtype}. Cast it to float32 to freeze it")
-        if layer.values not in shared:
-            packed = _pack(layer, layer._csr(), format)
-            shared[layer.values] = {"_packed": packed, "_dtype": layer.values.dtype, "_tie": object()}
+    sharers: dict[Tensor, list[SparseLayer]] = {}
+    for layer in model.modules():
+        if isinstance(layer, SparseLayer) and not isinstance(layer, Frozen):
+            _frozen_kind(layer)
+            if layer.values.dtype not in TYPES:
+                raise Error(f"{layer._label} is {layer.values.dtype}. Cast it to float32 to freeze it")
+            sharers.setdefault(layer.values, []).append(layer)
+    found = [(layers, _pack(layers[0], layers[0]._csr(), format)) for layers in sharers.values()]
     for frozen, packed in repacked.items():
         frozen._hold(packed, frozen._dtype)
-    for layer, kind in zip(layers, kinds):
-        vars(layer).update(shared[layer.values])
-        del layer.values, layer.crow_indices, layer.col_indices
-        if layer._parameters.get("bias") is not None:
-            layer.bias = nn.Parameter(layer.bias.detach().clone(), requires_grad=False)
-        layer.__class__ = kind
-        cast(Frozen, layer)._enlist()
+    for layers, packed in found:
+        hold_packed(layers, packed)
     return model.eval()

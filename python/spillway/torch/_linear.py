@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import ABC
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,11 @@ from ._patterns import Grid, checked_block, indices_of, places_in, places_of, sc
 from ._state import KEYS, Csr
 from ._values import adopt, check_pattern, forget_pattern
 from ._weight import Weight
+
+Dense = TypeVar("Dense", nn.Linear, nn.Conv2d)
+
+_CONVOLUTION_ATTRIBUTES = ["in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups"]
+_CONVOLUTION_ATTRIBUTES += ["output_padding", "padding_mode", "_reversed_padding_repeated_twice"]
 
 
 class SparseLayer(nn.Module):
@@ -29,6 +34,8 @@ class SparseLayer(nn.Module):
     transposed = False
     # What errors call it.
     _label = Parameters.label
+    # What `densify` makes of it.
+    _dense_kind: type[Any] = nn.Linear
 
     def __init__(
         self,
@@ -56,7 +63,7 @@ class SparseLayer(nn.Module):
 
     @classmethod
     def from_dense(cls, linear: nn.Module, block: Sequence[int] = (1, 1)) -> "SparseLayer":
-        """A copy of an `nn.Linear` or a `Conv1D`, with its nonzeros, or with what its pruning mask keeps."""
+        """A copy of an `nn.Linear`, a `Conv1D` or a 1x1 convolution, with its nonzeros or what its mask keeps."""
         with torch.inference_mode(False):
             w = _dense.weight_of(linear)
             return cls._in_place_of(linear, Csr.at(_dense.kept_places(linear), w), block)
@@ -68,6 +75,12 @@ class SparseLayer(nn.Module):
             from ._conv1d import SparseConv1D
 
             return SparseConv1D._in_place_of(linear, csr, block)
+        if cls is SparseLinear and isinstance(linear, nn.Conv2d):
+            from ._conv2d import SparseConv2d
+
+            layer = SparseConv2d._in_place_of(linear, csr, block)
+            vars(layer).update({name: vars(linear)[name] for name in _CONVOLUTION_ATTRIBUTES})
+            return layer
         like = _dense.parameter_of(linear, "weight")
         nothing = _dense.parameter_like(like, csr.values[:0])
         bias = (
@@ -80,15 +93,19 @@ class SparseLayer(nn.Module):
         layer.values.data = csr.values.detach().to(nothing)
         layer.crow_indices, layer.col_indices = (each.to(nothing.device) for each in csr[1:])
         layer._claim_values()
+        if _dense.is_plain_subclass(linear):
+            layer._dense_kind = type(linear)
         return layer.train(linear.training)
 
     def to_dense(self) -> nn.Linear:
         """A copy, with zeros where there is no entry."""
-        linear = nn.Linear(self.in_features, self.out_features, self.bias is not None, device="meta")
-        linear.weight = _dense.parameter_like(self._like(), self._oriented(self._dense_weight()))
-        if self.bias is not None:
-            linear.bias = _dense.parameter_like(self.bias, self.bias)
-        return linear.train(self.training)
+        return self._filled(nn.Linear(self.in_features, self.out_features, device="meta"))
+
+    def _filled(self, dense: Dense) -> Dense:
+        w = self._oriented(self._dense_weight()).reshape(dense.weight.shape)
+        dense.weight = _dense.parameter_like(self._like(), w)
+        dense.register_parameter("bias", None if self.bias is None else _dense.parameter_like(self.bias, self.bias))
+        return dense.train(self.training)
 
     def forward(self, input: Tensor) -> Tensor:
         if _inputs.is_irregular(input):
@@ -207,7 +224,7 @@ class SparseLayer(nn.Module):
     def _grid(self) -> Grid:
         return Grid((self.out_features, self.in_features), self.block)
 
-    def _weight_shape(self) -> tuple[int, int]:
+    def _weight_shape(self) -> tuple[int, ...]:
         return (self.in_features, self.out_features) if self.transposed else (self.out_features, self.in_features)
 
     def _oriented(self, matrix: Tensor) -> Tensor:

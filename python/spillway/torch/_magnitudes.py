@@ -16,8 +16,7 @@ _DIGITS = 2**16
 def _pieces(linear: nn.Module) -> Iterator[tuple[Tensor, Tensor]]:
     """Some rows of W, and a key for each element. Keys rise with magnitude, to NaN's, and are -1 off the pattern."""
     weight, mask = _dense.parameter_of(linear, "weight").detach(), getattr(linear, "weight_mask", None)
-    if _dense.is_conv1d(linear):
-        weight, mask = weight.T, None if mask is None else mask.T
+    weight, mask = _dense.as_matrix(linear, weight), None if mask is None else _dense.as_matrix(linear, mask)
     height = max(_ELEMENTS_AT_ONCE // weight.shape[1], 1)
     for first in range(0, weight.shape[0], height):
         rows = weight[first : first + height]

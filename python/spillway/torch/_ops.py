@@ -63,6 +63,12 @@ def _layer_for(crow: Tensor, col: Tensor, in_features: int, block: list[int]) ->
     return packed.layer
 
 
+def drop_packed_copies() -> None:
+    """Each layer packs its W again when it is next called."""
+    for in_storage in list(_packed.values()):
+        in_storage.clear()
+
+
 def _layer_in_backward(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> _sparse.Layer:
     """In a compiled model, a saved-tensor hook may have copied the indices. The forward pass's layer still serves."""
     if _is_copy(col):

@@ -95,15 +95,16 @@ class Packed:
         check_samples(x, self.in_features, self.device)
         y = x.new_empty((*x.shape[:-1], self.out_features))
         if y.numel() < _FEWEST_DENSE_OUTPUTS or _is_forked_child or not self.layer.dense_is_faster(samples(x)):
-            return self._multiply(x, bias, y)
+            return self.multiply(x, bias, y)
         self._multiply_densely(x, bias, y)
         # That spreads Inf and NaN through the zeros, so a sample with either is done again. The sum is a quick test.
         if not x.sum().isfinite():
             again = ~x.isfinite().all(-1)
-            y[again] = self._multiply(x[again], bias, y[again])
+            y[again] = self.multiply(x[again], bias, y[again])
         return y
 
-    def _multiply(self, x: Tensor, bias: Tensor | None, y: Tensor) -> Tensor:
+    def multiply(self, x: Tensor, bias: Tensor | None, y: Tensor) -> Tensor:
+        """By the sparse kernels. Either may have any strides if it has two dimensions."""
         self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
         return y
 

@@ -12,6 +12,8 @@ class LayerReport:
     bytes: int
     is_sparse: bool
     reason: str
+    # The norm of the change in its outputs on the calibration data, over theirs.
+    error: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +21,10 @@ class Report:
     """What `sparsify` did to each linear layer, and why. It prints as a table."""
 
     layers: tuple[LayerReport, ...]
+    # The shares of the model's that are in sparse layers, at their dense sizes. Arithmetic is multiply-adds by weights.
+    parameter_share: float = 0
+    arithmetic_share: float = 0
+    notes: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[LayerReport]:
         return iter(self.layers)
@@ -27,19 +33,21 @@ class Report:
         return len(self.layers)
 
     def __repr__(self) -> str:
-        rows = [("layer", "out x in", "sparsity", "dense bytes", "bytes", "now", "why")]
+        rows = [["layer", "out x in", "sparsity", "dense bytes", "bytes", "error", "now", "why"]]
         for layer in self:
-            sizes = (
-                "{} x {}".format(*layer.shape),
-                f"{layer.sparsity:.1%}",
-                f"{layer.dense_bytes:,}",
-                f"{layer.bytes:,}",
-            )
-            rows.append((layer.name, *sizes, "sparse" if layer.is_sparse else "dense", layer.reason))
+            sizes = [f"{layer.sparsity:.1%}", f"{layer.dense_bytes:,}", f"{layer.bytes:,}"]
+            error, now = "" if layer.error is None else f"{layer.error:.1%}", "sparse" if layer.is_sparse else "dense"
+            rows.append([layer.name, "{} x {}".format(*layer.shape), *sizes, error, now, layer.reason])
         totals = f"{sum(layer.dense_bytes for layer in self):,}", f"{sum(layer.bytes for layer in self):,}"
-        rows.append(("total", "", "", *totals, f"{sum(layer.is_sparse for layer in self)} of {len(self)}", ""))
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = (
-            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<>>>><<", widths)) for row in rows
-        )
-        return "\n".join(line.rstrip() for line in lines)
+        rows.append(["total", "", "", *totals, "", f"{sum(layer.is_sparse for layer in self)} of {len(self)}", ""])
+        columns = [
+            [f"{cell:{side}{max(map(len, column))}}" for cell in column]
+            for column, side in zip(zip(*rows), "<>>>>><<")
+            if any(column[1:])
+        ]
+        return "\n".join([*("  ".join(row).rstrip() for row in zip(*columns)), self.summary()])
+
+    def summary(self) -> str:
+        """What follows the table."""
+        shares = f"{self.parameter_share:.0%} of the parameters, and {self.arithmetic_share:.0%} of the arithmetic"
+        return "\n".join([f"Sparse layers have {shares}.", *self.notes])

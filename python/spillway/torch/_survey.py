@@ -18,7 +18,7 @@ Patterns = str | Iterable[str] | None
 
 # Those that one kind of layer has and another does not.
 _OWN_ATTRIBUTES = {"weight", "bias", "in_features", "out_features", "nf", "nx", "block"}
-_OWN_ATTRIBUTES |= {"_label", "_packed", "_dtype", "_tie"}
+_OWN_ATTRIBUTES |= {"_label", "_packed", "_dtype", "_tie", "_dense_kind"}
 
 
 @dataclass
@@ -45,6 +45,10 @@ class Tie:
     def shape(self) -> tuple[int, int]:
         return self.first._grid().shape if isinstance(self.first, SparseLayer) else _dense.shape_of(self.first)
 
+    @property
+    def device(self) -> torch.device:
+        return _dense.parameter_of(self.first, "weight").device
+
     def share_w(self) -> None:
         """Gives the others the first one's tensors."""
         names = ("values", "crow_indices", "col_indices") if isinstance(self.first, SparseLayer) else ("weight",)
@@ -70,7 +74,7 @@ def _has_hooks(layer: nn.Module, weight: object) -> bool:
 def _obstacle(tie: Tie, holders: Mapping[int, int], may_be_meta: bool) -> str:
     weight = _identity_of_weight(tie.first)
     for layer in tie.modules:
-        if type(layer) is not nn.Linear and type(layer).__name__ != "Conv1D":
+        if not _dense.only_multiplies(layer):
             return f"it is a {type(layer).__name__}, which may do more than multiply"
         if _has_hooks(layer, weight):
             return "it has hooks"
@@ -92,7 +96,7 @@ def _obstacle(tie: Tie, holders: Mapping[int, int], may_be_meta: bool) -> str:
     return ""
 
 
-def _matched(names: Iterable[str], patterns: Patterns, role: str) -> set[str]:
+def matched(names: Iterable[str], patterns: Patterns, role: str) -> set[str]:
     found: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns or []:
         matches = {name for name in names if fnmatchcase(name, pattern) or fnmatchcase(name, pattern + ".*")}
@@ -102,7 +106,7 @@ def _matched(names: Iterable[str], patterns: Patterns, role: str) -> set[str]:
     return found
 
 
-def _adapters(model: nn.Module) -> set[nn.Module]:
+def adapters_in(model: nn.Module) -> set[nn.Module]:
     """The modules that peft has added, which are meant to be small and dense."""
     holders = [
         getattr(each, name, None) for each in model.modules() for name in getattr(type(each), "adapter_layer_names", ())
@@ -119,10 +123,10 @@ def survey(
         if isinstance(module, SparseLayer) or _dense.is_linear(module):
             ties.setdefault(id(_identity_of_weight(module)), Tie()).layers[name] = module
     names = [name for tie in ties.values() for name in tie.layers]
-    chosen = set(names) if include is None else _matched(names, include, "include")
-    chosen -= _matched(names, exclude, "exclude")
+    chosen = set(names) if include is None else matched(names, include, "include")
+    chosen -= matched(names, exclude, "exclude")
     holders = Counter(id(parameter) for module in model.modules() for parameter in module._parameters.values())
-    adapters = _adapters(model)
+    adapters = adapters_in(model)
     for tie in ties.values():
         if not chosen >= tie.layers.keys():
             tie.obstacle = "its weight is tied to an excluded layer" if chosen & tie.layers.keys() else "it is excluded"

@@ -9,12 +9,13 @@ from torch.optim import Optimizer
 
 from .._sparse import Error
 from . import _dense, _distributed
-from ._convert import choose, make_sparse, move, set_block
+from ._convert import make_sparse, move, set_block
 from ._frozen import Frozen
 from ._linear import SparseLayer
 from ._patterns import Distribution, carry, checked_block
 from ._state import Csr
 from ._survey import Patterns, Tie, survey
+from ._targets import LEAST_TO_TRAIN, choose
 from ._values import Values
 
 
@@ -44,12 +45,14 @@ class Trainee:
         block = checked_block(block)
         ties = survey(self.model, include, exclude)
         for tie in ties:
+            if include is None and type(tie.first) is nn.Conv2d:
+                tie.obstacle = tie.obstacle or "it is a convolution that `include` does not name"
             weight = None if tie.obstacle else self._parameter_of(tie)
             if weight is not None and type(weight) not in (nn.Parameter, Values):
                 raise TypeError(f"{tie.name} is sharded, and its pattern can't change")
             if weight is not None and not (weight.requires_grad and self._group_with(weight)):
                 tie.obstacle = "the optimizer does not train it"
-        self.densities = choose(ties, sparsity, distribution, force)
+        self.densities = choose(ties, sparsity, distribution, force, LEAST_TO_TRAIN)
         self.ties = [tie for tie in ties if tie.name in self.densities]
         if not self.ties:
             reasons = "; ".join(f"{tie.name}: {tie.obstacle}" for tie in ties[:5])
@@ -93,16 +96,12 @@ class Trainee:
         return next((group for group in groups if any(each is parameter for each in group["params"])), {})
 
     def _make_sparse(self, tie: Tie, block: tuple[int, int]) -> None:
-        weight, places, is_transposed = (
-            self._parameter_of(tie),
-            _dense.kept_places(tie.first),
-            _dense.is_conv1d(tie.first),
-        )
+        dense, weight, places = tie.first, self._parameter_of(tie), _dense.kept_places(tie.first)
         pruned_biases = {name: layer._parameters.get("bias_orig") for name, layer in tie.layers.items()}
         make_sparse(self.model, tie, Csr.at(places, _dense.weight_of(tie.first)), block)
 
         def gathered(tensor: Tensor) -> Tensor:
-            return (tensor.T if is_transposed else tensor).flatten()[places] if tensor.dim() == 2 else tensor
+            return _dense.as_matrix(dense, tensor).flatten()[places] if tensor.dim() > 0 else tensor
 
         state = self._replace(weight, layer_of(tie).values)
         tensors = {key: tensor for key, tensor in state.items() if isinstance(tensor, Tensor)}

@@ -6,13 +6,14 @@ the layer's present values, and what is written to one reaches the layer.
 
 import copy
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from ._link import Link, end_links
+from ._nests import mapped, tensors_in
 
 if TYPE_CHECKING:
     from ._linear import SparseLayer
@@ -28,20 +29,6 @@ def _name_of(func: Any) -> str:
     """A property's getter has the property's name, and its setter has "=" after that."""
     name: str = func.__name__
     return func.__self__.__name__ + "=" * (name == "__set__") if name in ("__get__", "__set__") else name
-
-
-def _mapped(change: Callable[[Tensor], Any], nest: Any) -> Any:
-    if isinstance(nest, dict):
-        return {key: _mapped(change, each) for key, each in nest.items()}
-    if type(nest) in (list, tuple):
-        return type(nest)(_mapped(change, each) for each in nest)
-    return change(nest) if isinstance(nest, Tensor) else nest
-
-
-def _tensors(nest: Any) -> Iterator[Tensor]:
-    found: list[Tensor] = []
-    _mapped(found.append, nest)
-    return iter(found)
 
 
 class Proxy(Tensor):
@@ -163,7 +150,7 @@ _weights: weakref.WeakValueDictionary[int, Weight] = weakref.WeakValueDictionary
 
 def _run_on_dense(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = _name_of(func)
-    operands = {id(each): each for each in _tensors((args, kwargs)) if isinstance(each, Proxy)}
+    operands = {id(each): each for each in tensors_in((args, kwargs)) if isinstance(each, Proxy)}
     resolved = {key: each.resolve() for key, each in operands.items()}
     for key, (_, link) in resolved.items():
         if link is not None and func in (torch.autograd.grad, torch.autograd.backward) and operands[key]._is_param:
@@ -175,8 +162,8 @@ def _run_on_dense(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     # Fused optimizers, collectives and a few others write without changing a version.
     is_in_place = name.endswith("_") and not name.endswith("__")
     is_collective = (getattr(func, "__module__", "") or "").startswith("torch.distributed")
-    written = set(map(id, _tensors((args, kwargs) if is_collective else args[:1] if is_in_place else ())))
-    plain_args, plain_kwargs = _mapped(lambda each: resolved.get(id(each), (each,))[0], (args, kwargs))
+    written = set(map(id, tensors_in((args, kwargs) if is_collective else args[:1] if is_in_place else ())))
+    plain_args, plain_kwargs = mapped(lambda each: resolved.get(id(each), (each,))[0], (args, kwargs))
     result = func(*plain_args, **plain_kwargs)
     for key, (plain, link) in resolved.items():
         if link is not None and (key in written or plain._version != versions[key]):
@@ -193,7 +180,7 @@ def _run_on_dense(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("numpy", "__array__") and not result.flags.owndata:
         # Nothing would show a write to it.
         result.flags.writeable = False
-    return _mapped(linked, result)
+    return mapped(linked, result)
 
 
 def _shares_memory(a: Tensor, b: Tensor) -> bool:
