@@ -40,11 +40,17 @@ need_pytorch() {
     need_wheel 'lib/python3*/site-packages/transformers' --no-compile torch transformers safetensors
 }
 
-# What the tests use beside it. Any arguments go to pip too.
+# scikit-learn has two, and Pillow reads them.
+need_photographs() {
+    need_wheel 'lib/python3*/site-packages/sklearn' --no-deps scikit-learn
+    need_wheel 'lib/python3*/site-packages/PIL' --no-compile pillow
+}
+
 need_matplotlib() {
     need_wheel 'lib/python3*/site-packages/matplotlib' --no-compile matplotlib
 }
 
+# What the tests use beside PyTorch. Any arguments go to pip too.
 # shellcheck disable=SC2120  # only the test of the oldest PyTorch passes more packages
 need_pytorch_tools() {
     need_wheel 'lib/python3*/site-packages/peft' --no-compile accelerate onnxruntime onnxscript peft "$@"

@@ -11,7 +11,7 @@ from pathlib import Path
 import spillway.torch as st
 import torch
 from matplotlib.figure import Figure
-from prune import heap_bytes, in_int8, processor
+from measure import heap_bytes, in_int8, processor
 from torch import nn
 
 TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torch.int8}

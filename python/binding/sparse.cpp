@@ -64,7 +64,9 @@ auto indices_of_bitmap(const Bitmap &bitmap) {
     const size_t row_bytes = bitmap.shape(1);
     const auto word_at = [&](size_t row, size_t byte) {
         uint64_t word = 0;
-        std::memcpy(&word, bitmap.data() + row * row_bytes + byte, std::min(row_bytes - byte, sizeof(word)));
+        const uint8_t *from = bitmap.data() + row * row_bytes + byte;
+        row_bytes - byte >= sizeof(word) ? std::memcpy(&word, from, sizeof(word))
+                                         : std::memcpy(&word, from, row_bytes - byte);
         return word;
     };
     std::vector<int32_t> offsets(rows + 1);

@@ -11,34 +11,9 @@ import safetensors.torch
 import spillway.torch as st
 import torch
 import transformers
+from architectures import ARCHITECTURES, TEXT, TOKENS, sparse
 from models import assert_same_state, patterns_of, sparse_layers, tiny_llama
 from torch.testing import assert_close
-
-SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-TEXT = {**SIZES, "vocab_size": 40, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
-IMAGES = {**SIZES, "image_size": 16, "patch_size": 8}
-TOKENS = {"input_ids": torch.arange(1, 15).view(2, 7)}
-PIXELS = {"pixel_values": torch.arange(768.0).sin().view(1, 3, 16, 16)}
-ARCHITECTURES = {
-    "llama": ("CausalLM", TEXT, TOKENS),
-    "gpt2": ("CausalLM", TEXT, TOKENS),
-    "gpt_neox": ("CausalLM", TEXT, TOKENS),
-    "mixtral": ("CausalLM", {**TEXT, "num_key_value_heads": 1, "num_local_experts": 2}, TOKENS),
-    "qwen2": ("CausalLM", {**TEXT, "num_key_value_heads": 1, "tie_word_embeddings": True}, TOKENS),
-    "bert": ("MaskedLM", TEXT, TOKENS),
-    "distilbert": ("SequenceClassification", {**TEXT, "hidden_dim": 32}, TOKENS),
-    "t5": ("Seq2SeqLM", {**TEXT, "d_ff": 32, "d_kv": 8}, {**TOKENS, "decoder_input_ids": TOKENS["input_ids"]}),
-    "vit": ("ImageClassification", IMAGES, PIXELS),
-    "dinov2": ("ImageClassification", IMAGES, PIXELS),
-}
-
-
-def sparse(name):
-    task, sizes, _ = ARCHITECTURES[name]
-    model = getattr(transformers, "AutoModelFor" + task).from_config(transformers.AutoConfig.for_model(name, **sizes))
-    st.sparsify(model, 0.7, force=True)
-    assert len(sparse_layers(model)) >= 8
-    return model.eval()
 
 
 @pytest.mark.parametrize("finish", [lambda model: model, st.freeze])
@@ -54,7 +29,7 @@ def test_save_pretrained_and_back_in_shards(name, finish, tmp_path):
     assert patterns_of(loaded) == patterns
 
 
-@pytest.mark.parametrize("name", ["llama", "gpt2", "vit"])
+@pytest.mark.parametrize("name", ["llama", "gpt2", "vit", "resnet", "gpt_oss"])
 def test_our_loader_takes_the_saved_names_a_shard_at_a_time(name, tmp_path):
     source, inputs = sparse(name), ARCHITECTURES[name][2]
     source.save_pretrained(tmp_path, max_shard_size="4KB")

@@ -16,7 +16,7 @@ run_in() {
     # PyTorch takes minutes to install.
     echo "$borrowed" >"$("$1/bin/python" -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
     "$1/bin/python" -c 'import spillway.halide as sh, sys; assert sh.runtime_library.startswith(sys.prefix)'
-    "$1/bin/python" prune.py --check-only
+    "$1/bin/python" prune.py distilbert/distilbert-base-uncased --method magnitude --check-only
 }
 
 # For a URL that names a commit, pip keeps the wheel that it builds.

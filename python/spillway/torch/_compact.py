@@ -56,10 +56,20 @@ def _indices_of(bitmap: NDArray[np.uint8]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(crow_indices), torch.from_numpy(col_indices)
 
 
+def _bits_of(w: Tensor) -> NDArray[Any]:
+    return w.view(torch.int32 if w.dtype == torch.float32 else torch.int16).numpy()
+
+
+def mask_of(w: Tensor) -> NDArray[np.bool_]:
+    """Its nonzeros, on the CPU. NumPy on the bits, without their sign, is several times as fast as PyTorch."""
+    mask: NDArray[np.bool_] = (_bits_of(w) << 1) != 0
+    return mask
+
+
 def nonzeros_of(w: Tensor) -> Csr:
-    """Of a dense [out, in] on the CPU. NumPy's search is several times as fast as PyTorch's."""
-    mask = (w := w.contiguous()).bool().numpy()
-    values = w.flatten().index_select(0, torch.from_numpy(np.flatnonzero(mask)))
+    """Of a dense [out, in]."""
+    mask = mask_of(w := w.contiguous())
+    values = torch.from_numpy(_bits_of(w).take(np.flatnonzero(mask))).view(w.dtype)
     return Csr(values, *_indices_of(np.packbits(mask, axis=1, bitorder="little")))
 
 

@@ -1,15 +1,13 @@
 """Sparse layers that pass for a 1x1 `nn.Conv2d`, whose samples are its pixels."""
 
-import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _inputs
+from . import _dense
 from ._frozen import Frozen
-from ._library import autocast
+from ._inputs import is_plain
 from ._linear import SparseLayer, SparseLinear
 from ._native import check_samples
-from ._packed import is_plain
 
 # With fewer pixels, a call for each image would leave most lanes idle.
 _FEWEST_PIXELS = 32
@@ -43,19 +41,16 @@ class SparseConv2d(SparseLayer, nn.Conv2d):  # type: ignore[misc, override]
         return matrix[:, :, None, None] if matrix.dim() == 2 else matrix.flatten(1)
 
 
-class FrozenConv2d(Frozen, SparseConv2d):  # type: ignore[misc, override]
+class FrozenConv2d(SparseConv2d, Frozen):  # type: ignore[misc, override]
     def _forward_on_planes(self, x: Tensor) -> Tensor:
         """Each image is a feature-major operand, so the kernel needs no copy of the input or the result."""
-        if not is_plain(x, self.bias) or _inputs.needs_dense_product(x) or x[..., :1, :, :].numel() == 0:
+        if not is_plain(x, self.bias) or self._wants_training():
             return super()._forward_on_planes(x)
-        self._check_untrained()
-        planes = autocast(_dense.samples_of(self, x).movedim(-1, -3))
+        planes = _dense.samples_of(self, x).movedim(-1, -3)
         pixels = planes.shape[-2] * planes.shape[-1]
         if pixels < _FEWEST_PIXELS:
             return super()._forward_on_planes(x)
-        y = torch.empty(
-            (*planes.shape[:-3], self.out_features, *planes.shape[-2:]), dtype=planes.dtype, device=x.device
-        )
+        y = x.new_empty((*planes.shape[:-3], self.out_features, *planes.shape[-2:]))
         for image, result in zip(planes.reshape(-1, self.in_features, pixels), y.view(-1, self.out_features, pixels)):
             check_samples(image.T, self.in_features, self._packed.device)
             self._packed.multiply(image.T, self.bias, result.T)

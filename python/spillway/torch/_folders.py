@@ -102,7 +102,11 @@ def write(folder: Path, tensors: dict[str, Tensor], sparse: dict[str, list[Any]]
     metadata = {"format": "pt", "spillway": json.dumps({"version": VERSION, "weights": sparse})}
     partial = folder / f".{uuid.uuid4().hex}.partial"
     try:
+        # safetensors makes its file private, whatever the umask.
+        partial.touch()
+        mode = partial.stat().st_mode
         safetensors.torch.save_file(tensors, partial, metadata)
+        partial.chmod(mode)
         os.replace(partial, folder / COMPACT_FILE)
     finally:
         partial.unlink(missing_ok=True)

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from ._inputs import is_kept_in_a_graph
-from ._library import autocast
+from ._inputs import is_kept_in_a_graph, is_plain
 from ._linear import SparseLayer, SparseLinear
 from ._native import TYPES
-from ._packed import WEIGHT_TYPES, Format, Packed, constant_of, frozen_linear, is_plain, unpack
+from ._packed import WEIGHT_TYPES, Format, Packed, constant_of, frozen_linear, unpack
 from ._state import Csr
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -58,15 +57,19 @@ class Frozen(SparseLayer):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         super()._load_from_state_dict(state | {prefix + _SENTINEL: self._parameters[_SENTINEL]}, prefix, *rest)
 
-    def _check_untrained(self) -> None:
-        if torch.is_grad_enabled() and self._parameters[_SENTINEL].requires_grad:  # type: ignore[union-attr]
-            self._trained()
+    def forward(self, input: Tensor) -> Tensor:
+        bias = self.bias
+        if is_plain(input, bias) and not self._wants_training():
+            return self._packed.forward(input, bias)
+        return super().forward(input)
+
+    def _wants_training(self) -> bool:
+        return torch.is_grad_enabled() and self._parameters[_SENTINEL].requires_grad  # type: ignore[union-attr]
 
     def _product(self, x: Tensor) -> Tensor:
         packed, bias = self._packed, self.bias
-        self._check_untrained()
-        if is_plain(x, bias):
-            return packed.forward(autocast(x), bias)
+        if self._wants_training():
+            self._trained()
         w = constant_of(packed.number) if is_kept_in_a_graph(x) else packed.handle
         y: Tensor = frozen_linear(x, bias, w, [self.out_features, self.in_features, *self.block])
         return y

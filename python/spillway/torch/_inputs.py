@@ -7,6 +7,11 @@ import torch
 from torch import Tensor
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
+_STRIDED, _DOUBLE = torch.strided, torch.float64
+_is_dynamo_compiling, _is_tracing = torch.compiler.is_dynamo_compiling, torch._C._is_tracing
+_is_grad_enabled, _is_autocast_enabled = torch.is_grad_enabled, torch.is_autocast_enabled
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+
 
 def is_irregular(x: Tensor) -> bool:
     """Nested or sparse. A proxy of torch.fx is neither."""
@@ -46,3 +51,24 @@ def needs_dense_product(x: Tensor) -> bool:
     """The kernels have no float64, and ONNX has no such operator."""
     is_double = isinstance(x, Tensor) and x.dtype is torch.float64
     return is_double or _is_transformed() or ("torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export())
+
+
+def is_plain(x: Tensor, bias: Tensor | None) -> bool:
+    """Whether `x` is an ordinary input, and nothing casts, traces, watches or differentiates what is done to it.
+
+    A call can then do without the dispatcher. At one token that takes as long as a small layer does, and each test
+    here counts, since the weights have pushed Python out of the caches.
+    """
+    return not (
+        _is_dynamo_compiling()
+        or type(x) is not Tensor
+        or not (x.is_cpu or x.is_cuda)
+        or x.is_nested
+        or x.layout is not _STRIDED
+        or x.dtype is _DOUBLE
+        or (_is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
+        or _is_autocast_enabled("cpu" if x.is_cpu else "cuda")
+        or _dispatch_modes() > 0
+        or _is_tracing()
+        or _is_transformed()
+    )

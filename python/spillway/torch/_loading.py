@@ -6,8 +6,10 @@ weight at a time. Ours packs each sparse one, and hands back a tensor of its sha
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
@@ -113,7 +115,7 @@ def _gains(model: Any, key: str, weight: Tensor) -> bool:
     if matrix is None or weight.dtype not in TYPES or key in ties or key in ties.values():
         return False
     is_convolution = weight.dim() == 4
-    sparsity = 1 - int(weight.count_nonzero()) / max(weight.numel(), 1)
+    sparsity = 1 - int(np.count_nonzero(_compact.mask_of(weight))) / max(weight.numel(), 1)
     return not is_too_small(matrix.shape, is_convolution) and sparsity < 1 and reaches(sparsity, LEAST_TO_SERVE)
 
 
@@ -153,6 +155,11 @@ def _swap_in(model: nn.Module, found: dict[str, Packed]) -> None:
                 offsets = torch.zeros(packed.out_features + 1, dtype=torch.int32)
                 make_sparse(model, tie, Csr(torch.empty(0), offsets, offsets[:0]), packed.block)
                 hold_packed([layer for layer in tie.modules if isinstance(layer, SparseLayer)], packed)
+
+
+def _on_the_cpu() -> AbstractContextManager[Any]:
+    """Setting a default device slows every operator."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def _class_for(config: Any, model_class: Any) -> Any:
@@ -197,7 +204,7 @@ def from_pretrained(
         dtype = config.dtype or next((each for each in floats if each.is_floating_point), torch.float32)
     try:
         options |= {"config": config, "dtype": dtype, "quantization_config": load, "output_loading_info": True}
-        with torch.device("cpu"):
+        with _on_the_cpu():
             model, outcome = kind.from_pretrained(None, state_dict=load.state(), **options)
     except RuntimeError:
         if load.error is None:
@@ -205,7 +212,7 @@ def from_pretrained(
         raise load.error from None
     if missing := sorted(outcome["missing_keys"]):
         raise Error(f"{name} lacks {', '.join(missing[:8])}{', and more' * (len(missing) > 8)} for a {kind.__name__}")
-    with torch.device("cpu"):
+    with _on_the_cpu():
         _swap_in(model, load.packed)
     model.name_or_path = model.config.name_or_path = name
     generation = cached_file(name, "generation_config.json", _raise_exceptions_for_missing_entries=False, **hub)

@@ -27,8 +27,8 @@ def place_of(tensor: Tensor) -> _sparse.Place:
 
 
 def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
-    if tensor.dim() == 0 or tensor.shape[-1] != features:
-        raise Error(f"the input is {list(tensor.shape)}, but its last dimension must be {features}")
+    if not (shape := tensor.shape) or shape[-1] != features:
+        raise Error(f"the input is {list(shape)}, but its last dimension must be {features}")
     if tensor.dtype not in TYPES:
         raise TypeError(f"the input must be float32, float16 or bfloat16, not {tensor.dtype}. Cast it")
     if tensor.device != device:

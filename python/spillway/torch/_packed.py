@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.jit import is_tracing  # type: ignore[attr-defined]
-from torch.utils.dlpack import from_dlpack
+from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from .. import _sparse
-from ._inputs import needs_dense_product
-from ._library import autocast, define_autocast, define_composite, define_operator
+from ._inputs import is_plain, needs_dense_product
+from ._library import define_autocast, define_composite, define_operator
 from ._native import TYPES, check_samples, device_of, floats, pattern_of, place_of, samples, sum_over_samples
 from ._patterns import indices_of, places_of, scattered
 from ._state import Csr
@@ -104,8 +103,8 @@ class Packed:
         return y
 
     def multiply(self, x: Tensor, bias: Tensor | None, y: Tensor) -> Tensor:
-        """By the sparse kernels. Either may have any strides if it has two dimensions."""
-        self.layer.forward(samples(x), samples(y), floats(bias), place_of(x))
+        """By the sparse kernels. `y` is contiguous, or has two dimensions."""
+        self.layer.forward(samples(x), to_dlpack(y), bias if bias is None else floats(bias), place_of(x))
         return y
 
     def _multiply_densely(self, x: Tensor, bias: Tensor | None, y: Tensor) -> None:
@@ -193,25 +192,12 @@ _product = define_operator(
 define_autocast(_product)
 
 
-def is_plain(x: Tensor, bias: Tensor | None) -> bool:
-    """Whether nothing traces, watches or differentiates what is done to them. A call can then do without the
-    dispatcher, which takes as long as a small layer does."""
-    return not (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or x.is_meta
-        or (torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
-        or torch._C._len_torch_dispatch_stack() > 0
-        or is_tracing()
-    )
-
-
 def _linear(x: Tensor, bias: Tensor | None, w: Tensor, dimensions: list[int]) -> Tensor:
+    if is_plain(x, bias):
+        return _run(x, bias, w, dimensions, False)
     if needs_dense_product(x):
         csr = _csr_in(w, dimensions[0]) if w.dim() else _packed_at(w).on_host()
         return torch.nn.functional.linear(x, scattered(*csr, dimensions[1]).to(x), bias)
-    if is_plain(x, bias):
-        return _run(autocast(x), bias, w, dimensions, False)
     y: Tensor = _product(x, bias, w, dimensions, False)
     return y
 

@@ -12,6 +12,19 @@ struct Pattern::Contents {
     std::vector<int32_t> indices;
 };
 
+namespace {
+
+/** With no branch in its loop, so that it is vectorized. */
+bool is_valid_row(const int32_t *row, int count, int columns) {
+    int falls = 0;
+    for (int entry = 1; entry < count; entry++) {
+        falls |= row[entry] <= row[entry - 1] ? 1 : 0;
+    }
+    return count == 0 || (falls == 0 && row[0] >= 0 && row[count - 1] < columns);
+}
+
+}  // namespace
+
 Pattern::Pattern(int rows, int columns, std::vector<int32_t> offsets, std::vector<int32_t> indices) {
     using std::to_string;
     if (rows < 0 || columns < 0) {
@@ -25,6 +38,9 @@ Pattern::Pattern(int rows, int columns, std::vector<int32_t> offsets, std::vecto
         throw Error("the row offsets must rise from 0 to the number of entries, " + to_string(indices.size()));
     }
     for (size_t row = 0; row + 1 < offsets.size(); row++) {
+        if (is_valid_row(indices.data() + offsets[row], offsets[row + 1] - offsets[row], columns)) {
+            continue;
+        }
         int32_t previous = -1;
         for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
             const int32_t column = indices[static_cast<size_t>(entry)];

@@ -1,5 +1,7 @@
 #include "sparse/frozen/bitmap.h"
 
+#include <cstring>
+
 #include "sparse/data/contents.h"
 #include "sparse/plan/costs.h"
 
@@ -30,8 +32,14 @@ BitmapProduct::BitmapProduct(const Pattern &pattern, FrozenValues rounded, const
     const int32_t *columns = pattern.indices().data();
     for (int row = 0; row < pattern.rows(); row++) {
         uint8_t *of_row = bits.data() + row * w.row_bytes;
-        std::for_each(columns + w.offsets[row], columns + w.offsets[row + 1],
-                      [&](int32_t column) { of_row[column >> 3] |= static_cast<uint8_t>(1 << (column & 7)); });
+        // The word stays in a register, since reading it back after each store takes several times as long.
+        uint32_t word = 0;
+        int32_t previous = 0;
+        std::for_each(columns + w.offsets[row], columns + w.offsets[row + 1], [&](int32_t column) {
+            word = (word & -static_cast<uint32_t>((column ^ previous) < frozen::word_columns)) | 1U << (column & 31);
+            std::memcpy(of_row + static_cast<size_t>(column >> 5) * sizeof(word), &word, sizeof(word));
+            previous = column;
+        });
         const int band_end = std::min(row + frozen::bitmap_band_rows, pattern.rows());
         most_band_entries = std::max(most_band_entries, w.offsets[band_end] - w.offsets[row]);
     }
