@@ -78,10 +78,10 @@ void try_to_reach(const Listed &listed, Device device) {
         return run_frozen(build);
     }
     if (build.kernel->kind == Kind::GatherRounded && build.back_end == BackEnd::Baseline) {
-        // It packs a frozen layer's wide values on the host, for the kernels of other back ends.
+        // It packs wide values on the host for the kernels of other back ends, in a frozen layer that is nearly empty.
         const CpuLimit best(2);
-        const Matrix w = rounded(random_matrix(uneven_pattern(64, 64, 0.1, 1, {1, 2}), 1), build.type);
-        EXPECT_EQ(FrozenLayer(w, {device, build.type, {1, 2}}).weights().values(), w.values());
+        const Matrix w = rounded(random_matrix(uneven_pattern(64, 1 << 17, 0.001, 1), 1), build.type);
+        EXPECT_EQ(FrozenLayer(w, {device, build.type}).weights().values(), w.values());
         return;
     }
     if (build.kernel->shape == nullptr) {
