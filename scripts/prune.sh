@@ -8,6 +8,7 @@ source scripts/install.sh
 root=$PWD
 need_pytorch >&2
 need_photographs >&2
+need_matplotlib >&2
 scripts/build.sh spillway_site_packages >&2
 cd "$caller"
 PYTHONPATH=$root/build/site-packages exec "$root/.venv/bin/python" "$root/examples/pytorch/prune.py" "$@"

@@ -11,10 +11,12 @@ import spillway.torch as st
 import torch
 import transformers
 from measure import Work, heap_bytes, in_int8, milliseconds, processor
+from sweep import METHODS, sweep
 from tasks import Encoder, Task, task_for
 from torch import Tensor, nn
 
 NAMES = ["float32", "bfloat16", "int8", "sparse"]
+COMPACT_FILE = "spillway.safetensors"
 
 
 def say(text: str) -> None:
@@ -72,7 +74,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a name or a folder")
     parser.add_argument("--sparsity", type=lambda text: text if ":" in text else float(text), default=0.5)
-    parser.add_argument("--method", choices=["sparsegpt", "wanda", "magnitude"], default="sparsegpt")
+    parser.add_argument("--method", choices=METHODS, default="sparsegpt")
     parser.add_argument("--calibration", type=Path, help="a file of UTF-8 text, or a folder of images")
     parser.add_argument("--samples", type=int, default=16, help="images, or runs of 256 tokens, to calibrate on")
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], help="the sparse model's; bfloat16 if it generates")
@@ -83,7 +85,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--train", action="store_true", help="also time a step of AdamW")
     parser.add_argument("--one-token", action="store_true", help="also time that")
     parser.add_argument("--check-only", action="store_true", help="stop once it has matched its masked dense twin")
+    parser.add_argument("--sweep", type=Path, metavar="SVG", help="only plot quality against sparsity and method")
     arguments = parser.parse_args()
+    if arguments.sweep and (arguments.sweep.suffix != ".svg" or not arguments.sweep.parent.is_dir()):
+        parser.error("--sweep takes the name of an .svg file, in a folder that exists")
+    if arguments.output and any(arguments.output.glob("*")) and not (arguments.output / COMPACT_FILE).exists():
+        parser.error(f"{arguments.output} must be new, empty, or an earlier output")
     if min(arguments.samples, arguments.threads, arguments.turns) < 1:
         parser.error("the samples, threads and turns must each be at least 1")
     return arguments
@@ -106,7 +113,7 @@ def served(pruned: nn.Module, task: Task, arguments: argparse.Namespace) -> tupl
         folder = arguments.output or Path(temporary)
         st.save_pretrained(frozen, folder)
         task.processor.save_pretrained(folder)
-        return st.from_pretrained(folder), (folder / "spillway.safetensors").stat().st_size / 1e6
+        return st.from_pretrained(folder), (folder / COMPACT_FILE).stat().st_size / 1e6
 
 
 @torch.no_grad()
@@ -116,7 +123,7 @@ def print_inference(models: dict[str, nn.Module], task: Task, arguments: argpars
     for title in works["float32"]:
         print_ratios(f"{title} (ms)", milliseconds({name: works[name][title] for name in models}, arguments.turns))
     if arguments.one_token and isinstance(task, Encoder):
-        runs: dict[str, Work] = {name: partial(model, task.tokens(1, 1)) for name, model in models.items()}
+        runs: dict[str, Work] = {name: partial(task.run, model, task.tokens(1, 1)) for name, model in models.items()}
         print_ratios("one token (ms)", milliseconds(runs, 10 * arguments.turns))
 
 
@@ -124,19 +131,26 @@ def run(arguments: argparse.Namespace) -> None:
     say(f"Loading {arguments.model}")
     task = task_for(arguments.model, arguments.calibration, arguments.samples)
     original = task.model_class.from_pretrained(arguments.model, dtype=torch.float32)
+    if arguments.sweep:
+        sweep(original, task, arguments.model, arguments.sweep)
+        return
     pruned = copy.deepcopy(original)
     calibration = None if arguments.method == "magnitude" else task.calibration
-    print(st.sparsify(pruned, arguments.sparsity, method=arguments.method, calibration=calibration))
+    print(st.sparsify(task.body(pruned), arguments.sparsity, method=arguments.method, calibration=calibration))
     check(pruned, task)
     if arguments.check_only:
         return
 
     models = {"float32": in_linear_layers(original), "bfloat16": in_linear_layers(original).bfloat16()}
-    models["int8"] = in_int8(models["float32"])
+    try:
+        task.run(quantized := in_int8(models["float32"]), task.held_out[:1])
+        models["int8"] = quantized
+        del quantized
+    except (AttributeError, TypeError) as error:
+        say(f"PyTorch's int8 can't run this model: {error}")
     on_disk = {name: megabytes_on_disk(model) for name, model in models.items()}
     models["sparse"], on_disk["sparse"] = served(pruned, task, arguments)
-    for name in NAMES:
-        models[name].to(memory_format=torch.channels_last)
+    nn.ModuleList(models.values()).to(memory_format=torch.channels_last)
     print(f"Threads: {arguments.threads}. Processor: {processor()}\n")
     print_row("", {name: name for name in NAMES})
     print_inference(models, task, arguments)

@@ -23,6 +23,8 @@ class Task(ABC):
     """Its samples are shuffled, and those that measure quality are never used for calibration."""
 
     model_class: Any = transformers.AutoModel
+    # Otherwise a head is left dense and is not timed, but is saved.
+    uses_head = False
     measure = "cosine with the dense model"
     processor: Any
 
@@ -34,8 +36,11 @@ class Task(ABC):
         found, expected = (self.run(each, self.held_out).float() for each in (model, dense))
         return float(torch.cosine_similarity(found, expected, dim=-1).mean())
 
+    def body(self, model: Any) -> Any:
+        return model if self.uses_head else model.base_model
+
     def run(self, model: Any, samples: Tensor) -> Tensor:
-        output: Tensor = model(samples.to(model.dtype) if samples.is_floating_point() else samples)[0]
+        output: Tensor = self.body(model)(samples.to(model.dtype) if samples.is_floating_point() else samples)[0]
         return output
 
     @abstractmethod
@@ -51,7 +56,8 @@ class Encoder(Task):
             text = reference if data is None else data.read_text("utf-8-sig")
         except UnicodeDecodeError as error:
             raise ValueError(f"{data} is not UTF-8 text: {error}") from None
-        length = min(_TOKENS, self.processor.model_max_length)
+        positions = getattr(transformers.AutoConfig.from_pretrained(name), "max_position_embeddings", None) or _TOKENS
+        length = min(_TOKENS, self.processor.model_max_length, positions)
         # No token has anything like so many characters.
         tokens = self.processor(text[: 1000 * length * (count + _HELD_OUT)], add_special_tokens=False).input_ids
         start = [self.processor.cls_token_id] if self.processor.cls_token_id is not None else []
@@ -65,11 +71,12 @@ class Encoder(Task):
         return self.held_out[:, :length].repeat(batch, 1)[:batch]
 
     def timed(self, model: nn.Module) -> dict[str, Work]:
-        return {f"inference, {batch}x128 tokens": partial(model, self.tokens(batch, 128)) for batch in (1, 8)}
+        return {f"inference, {batch}x128 tokens": partial(self.run, model, self.tokens(batch, 128)) for batch in (1, 8)}
 
 
 class LanguageModel(Encoder):
     model_class = transformers.AutoModelForCausalLM
+    uses_head = True
     measure = "perplexity"
 
     def quality(self, model: nn.Module, dense: nn.Module) -> float:
@@ -114,6 +121,7 @@ class Vision(Task):
 
 class Classifier(Vision):
     model_class = transformers.AutoModelForImageClassification
+    uses_head = True
     measure = "same class as the dense model"
 
     def quality(self, model: nn.Module, dense: nn.Module) -> float:
@@ -131,4 +139,6 @@ def task_for(name: str, data: Path | None, count: int) -> Task:
     kind = {"input_ids": Encoder, "pixel_values": Vision}.get(transformers.MODEL_MAPPING[type(config)].main_input_name)
     if kind is None or config.is_encoder_decoder:
         raise ValueError(f"{name} is not a causal language model, a text encoder or a vision model")
-    return kind(name, data, count)
+    task: Task = kind(name, data, count)
+    task.model_class = getattr(transformers, architecture, task.model_class)
+    return task

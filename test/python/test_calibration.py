@@ -6,7 +6,8 @@ import itertools
 import pytest
 import spillway.torch as st
 import torch
-from architectures import ARCHITECTURES, dense
+import transformers
+from architectures import ARCHITECTURES, TEXT, TOKENS, dense
 from models import assert_same_state, mask_of, mlp, snapshot, sparse_layers
 from torch import nn
 from torch.testing import assert_close
@@ -101,15 +102,77 @@ def test_sparsegpt_beats_magnitude_on_each_architecture(name):
     assert 0 < errors["sparsegpt"] < errors["magnitude"]
 
 
-def test_padding_is_not_data():
-    models, tokens = [dense("llama")], torch.arange(1, 25)[None]
-    models.append(copy.deepcopy(models[0]))
-    padded = nn.functional.pad(tokens, (0, 40))
-    for model, each in zip(models, (tokens, padded)):
-        st.sparsify(
-            model, 0.5, method="wanda", calibration={"input_ids": each, "attention_mask": each != 0}, force=True
-        )
+def inputs_of(model, name, batches):
+    found = []
+    with model.get_submodule(name).register_forward_pre_hook(lambda _, args: found.append(args[0].flatten(0, -2))):
+        for batch in batches:
+            model(**batch)
+    return torch.cat(found).detach()
+
+
+class Loop(nn.Module):
+    """It calls its stage's layers itself, and again, and takes a detour first if it is asked to."""
+
+    def __init__(self):
+        super().__init__()
+        self.stages, self.detour = nn.ModuleList([nn.Sequential(nn.Linear(16, 16), nn.Tanh())]), nn.Linear(16, 16)
+
+    def forward(self, x, detour):
+        x = self.detour(x) if detour else x
+        for layer in [*self.stages[0]] * 3:
+            x = layer(x)
+        return x
+
+
+@pytest.mark.parametrize(
+    "make, batches, name, exclude",
+    [
+        (mlp, [{"input": correlated(90, 12)}], "2", None),
+        (lambda: dense("llama", num_hidden_layers=3), [TOKENS], "model.layers.2.mlp.up_proj", ["*.1", "*.2.self_attn"]),
+        (lambda: dense("llama"), [TOKENS | {"use_cache": True}], "model.layers.1.self_attn.q_proj", None),
+        (lambda: dense("t5"), [ARCHITECTURES["t5"][2]], "decoder.block.1.layer.1.EncDecAttention.k", None),
+        (Loop, [{"x": correlated(20, 16), "detour": each} for each in (False, True, True)], "stages.0.0", None),
+    ],
+)
+def test_a_layer_sees_all_of_its_inputs_from_the_pruned_layers_before_it(make, batches, name, exclude):
+    model = make()
+    twin = copy.deepcopy(model)
+    st.sparsify(model, 0.5, method="wanda", calibration=batches, exclude=exclude, force=True)
+    layer, original = model.get_submodule(name), twin.get_submodule(name)
+    model.set_submodule(name, original)
+    x, w = inputs_of(model, name, batches), original.weight.detach()
+    assert_close(layer.weight.detach(), wanda(w, x, w.shape[1], w.shape[1] // 2))
+
+
+@pytest.mark.parametrize("name", ["llama", "bert", "mixtral", "gpt_oss", "opt", "t5"])
+@pytest.mark.parametrize("is_tuple", [False, True])
+def test_padding_is_not_data(name, is_tuple):
+    if name == "opt":
+        model = transformers.OPTForCausalLM(transformers.OPTConfig(**TEXT, ffn_dim=32)).eval()
+    else:
+        model = dense(name)
+    models, tokens = [model, copy.deepcopy(model)], torch.arange(1, 25)[None]
+    for model, length in zip(models, (24, 64)):
+        # A decoder's tokens are as many as its encoder's, but fewer of them are padding.
+        source = nn.functional.pad(tokens[:, : 12 if name == "t5" else 24], (0, length))[:, :length]
+        target = nn.functional.pad(tokens, (0, length - 24))
+        batch = {"input_ids": source, "attention_mask": source != 0}
+        if name == "t5":
+            batch |= {"decoder_input_ids": target, "decoder_attention_mask": target != 0}
+        if is_tuple:
+            batch = tuple(batch.values())
+        st.sparsify(model, 0.5, method="wanda", calibration=[batch], force=True)
     assert_same_state(*(model.state_dict() for model in models))
+
+
+@pytest.mark.parametrize("first, second", [("magnitude", "wanda"), ("wanda", "sparsegpt"), ("sparsegpt", "wanda")])
+@pytest.mark.parametrize("sparsity", [0.5, 0.55])
+def test_pruning_again_by_another_method_does_not_overshoot(first, second, sparsity):
+    model, x = nn.Sequential(nn.Linear(512, 32)), [torch.randn(600, 512) * torch.linspace(0.2, 2, 512)]
+    model[0].weight.data.normal_().mul_(torch.rand(32, 1) + 0.2)
+    st.sparsify(model, 0.5, method=first, calibration=x, force=True)
+    st.sparsify(model, sparsity, method=second, calibration=x)
+    assert model[0].sparsity == pytest.approx(sparsity, abs=0.002)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +234,7 @@ def test_it_shows_its_progress(capsys):
         (0.5, {"method": "wanda", "calibration": ["some text"]}, "Tokenize"),
         (0.5, {"method": "wanda", "calibration": [torch.ones(3, 12), torch.ones(3, 5)]}, "shapes"),
         (0.5, {"method": "wanda", "calibration": [torch.ones(3, 12)], "block": (2, 2)}, "whole blocks"),
+        (0.5, {"method": "wanda", "calibration": {"input": torch.ones(3, 12), "past_key_values": 1}}, "more than once"),
         ("4:2", {}, "like '2:4'"),
         ("2:4", {"distribution": "erk"}, "must be a number"),
         ({"0": 0.5, "nothing": 0.5}, {}, "'nothing', which matches no"),

@@ -2,11 +2,29 @@ import re
 from pathlib import Path
 
 import pytest
+import transformers
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.mark.parametrize("page", ["pytorch.md", "python.md"])
-def test_the_examples_run(page):
+def run_examples(page, count):
     examples = re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text())
-    assert len(examples) == 2
+    assert len(examples) == count
     for example in examples:
         exec(example, {})  # noqa: S102
+
+
+def test_the_examples_of_numpy_and_halide_run():
+    run_examples("python.md", 2)
+
+
+def test_the_examples_of_pytorch_run(tmp_path, monkeypatch):
+    # All of its blocks would take a minute. A folder of the model's name is found before the hub is asked.
+    transformers.AutoModelForCausalLM.from_pretrained(MODEL, num_hidden_layers=1).save_pretrained(tmp_path / MODEL)
+    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(tmp_path / MODEL)
+    (tmp_path / "calibration.txt").write_text(pytest.__doc__ * 30)
+    monkeypatch.chdir(tmp_path)
+    run_examples("pytorch.md", 3)
+    assert (tmp_path / "smaller/spillway.safetensors").stat().st_size < (
+        tmp_path / MODEL / "model.safetensors"
+    ).stat().st_size

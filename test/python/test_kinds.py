@@ -83,8 +83,14 @@ def test_the_report_has_the_shares_that_it_reached():
     assert "10% of the parameters, and 19% of the arithmetic" in str(report)
     model = dense("mixtral")
     report = st.sparsify(model, 0.5, include="*.experts", force=True)
-    experts, attention, head = 2 * 2 * 3 * 16 * 32, 2 * 16 * (16 + 8 + 8 + 16), 40 * 16
-    assert report.arithmetic_share == pytest.approx(experts / (experts + attention + head))
+    experts, attention, routers, head = 2 * 2 * 3 * 16 * 32, 2 * 16 * (16 + 8 + 8 + 16), 2 * 4 * 16, 40 * 16
+    assert report.arithmetic_share == pytest.approx(experts / (experts + attention + routers + head))
+
+
+@pytest.mark.parametrize("calibration", [None, [torch.ones(2, 5, 16)]])
+def test_the_arithmetic_counts_weights_that_are_in_no_linear_layer(calibration):
+    report = st.sparsify(nn.TransformerEncoderLayer(16, 2, 32), 0.5, calibration=calibration, force=True)
+    assert report.arithmetic_share == pytest.approx(2 * 16 * 32 / (2 * 16 * 32 + 4 * 16 * 16))
 
 
 @pytest.mark.parametrize("name", ["mixtral", "falcon"])

@@ -117,6 +117,74 @@ def test_it_takes_another_class_type_and_options(tmp_path):
         st.from_pretrained(tmp_path, transformers.LlamaForSequenceClassification)
 
 
+def test_options_that_choose_files_or_configs_are_honoured_or_refused(tmp_path):
+    usual, other = dense("llama"), dense("llama")
+    usual.save_pretrained(tmp_path)
+    other.save_pretrained(tmp_path, variant="other", max_shard_size="5KB")
+    torch.save(other.state_dict(), tmp_path / "pytorch_model.bin")
+    assert_same_model(st.from_pretrained(tmp_path), usual, TOKENS)
+    assert_same_model(st.from_pretrained(tmp_path, variant="other"), other, TOKENS)
+    assert_same_model(st.from_pretrained(tmp_path, use_safetensors=False), other, TOKENS)
+    config = transformers.AutoConfig.from_pretrained(tmp_path, rms_norm_eps=0.5)
+    loaded = st.from_pretrained(tmp_path, config=config, generation_config=transformers.GenerationConfig(num_beams=3))
+    assert (loaded.config.rms_norm_eps, loaded.generation_config.num_beams) == (0.5, 3)
+    with pytest.raises(TypeError, match="no state_dict"):
+        st.from_pretrained(tmp_path, state_dict={})
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with pytest.raises(spillway.Error, match="adapter"):
+        st.from_pretrained(tmp_path)
+
+
+def test_an_older_config_gives_the_settings_of_generation(tmp_path):
+    dense("llama").save_pretrained(tmp_path)
+    (tmp_path / "generation_config.json").unlink()
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_beams": 4}))
+    assert st.from_pretrained(tmp_path).generation_config.num_beams == 4
+
+
+def test_a_failed_save_changes_nothing_and_a_stale_one_is_not_loaded(tmp_path):
+    st.save_pretrained(sparse("llama"), tmp_path)
+    files, model = {each: each.read_bytes() for each in tmp_path.iterdir()}, sparse("qwen2")
+    model.generation_config.temperature = 0.5
+    with pytest.raises(ValueError, match="temperature"):
+        st.save_pretrained(model, tmp_path)
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == files
+    dense("llama").save_pretrained(tmp_path)
+    with pytest.raises(spillway.Error, match="has both"):
+        st.from_pretrained(tmp_path)
+
+
+def test_weights_that_differ_stay_apart_though_the_config_ties_them(tmp_path, monkeypatch):
+    ties = {"model.layers.1.mlp.up_proj.weight": "model.layers.0.mlp.up_proj.weight"}
+    model = sparse("llama")
+    model.config.tie_word_embeddings = True
+    st.save_pretrained(model, tmp_path)
+    monkeypatch.setattr(type(model), "_tied_weights_keys", ties)
+    assert_same_model(st.from_pretrained(tmp_path), model, TOKENS)
+
+
+@pytest.mark.parametrize("save", [st.save_pretrained, lambda model, folder: model.save_pretrained(folder)])
+def test_dense_experts_stay_dense(save, tmp_path):
+    model = large("mixtral")
+    st.sparsify(model, {"*.experts.down_proj.1": 0.6})
+    save(model, tmp_path)
+    loaded = st.from_pretrained(tmp_path)
+    assert_same_model(loaded, model, TOKENS)
+    assert names_of_sparse(loaded) == ["model.layers.0.mlp.experts.down_proj.1"]
+
+
+def test_rwkv_is_not_rescaled_twice(tmp_path):
+    config = transformers.RwkvConfig(vocab_size=40, hidden_size=16, num_hidden_layers=2, rescale_every=1)
+    model = transformers.RwkvForCausalLM(config).eval()
+    st.sparsify(model, 0.5, method="wanda", calibration=TOKENS, force=True)
+    model.save_pretrained(tmp_path / "dense")
+    expected = model(**TOKENS).logits
+    st.save_pretrained(model, tmp_path / "compact")
+    for folder in tmp_path.iterdir():
+        assert_close(st.from_pretrained(folder)(**TOKENS).logits, expected)
+
+
 def model_of_format_1():
     """compact_1 was saved from this. It has each form of pattern, each type, a block, a tie and a stack of experts."""
     model = dense("mixtral", intermediate_size=40, num_hidden_layers=1, num_local_experts=2, tie_word_embeddings=True)
@@ -172,6 +240,7 @@ def change(key, how):
         (lambda tensors, header: header["weights"][Q][0].update(shape=[16, 2**40]), "in the checkpoint, but"),
         (lambda tensors, header: header["weights"][Q][0].update(block=[0, 1]), "block"),
         (lambda tensors, header: header["weights"][Q][0].pop("block"), "block"),
+        (lambda tensors, header: header["weights"].update({Q: [None]}), "lacks a description"),
         (lambda tensors, header: header.update(version=2), "format 2"),
         (lambda tensors, header: header.update(weights=None), "damaged"),
     ],
@@ -248,19 +317,32 @@ def test_loading_never_holds_the_dense_model(tmp_path):
     assert max(map(int, peaks)) < 1.25 * (tmp_path / "compact" / FILE).stat().st_size + 4 * 512 * 512
 
 
-@pytest.mark.parametrize("name", ["llama", "bert"])
-def test_the_command_prints_quality_speed_and_size(name, tmp_path):
+def run_command(name, folder, *options):
     import tokenizers
 
-    large(name).save_pretrained(tmp_path)
+    large(name).save_pretrained(folder)
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(each): each for each in range(40)}, "0"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, model_max_length=32).save_pretrained(tmp_path)
-    (tmp_path / "text").write_text(" ".join(map(str, torch.randint(40, (300,)).tolist())), "utf-8-sig")
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, model_max_length=32).save_pretrained(folder)
+    (folder / "text").write_text(" ".join(map(str, torch.randint(40, (300,)).tolist())), "utf-8-sig")
     script = Path(__file__).parents[2] / "examples/pytorch/prune.py"
-    options = "--calibration", tmp_path / "text", "--output", tmp_path / "out", "--turns", "1"
-    output = subprocess.run([sys.executable, script, tmp_path, *options], check=True, capture_output=True, text=True)
-    rows = {line[:34].strip(): line[34:].split() for line in output.stdout.splitlines()}
+    command = [sys.executable, script, folder, "--calibration", folder / "text", *options]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+
+
+@pytest.mark.parametrize("name", ["llama", "bert"])
+def test_the_command_prints_quality_speed_and_size(name, tmp_path):
+    lines = run_command(name, tmp_path, "--output", tmp_path / "out", "--turns", "1")
+    rows = {line[:34].strip(): line[34:].split() for line in lines}
     assert len(rows["perplexity" if name == "llama" else "cosine with the dense model"]) == 4
     assert float(rows["its checkpoint (MB)"][6]) < float(rows["its checkpoint (MB)"][0])
-    assert len(sparse_layers(st.from_pretrained(tmp_path / "out"))) >= 6
+    loaded = st.from_pretrained(tmp_path / "out")
+    assert len(sparse_layers(loaded)) >= 6 and type(loaded) is type(large(name))
+
+
+def test_the_command_plots_quality_against_sparsity(tmp_path):
+    lines = run_command("llama", tmp_path, "--sweep", tmp_path / "plot.svg")
+    rows = {line.split()[0]: [float(each) for each in line.split()[1:]] for line in lines[2:]}
+    assert list(rows) == ["Magnitude", "Wanda", "SparseGPT"]
+    assert all(len(set(row)) == 5 for row in rows.values())
+    assert "SparseGPT, 2:4" in (tmp_path / "plot.svg").read_text()

@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import _sparse
 from .._sparse import Error
 from ._frozen import Frozen, checked_format
-from ._linear import SparseLayer, SparseLinear
+from ._linear import SparseLayer
 from ._native import TYPES
 from ._packed import Format
 from ._patterns import checked_block, places_of
@@ -73,10 +73,10 @@ def nonzeros_of(w: Tensor) -> Csr:
     return Csr(values, *_indices_of(np.packbits(mask, axis=1, bitorder="little")))
 
 
-def write(layer: SparseLayer | torch.nn.Linear) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def write(layer: SparseLayer | torch.nn.Linear) -> tuple[dict[str, Any] | None, dict[str, Tensor]]:
     """Its description, and its tensors. A dense layer is an expert whose neighbours are sparse."""
     if not isinstance(layer, SparseLayer):
-        layer = SparseLinear.from_dense(layer)
+        return None, {"dense": layer.weight.detach().clone(memory_format=torch.contiguous_format)}
     if isinstance(layer, Frozen):
         csr, format = layer._packed.on_host(), Format(layer._packed.dtype, layer._packed.scale_columns)
     else:
@@ -100,6 +100,12 @@ def _require(name: str, tensor: Tensor, types: tuple[torch.dtype, ...], shape: t
         wanted = f"{' or '.join(map(str, types))} of {['any' if size is None else size for size in shape]}"
         raise Error(f"{name} is {tensor.dtype} of {list(tensor.shape)}, but must be {wanted}")
     return tensor
+
+
+def read_dense(part: Callable[[str], Tensor | None], shape: Sequence[int]) -> Tensor:
+    if (tensor := part("dense")) is None:
+        raise Error("it lacks a description, or a dense matrix")
+    return _require("dense", tensor, tuple(TYPES), tuple(shape))
 
 
 def read(

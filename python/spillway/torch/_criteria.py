@@ -66,12 +66,26 @@ def _largest_in_rows(scores: Tensor, target: Target) -> Tensor:
     return torch.zeros_like(groups, dtype=torch.bool).scatter_(2, chosen, True).view(rows, -1)[:, :columns]
 
 
+def _made_up(target: Target, allowed: Tensor, sizes: Tensor) -> Target:
+    """Parts of W, of those sizes, each keep one share. Where some have too few entries left, the others keep more."""
+    allowed, sizes = allowed.cpu().double(), sizes.double()
+    if target.group or bool((allowed >= target.density * sizes).all()):
+        return target
+    low, high = target.density, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        is_short = allowed.minimum(middle * sizes).sum() < target.density * sizes.sum()
+        low, high = (middle, high) if is_short else (low, middle)
+    return Target(high)
+
+
 def by_magnitude(w: Tensor, allowed: Tensor, target: Target) -> Pruned:
     return Pruned(w, _largest_in_rows(_scores(w.abs(), allowed), target) & allowed)
 
 
 def by_wanda(w: Tensor, allowed: Tensor, target: Target, inputs: Inputs) -> Pruned:
     """Each row keeps the weights that are largest when multiplied by the norm of their input."""
+    target = _made_up(target, allowed.sum(1), torch.full((len(w),), w.shape[1], device="cpu"))
     return Pruned(w, _largest_in_rows(_scores(w.abs() * inputs.hessian.diagonal().sqrt(), allowed), target) & allowed)
 
 
@@ -94,6 +108,9 @@ def _inverse_factor(inputs: Inputs) -> tuple[Tensor, str]:
 def by_sparsegpt(w: Tensor, allowed: Tensor, target: Target, inputs: Inputs) -> Pruned:
     """Goes through the columns in order, and has the later ones make up for what each loses."""
     factor, remark = _inverse_factor(inputs)
+    panels = allowed.split(_PANEL_COLUMNS, 1)
+    sizes = torch.tensor([each.numel() for each in panels], device="cpu")
+    target = _made_up(target, torch.stack([each.count_nonzero() for each in panels]), sizes)
     # Transposed, so that a column is contiguous.
     columns, allowed = w.T.clone(memory_format=torch.contiguous_format), allowed.T
     mask, pivots = torch.empty_like(columns, dtype=torch.bool), factor.diagonal()[:, None]

@@ -2,8 +2,7 @@
 
 import functools
 import json
-import os
-import uuid
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +18,12 @@ from .._sparse import Error
 COMPACT_FILE = "spillway.safetensors"
 VERSION = 1
 
-_DENSE_FILES = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", ".index.json")]
+
+def _dense_files(variant: str | None = None, use_safetensors: bool | None = None) -> list[str]:
+    """In the order that Transformers looks for them."""
+    tag = "" if variant is None else "." + variant
+    safe = [f"model{tag}.safetensors", f"model.safetensors.index{tag}.json"] * (use_safetensors is not False)
+    return safe + [f"pytorch_model{tag}.bin", f"pytorch_model.bin.index{tag}.json"] * (not use_safetensors)
 
 
 class Lazy(NamedTuple):
@@ -75,16 +79,21 @@ def _sparse_weights(path: str, metadata: Mapping[str, str]) -> dict[str, list[An
     return weights
 
 
-def read(name_or_folder: str, hub: Mapping[str, Any]) -> Checkpoint:
+def read(name_or_folder: str, hub: Mapping[str, Any], variant: str | None, use_safetensors: bool | None) -> Checkpoint:
     def find(name: str, is_needed: bool = False) -> Any:
         return cached_file(name_or_folder, name, _raise_exceptions_for_missing_entries=is_needed, **hub)
 
-    if path := find(COMPACT_FILE):
+    if find("adapter_config.json"):
+        raise Error(f"{name_or_folder} has peft's adapter. Load its base from a folder of its own, and then use peft")
+    names = [COMPACT_FILE] * (variant is None) + _dense_files(variant, use_safetensors)
+    path = next(filter(None, map(find, names)), None)
+    if path is None:
+        raise Error(f"{name_or_folder} has none of {', '.join(names)}")
+    if path.endswith(COMPACT_FILE):
+        if other := next(filter(find, _dense_files()), None):
+            raise Error(f"{name_or_folder} has both {COMPACT_FILE} and {other}. Remove the one that is stale")
         tensors, metadata = _open(path)
         return Checkpoint(_with_masks_applied(tensors), _sparse_weights(path, metadata))
-    path = next(filter(None, map(find, _DENSE_FILES)), None)
-    if path is None:
-        raise Error(f"{name_or_folder} has none of {', '.join([COMPACT_FILE, *_DENSE_FILES])}")
     paths = [path]
     if path.endswith(".json"):
         shards = set(json.loads(Path(path).read_bytes())["weight_map"].values())
@@ -93,20 +102,20 @@ def read(name_or_folder: str, hub: Mapping[str, Any]) -> Checkpoint:
 
 
 def check_is_free(folder: Path) -> None:
-    if taken := [name for name in _DENSE_FILES if (folder / name).exists()]:
+    if taken := [name for name in _dense_files() if (folder / name).exists()]:
         raise Error(f"{folder} has {taken[0]}, which other programs would go on loading. Save to another folder")
 
 
-def write(folder: Path, tensors: dict[str, Tensor], sparse: dict[str, list[Any]]) -> None:
-    """An earlier file stays whole until the new one is."""
+def write(folder: Path, tensors: dict[str, Tensor], sparse: dict[str, list[Any]], configs: list[Any]) -> None:
+    """The earlier files stay until all of the new ones are whole."""
     metadata = {"format": "pt", "spillway": json.dumps({"version": VERSION, "weights": sparse})}
-    partial = folder / f".{uuid.uuid4().hex}.partial"
-    try:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as name:
+        staging = Path(name)
+        for config in configs:
+            config.save_pretrained(staging)
+        safetensors.torch.save_file(tensors, staging / COMPACT_FILE, metadata)
         # safetensors makes its file private, whatever the umask.
-        partial.touch()
-        mode = partial.stat().st_mode
-        safetensors.torch.save_file(tensors, partial, metadata)
-        partial.chmod(mode)
-        os.replace(partial, folder / COMPACT_FILE)
-    finally:
-        partial.unlink(missing_ok=True)
+        (staging / COMPACT_FILE).chmod((staging / "config.json").stat().st_mode)
+        for path in list(staging.iterdir()):
+            path.replace(folder / path.name)

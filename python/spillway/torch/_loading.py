@@ -4,6 +4,7 @@ Transformers does the loading, since only it knows each architecture's keys, tie
 weight at a time. Ours packs each sparse one, and hands back a tensor of its shape that takes no memory.
 """
 
+import copy
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -31,6 +32,7 @@ from ._survey import survey
 from ._targets import LEAST_TO_SERVE, is_too_small, reaches
 
 _HUB_OPTIONS = "cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token"
+_REFUSED_OPTIONS = {"adapter_kwargs", "gguf_file", "output_loading_info", "quantization_config", "state_dict"}
 
 
 def _matrices_in(model: nn.Module, key: str, weight: Tensor) -> dict[str, Tensor]:
@@ -51,6 +53,8 @@ class _Load(QuantizationConfigMixin, ConversionOps):  # type: ignore[misc]
     def __init__(self, checkpoint: _folders.Checkpoint, format: Format | None) -> None:
         self.checkpoint, self.format = checkpoint, format
         self.packed: dict[str, Packed] = {}
+        # The experts that stay dense in a stack that has sparse ones.
+        self.dense: dict[str, Tensor] = {}
         self.error: Error | None = None
         self.keys = list(checkpoint.sparse or ())
 
@@ -83,12 +87,16 @@ class _Load(QuantizationConfigMixin, ConversionOps):  # type: ignore[misc]
             self._read(self.keys[len(weight)], _matrices_in(model, key, expected), weight.dtype)
         elif weight.shape != expected.shape:
             raise Error(f"it is {list(weight.shape)} in the checkpoint, but {list(expected.shape)} in the model")
-        elif self.checkpoint.sparse is None and _gains(model, key, weight):
+        elif self.checkpoint.sparse is None and (gaining := _gaining(model, key, weight)):
             for name, matrix in _matrices_in(model, key, weight).items():
-                self._pack(name, _compact.nonzeros_of(matrix), matrix.shape[1], (1, 1), self.format)
+                if name in gaining:
+                    self._pack(name, _compact.nonzeros_of(matrix), matrix.shape[1], (1, 1), self.format)
+                else:
+                    self.dense[name] = matrix.clone()
         else:
             return weight
-        return weight.new_zeros(()).expand(expected.shape)
+        # Transformers ties two weights that it finds equal, and NaN equals nothing.
+        return weight.new_full((), torch.nan).expand(expected.shape)
 
     def _read(self, key: str, matrices: dict[str, Tensor], dtype: torch.dtype) -> None:
         assert self.checkpoint.sparse is not None
@@ -96,7 +104,11 @@ class _Load(QuantizationConfigMixin, ConversionOps):  # type: ignore[misc]
         if not matrices or len(descriptions) != len(matrices):
             raise Error(f"it has {len(descriptions)} sparse layers in the checkpoint, but {len(matrices)} in the model")
         for index, (name, like) in enumerate(matrices.items()):
-            csr, block, saved = _compact.read(descriptions[index], self._parts(f"{key}.{index}."), like.shape)
+            parts = self._parts(f"{key}.{index}.")
+            if descriptions[index] is None:
+                self.dense[name] = _compact.read_dense(parts, like.shape)
+                continue
+            csr, block, saved = _compact.read(descriptions[index], parts, like.shape)
             format = self.format or (saved if descriptions[index]["is_rounded"] else None)
             self._pack(name, csr if format else csr._replace(values=csr.values.to(dtype)), like.shape[1], block, format)
 
@@ -109,14 +121,17 @@ class _Load(QuantizationConfigMixin, ConversionOps):  # type: ignore[misc]
         self.packed[name] = Packed(csr, columns, block, format=format)
 
 
-def _gains(model: Any, key: str, weight: Tensor) -> bool:
+def _gaining(model: Any, key: str, weight: Tensor) -> list[str]:
+    """The layers in that weight which `sparsify` would swap."""
+
+    def gains(matrix: Tensor) -> bool:
+        sparsity = 1 - int(np.count_nonzero(_compact.mask_of(matrix))) / max(matrix.numel(), 1)
+        return not is_too_small(matrix.shape, weight.dim() == 4) and sparsity < 1 and reaches(sparsity, LEAST_TO_SERVE)
+
     ties = model.all_tied_weights_keys
-    matrix = next(iter(_matrices_in(model, key, weight).values()), None)
-    if matrix is None or weight.dtype not in TYPES or key in ties or key in ties.values():
-        return False
-    is_convolution = weight.dim() == 4
-    sparsity = 1 - int(np.count_nonzero(_compact.mask_of(weight))) / max(weight.numel(), 1)
-    return not is_too_small(matrix.shape, is_convolution) and sparsity < 1 and reaches(sparsity, LEAST_TO_SERVE)
+    if weight.dtype not in TYPES or key in ties or key in ties.values():
+        return []
+    return [name for name, matrix in _matrices_in(model, key, weight).items() if gains(matrix)]
 
 
 @register_quantizer(_Load.quant_method)
@@ -142,15 +157,17 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
         return model
 
 
-def _swap_in(model: nn.Module, found: dict[str, Packed]) -> None:
+def _swap_in(model: nn.Module, load: _Load) -> None:
     with _experts.unstacked(model):
         for tie in survey(model):
-            packed = next((found[name] for name in tie.layers if name in found), None)
+            packed = next((load.packed[name] for name in tie.layers if name in load.packed), None)
+            dense = next((load.dense.pop(name) for name in tie.layers if name in load.dense), None)
             if packed is not None and tie.obstacle:
+                dense = scattered(*packed.on_host(), packed.in_features)
+            if dense is not None:
                 weight = _dense.parameter_of(tie.first, "weight")
                 weight.data = torch.empty_like(weight, memory_format=torch.contiguous_format)
-                w = scattered(*packed.on_host(), packed.in_features)
-                _dense.as_matrix(tie.first, weight.detach()).copy_(w)
+                _dense.as_matrix(tie.first, weight.detach()).copy_(dense)
             elif packed is not None:
                 offsets = torch.zeros(packed.out_features + 1, dtype=torch.int32)
                 make_sparse(model, tie, Csr(torch.empty(0), offsets, offsets[:0]), packed.block)
@@ -175,6 +192,13 @@ def _class_for(config: Any, model_class: Any) -> Any:
         return type(model_class.from_config(config))
 
 
+def _generation_config(name: str, hub: dict[str, Any]) -> Any:
+    """Older checkpoints have those settings in the model's own config."""
+    if cached_file(name, "generation_config.json", _raise_exceptions_for_missing_entries=False, **hub):
+        return transformers.GenerationConfig.from_pretrained(name, **hub)
+    return transformers.GenerationConfig.from_pretrained(name, "config.json", _from_model_config=True, **hub)
+
+
 @torch.inference_mode(False)
 def from_pretrained(
     name_or_folder: str | os.PathLike[str],
@@ -193,12 +217,19 @@ def from_pretrained(
     name, format = os.fspath(name_or_folder), checked_format(weight_dtype, scale_columns)
     if "device_map" in options:
         raise TypeError("from_pretrained has no device_map. It loads on the CPU, and `to` then moves the model")
+    if refused := sorted(_REFUSED_OPTIONS & options.keys()):
+        raise TypeError(f"from_pretrained has no {refused[0]}. Load the model with Transformers, and then sparsify it")
     hub = {key: options.pop(key) for key in _HUB_OPTIONS if key in options}
-    config, options = transformers.AutoConfig.from_pretrained(name, return_unused_kwargs=True, **hub, **options)
-    options.pop("name_or_path", None)
+    files = options.pop("variant", None), options.pop("use_safetensors", None)
+    config, generation = options.pop("config", None) or name, options.pop("generation_config", None)
+    if isinstance(config, transformers.PreTrainedConfig):
+        config = copy.deepcopy(config)
+    else:
+        config, options = transformers.AutoConfig.from_pretrained(config, return_unused_kwargs=True, **hub, **options)
+        options.pop("name_or_path", None)
     if getattr(config, "quantization_config", None):
         raise Error(f"{name} is quantized. Load it with Transformers, or give a checkpoint of floats")
-    kind, load = _class_for(config, model_class), _Load(_folders.read(name, hub), format)
+    kind, load = _class_for(config, model_class), _Load(_folders.read(name, hub, *files), format)
     if dtype in (None, "auto"):
         floats = (each[...].dtype for each in load.checkpoint.tensors.values())
         dtype = config.dtype or next((each for each in floats if each.is_floating_point), torch.float32)
@@ -213,9 +244,8 @@ def from_pretrained(
     if missing := sorted(outcome["missing_keys"]):
         raise Error(f"{name} lacks {', '.join(missing[:8])}{', and more' * (len(missing) > 8)} for a {kind.__name__}")
     with _on_the_cpu():
-        _swap_in(model, load.packed)
+        _swap_in(model, load)
     model.name_or_path = model.config.name_or_path = name
-    generation = cached_file(name, "generation_config.json", _raise_exceptions_for_missing_entries=False, **hub)
-    if generation and model.can_generate():
-        model.generation_config = transformers.GenerationConfig.from_pretrained(name, **hub)
+    if model.can_generate():
+        model.generation_config = copy.deepcopy(generation) or _generation_config(name, hub)
     return model.eval()

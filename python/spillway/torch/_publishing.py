@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _compact, _distributed, _folders, _state
+from . import _compact, _distributed, _folders, _rwkv, _state
 from ._experts import stacks_in
 from ._linear import SparseLayer
 from ._survey import adapters_in
@@ -54,6 +54,7 @@ def save_pretrained(model: nn.Module, folder: str | os.PathLike[str]) -> None:
         kind = type(pretrained).__name__
         raise TypeError(f"a {kind} is not a Hugging Face model. Save spillway.torch.state_dict(model) instead")
     _folders.check_is_free(Path(folder))
+    _rwkv.undo_rescaling(pretrained)
     # Transformers ties these again when it loads.
     tied = {key for key, source in pretrained.all_tied_weights_keys.items() if _is_tied(pretrained, key, source)}
     tensors, sparse, seen = {}, {}, set()
@@ -73,8 +74,5 @@ def save_pretrained(model: nn.Module, folder: str | os.PathLike[str]) -> None:
 
     config = copy.deepcopy(pretrained.config)
     config.architectures, config.dtype = [type(pretrained).__name__], pretrained.dtype
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    _folders.write(Path(folder), tensors, sparse)
-    config.save_pretrained(folder)
-    if pretrained.can_generate():
-        pretrained.generation_config.save_pretrained(folder)
+    configs = [config, pretrained.generation_config] if pretrained.can_generate() else [config]
+    _folders.write(Path(folder), tensors, sparse, configs)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from . import _criteria, _dense, _distributed, _experts, _shares
+from . import _criteria, _dense, _distributed, _experts, _rwkv, _shares
 from ._calibration import Calibration
 from ._convert import make_sparse, move, pruned_places, set_block
 from ._linear import SparseLayer
@@ -145,6 +145,7 @@ def sparsify(
             for tie, inputs in run.layers():
                 with torch.autocast(tie.device.type, enabled=False):
                     outcomes[tie.name] = _with_inputs(model, tie, targets[tie.name], block, method, inputs)
+            _rwkv.undo_rescaling(model)
         usual = "it has zeros or a mask" if sparsity is None else "it was pruned by magnitude"
         layers = tuple(_report_on(tie, *outcomes.get(tie.name, (tie.obstacle or usual, None))) for tie in ties)
         sparse = [tie for tie in ties if isinstance(tie.first, SparseLayer)]
