@@ -1,4 +1,5 @@
-// What each of a bitmap's kernels would cost, and how it would be cut into tasks. The constants were fitted on Zen 3.
+// What each of a bitmap's kernels would cost, and how it would be cut into tasks. The constants were fitted on Zen 3,
+// and checked on Zen 5.
 
 #include <cmath>
 
@@ -16,7 +17,7 @@ namespace {
 constexpr int64_t word_bytes = sizeof(float);
 
 /** The multiply-adds of a dense bfloat16 library in a cycle, or 0 without instructions for it. These are two thirds
- * of what oneDNN reaches on Emerald Rapids, and nine tenths on Zen 4. Intel's AVX-512 BF16 is no faster than
+ * of what oneDNN reaches on Emerald Rapids, and nine tenths on Zen 4 and Zen 5. Intel's AVX-512 BF16 is no faster than
  * float32. */
 double dense_bfloat16_rate() {
 #ifdef __x86_64__
@@ -26,7 +27,11 @@ double dense_bfloat16_rate() {
         return 210;
     }
     __builtin_cpu_init();
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16") ? 28 : 0;
+    if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512bf16")) {
+        return 0;
+    }
+    // That extension came with Zen 5, whose vectors are whole where Zen 4 takes each in two halves.
+    return __builtin_cpu_supports("avx512vp2intersect") ? 48 : 28;
 #else
     return 0;
 #endif
@@ -63,8 +68,7 @@ FrozenPlan BitmapProduct::plan_in_place(int batch) const {
     FrozenPlan plan{batch > frozen::task_samples ? Schedule::Dense : Schedule::Lanes};
     plan.task_samples = options.memory_budget > 0 ? 1 : std::clamp(batch, 1, frozen::task_samples);
     plan.scratch.other_bytes = plan.task_samples * sample_floats() * word_bytes;
-    // Up to four samples share each shuffle.
-    const double shuffles = parts_of(batch, std::min(plan.task_samples, 4));
+    const double shuffles = parts_of(batch, std::min(plan.task_samples, frozen::tile_samples(processor.lanes)));
     const double per_shuffle = processor.lanes == 4 ? 5 : w.values.type == WeightType::BFloat16 ? 1.2 : 1.7;
     const double per_sample = processor.lanes == 16 ? 0.65 : 0.5;
     const double steps = static_cast<double>(group_rows * w.row_bytes * 8) / processor.lanes;
@@ -125,8 +129,8 @@ FrozenPlan BitmapProduct::plan_with(const Build &build, int batch, Layout /*layo
 
 bool BitmapProduct::dense_is_faster(int batch, Type type) const {
     // To write a weight, and for the library to read it and lay it out in its own way.
-    constexpr double per_weight = 0.8;
-    constexpr double per_call = 100000;
+    const double per_weight = w.values.type == WeightType::Int8 ? 1 : 0.8;
+    constexpr double per_call = 400000;
     const double rate = type == Type::Float32                             ? 1.8 * processor.lanes
                         : type == Type::BFloat16 && processor.lanes == 16 ? bfloat16_rate
                                                                           : 0;

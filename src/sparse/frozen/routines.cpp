@@ -1,6 +1,7 @@
 #include "sparse/frozen/routines.h"
 
 #include <type_traits>
+#include <utility>
 
 #include "sparse/frozen/shuffles.h"
 #include "sparse/pack/shape.h"
@@ -50,15 +51,20 @@ void pin(const Value *&pointer) {
     asm volatile("" : "+r"(pointer));
 }
 
+using FourFloats = float __attribute__((vector_size(16)));
+
 float total_of(Floats sums) {
-#pragma GCC unroll 4
-    for (int half = lanes / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-        for (int lane = 0; lane < half; lane++) {
-            sums[lane] += sums[lane + half];
+    FourFloats parts[lanes / 4];
+    store(parts, sums);
+#pragma GCC unroll 2
+    for (int half = lanes / 8; half > 0; half /= 2) {
+#pragma GCC unroll 2
+        for (int part = 0; part < half; part++) {
+            parts[part] += parts[part + half];
         }
     }
-    return sums[0];
+    const FourFloats pairs = parts[0] + FourFloats{parts[0][2], parts[0][3], parts[0][2], parts[0][3]};
+    return pairs[0] + pairs[1];
 }
 
 /** A few rows times a few samples, over every column. A sum's order does not depend on how many there are of either. */
@@ -69,13 +75,16 @@ void sum_tile(const Bitmap &w, int first_row, const float *x, int64_t x_stride, 
     for (size_t row = 0; row < rows; row++) {
         values[row] = values_from<W>(w.values, w.offsets[static_cast<size_t>(first_row) + row]);
     }
-    // Each row is too short a stream for the processor to fetch ahead, so the next tile is asked for meanwhile.
+    // Each row is too short a stream for the processor to fetch ahead, so later tiles are asked for meanwhile. With
+    // short rows, the very next would not come in time.
+    constexpr int64_t least_ahead = 12288;
     const int64_t tile_bytes = (w.offsets[first_row + int{rows}] - w.offsets[first_row]) * int64_t{sizeof(*values[0])};
+    const int64_t bytes_ahead = tile_bytes + least_ahead;
     const int64_t row_bytes = w.row_bytes;
     const uint8_t *bitmap = w.bits + first_row * row_bytes;
     Floats sums[rows][samples] = {};
     for (int64_t byte = 0; byte < row_bytes; byte += word_bytes, x += word_columns) {
-        prefetch(bitmap, int64_t{rows} * (row_bytes + byte));
+        prefetch(bitmap, int64_t{rows} * (row_bytes + byte) + least_ahead / 8);
         const uint8_t *word = bitmap + byte;
         pin(word);
         pin(x);
@@ -86,7 +95,7 @@ void sum_tile(const Bitmap &w, int first_row, const float *x, int64_t x_stride, 
             for (int row = 0; row < int{rows}; row++) {
                 const size_t bits = bits_of_step(word + row * row_bytes, step);
                 if (step == 0) {
-                    prefetch(values[row], tile_bytes);
+                    prefetch(values[row], bytes_ahead);
                 }
                 weights[row] = spread<W>(values[row], bits);
                 values[row] += __builtin_popcountll(bits);
@@ -95,7 +104,7 @@ void sum_tile(const Bitmap &w, int first_row, const float *x, int64_t x_stride, 
                     weights[row] *= scale_at(w.values, first_row + row, byte * 8);
                 }
             }
-#pragma GCC unroll 4
+#pragma GCC unroll 8
             for (int sample = 0; sample < int{samples}; sample++) {
                 const auto input = load<Floats>(x + sample * x_stride + int64_t{step} * lanes);
 #pragma GCC unroll 4
@@ -105,7 +114,7 @@ void sum_tile(const Bitmap &w, int first_row, const float *x, int64_t x_stride, 
             }
         }
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (size_t each = 0; each < rows * samples; each++) {
         totals[each % samples * task_rows + each / samples] = total_of(sums[each / samples][each % samples]);
     }
@@ -114,7 +123,7 @@ void sum_tile(const Bitmap &w, int first_row, const float *x, int64_t x_stride, 
 template<typename W, size_t samples>
 void sum_tiles(const Bitmap &w, int first_row, int rows, const float *x, int64_t x_stride, float *sums) {
     // The sums, a weight for each row and an input must all fit the registers.
-    constexpr int tile_rows = lanes < 16 && samples > 2 ? 3 : 4;
+    constexpr int tile_rows = samples > (lanes < 16 ? 2 : 6) ? 3 : 4;
     int row = 0;
     for (; row + tile_rows <= rows; row += tile_rows) {
         sum_tile<W, tile_rows, samples>(w, first_row + row, x, x_stride, sums + row);
@@ -124,14 +133,14 @@ void sum_tiles(const Bitmap &w, int first_row, int rows, const float *x, int64_t
     }
 }
 
-template<typename W>
-void sum_rows_of(const Bitmap &w, int first_row, int rows, const float *x, int64_t x_stride, int samples, float *sums) {
-    constexpr int tile_samples = 4;
-    constexpr decltype(&sum_tiles<W, 1>) of_count[tile_samples] = {sum_tiles<W, 1>, sum_tiles<W, 2>, sum_tiles<W, 3>,
-                                                                   sum_tiles<W, 4>};
-    for (int sample = 0; sample < samples; sample += tile_samples) {
-        of_count[least(samples - sample, tile_samples) - 1](w, first_row, rows, x + sample * x_stride, x_stride,
-                                                            sums + int64_t{sample} * task_rows);
+template<typename W, size_t... counts>
+void sum_rows_of(const Bitmap &w, int first_row, int rows, const float *x, int64_t x_stride, int samples, float *sums,
+                 std::index_sequence<counts...> /*counts*/) {
+    constexpr int most = sizeof...(counts);
+    constexpr decltype(&sum_tiles<W, 1>) of_count[] = {sum_tiles<W, counts + 1>...};
+    for (int sample = 0; sample < samples; sample += most) {
+        of_count[least(samples - sample, most) - 1](w, first_row, rows, x + sample * x_stride, x_stride,
+                                                    sums + int64_t{sample} * task_rows);
     }
 }
 
@@ -207,29 +216,49 @@ void unpack_of(const Bitmap &weights, const Slab &asked, float *values, uint16_t
     }
 }
 
+/** Of values that were W's. bfloat16 ones need no rounding, and int8 ones are never NaN. */
 template<typename W, typename To>
-void expand_of(const Bitmap &w, int row, const Line &to) {
-    const typename W::Stored *values = values_from<W>(w.values, w.offsets[row]);
-    const uint8_t *bitmap = w.bits + row * w.row_bytes;
-    auto *line = static_cast<typename To::Stored *>(to.data);
-    const int64_t stride = to.stride;
-    for (int column = 0, end = w.columns; column < end; column += lanes) {
-        const size_t bits = bits_of_step(bitmap, column / lanes);
-        Floats found = spread<W>(values, bits);
-        values += __builtin_popcountll(bits);
-        if constexpr (has_scales<W>) {
-            found *= scale_at(w.values, row, column);
-        }
-        if (std::is_same_v<W, BFloat16> && std::is_same_v<To, W> && stride == 1 && column + lanes <= end) {
-            // There is nothing to round.
-            store(line + column, __builtin_convertvector(reinterpret_cast<Words>(found) >> 16, Halves));
-        } else {
-            store_some<To>(found, line + column * stride, stride, end - column);
-        }
+typename To::Vector narrowed(Floats values) {
+    const auto bits = reinterpret_cast<Words>(values);
+    if constexpr (std::is_same_v<To, BFloat16> && std::is_same_v<W, BFloat16>) {
+        return __builtin_convertvector(bits >> 16, Halves);
+    } else if constexpr (std::is_same_v<To, BFloat16> && has_scales<W>) {
+        return __builtin_convertvector((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, Halves);
+    } else {
+        return To::narrow(values);
     }
 }
 
-using FourFloats = float __attribute__((vector_size(16)));
+template<typename W, typename To>
+void expand_of(const Bitmap &weights, int row, const Line &to) {
+    // A copy, which the stores below can't be taken to change.
+    const Bitmap w = weights;
+    const typename W::Stored *values = values_from<W>(w.values, w.offsets[row]);
+    const uint8_t *bitmap = w.bits + row * w.row_bytes;
+    auto *line = static_cast<typename To::Stored *>(to.data);
+    const auto next_step = [&](int64_t column, int step, float scale) {
+        const size_t bits = bits_of_step(bitmap + column / 8, step);
+        const Floats found = spread<W>(values, bits);
+        values += __builtin_popcountll(bits);
+        return has_scales<W> ? found * scale : found;
+    };
+    const auto scale_of = [&](int64_t column) { return has_scales<W> ? scale_at(w.values, row, column) : 1; };
+    const int64_t whole = to.stride == 1 ? w.columns / word_columns * word_columns : 0;
+    for (int64_t column = 0; column < whole; column += word_columns) {
+        constexpr int bytes_ahead = 4096;
+        prefetch(values, bytes_ahead);
+        const float scale = scale_of(column);
+#pragma GCC unroll 8
+        for (int step = 0; step < word_steps; step++) {
+            store(line + column + int64_t{step} * lanes, narrowed<W, To>(next_step(column, step, scale)));
+        }
+    }
+    for (int64_t column = whole; column < w.columns; column += lanes) {
+        const int64_t word = column / word_columns * word_columns;
+        store_some<To>(next_step(word, static_cast<int>(column - word) / lanes, scale_of(word)),
+                       line + column * to.stride, to.stride, static_cast<int>(w.columns - column));
+    }
+}
 
 /** One of a band's segments. A vector has a lane for each way, and with three ways, one that means nothing. */
 template<typename W, int ways>
@@ -350,8 +379,10 @@ bool widen(const Line &sample, int columns, float *to, int end) {
 }
 
 void sum_rows(const Bitmap &w, int first_row, int rows, const float *x, int64_t x_stride, int samples, float *sums) {
-    with_type(w.values.type,
-              [&](auto type) { sum_rows_of<decltype(type)>(w, first_row, rows, x, x_stride, samples, sums); });
+    with_type(w.values.type, [&](auto type) {
+        sum_rows_of<decltype(type)>(w, first_row, rows, x, x_stride, samples, sums,
+                                    std::make_index_sequence<tile_samples(lanes)>());
+    });
 }
 
 void store_line(const float *sums, const float *bias, bool relu, int rows, const Line &to) {

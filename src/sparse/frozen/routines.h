@@ -23,6 +23,11 @@ struct Line {
 constexpr int task_rows = 48;
 constexpr int task_samples = 16;
 
+/** So many samples share each shuffle of W's values. More would not fit the registers. */
+constexpr int tile_samples(int lanes) {
+    return lanes < 16 ? 4 : 8;
+}
+
 /** Columns that the rows of a band are unpacked at. Each row has whole steps of `ways` entries, and is padded with
  * zeros in the column past the slab's last. */
 struct Slab {

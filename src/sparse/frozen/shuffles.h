@@ -55,7 +55,10 @@ inline constexpr auto set_bits = [] {
 
 template<typename Type>
 Floats spread(const typename Type::Stored *values, size_t bits) {
-    return _mm512_maskz_expand_ps(static_cast<__mmask16>(bits), next<Type>(values));
+    // In place, since on AMD's processors it waits for whatever its destination held before.
+    Floats found = next<Type>(values);
+    asm("vexpandps %0, %0%{%1%}%{z%}" : "+v"(found) : "Yk"(static_cast<__mmask16>(bits)));
+    return found;
 }
 
 #elif defined(__AVX2__)
