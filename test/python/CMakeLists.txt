@@ -4,7 +4,7 @@ spillway_add_cuda_test(python "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRE
 spillway_add_test(python "${SPILLWAY_TEST_PYTHON}" ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}"
                   "--ignore=${CMAKE_CURRENT_SOURCE_DIR}/test_cuda.py")
 set_tests_properties(python cuda.python PROPERTIES ENVIRONMENT "PYTHONPATH=${site};OMP_WAIT_POLICY=passive")
-set_tests_properties(python PROPERTIES COST 100)
+set_tests_properties(python PROPERTIES COST 100 TIMEOUT 1500)
 
 spillway_add_test(python.oldest_pytorch "${CMAKE_CURRENT_SOURCE_DIR}/oldest_pytorch_test.sh" "${PROJECT_BINARY_DIR}")
 set_tests_properties(python.oldest_pytorch PROPERTIES ENVIRONMENT "PYTHONPATH=${site};OMP_WAIT_POLICY=passive")

@@ -1,6 +1,7 @@
 """Small Hugging Face models with random weights, and their inputs."""
 
 import spillway.torch as st
+import tokenizers
 import torch
 import transformers
 from models import sparse_layers
@@ -39,3 +40,18 @@ def sparse(name):
     st.sparsify(model, 0.7, force=True)
     assert len(sparse_layers(model)) >= 8
     return model
+
+
+def large(name):
+    """Its layers are large enough to be swapped."""
+    sizes = {"hidden_size": 256, "intermediate_size": 260, "num_hidden_layers": 1}
+    return dense(name, **{"hidden_sizes": [256], "depths": [1]} if name == "resnet" else sizes)
+
+
+def publish(name, folder):
+    """Saves a large model with a tokenizer, and returns some text for it."""
+    large(name).save_pretrained(folder)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(each): each for each in range(40)}, "0"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, model_max_length=32).save_pretrained(folder)
+    return " ".join(map(str, torch.randint(40, (300,)).tolist()))

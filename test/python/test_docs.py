@@ -1,8 +1,7 @@
 import re
 from pathlib import Path
 
-import pytest
-import transformers
+from architectures import publish
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -19,10 +18,8 @@ def test_the_examples_of_numpy_and_halide_run():
 
 
 def test_the_examples_of_pytorch_run(tmp_path, monkeypatch):
-    # All of its blocks would take a minute. A folder of the model's name is found before the hub is asked.
-    transformers.AutoModelForCausalLM.from_pretrained(MODEL, num_hidden_layers=1).save_pretrained(tmp_path / MODEL)
-    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(tmp_path / MODEL)
-    (tmp_path / "calibration.txt").write_text(pytest.__doc__ * 30)
+    # The real model would take a minute. A folder of its name is found before the hub is asked.
+    (tmp_path / "calibration.txt").write_text(publish("llama", tmp_path / MODEL))
     monkeypatch.chdir(tmp_path)
     run_examples("pytorch.md", 3)
     assert (tmp_path / "smaller/spillway.safetensors").stat().st_size < (

@@ -14,7 +14,7 @@ import spillway
 import spillway.torch as st
 import torch
 import transformers
-from architectures import ARCHITECTURES, TOKENS, dense, sparse
+from architectures import ARCHITECTURES, TOKENS, dense, large, publish, sparse
 from models import snapshot, sparse_layers
 from torch import nn
 from torch.nn.utils import prune
@@ -32,12 +32,6 @@ def assert_same_model(found, expected, inputs):
 
 def names_of_sparse(model):
     return [name for name, layer in model.named_modules() if isinstance(layer, st.SparseLinear)]
-
-
-def large(name):
-    """Its layers are large enough to be swapped."""
-    sizes = {"hidden_size": 256, "intermediate_size": 260, "num_hidden_layers": 1}
-    return dense(name, **{"hidden_sizes": [256], "depths": [1]} if name == "resnet" else sizes)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
@@ -318,13 +312,7 @@ def test_loading_never_holds_the_dense_model(tmp_path):
 
 
 def run_command(name, folder, *options):
-    import tokenizers
-
-    large(name).save_pretrained(folder)
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(each): each for each in range(40)}, "0"))
-    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, model_max_length=32).save_pretrained(folder)
-    (folder / "text").write_text(" ".join(map(str, torch.randint(40, (300,)).tolist())), "utf-8-sig")
+    (folder / "text").write_text(publish(name, folder), "utf-8-sig")
     script = Path(__file__).parents[2] / "examples/pytorch/prune.py"
     command = [sys.executable, script, folder, "--calibration", folder / "text", *options]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
