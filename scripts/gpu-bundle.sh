@@ -46,6 +46,7 @@ LD_LIBRARY_PATH=build/src:build/src/sparse:build/src/files ldd "$bundle"/bin/* |
     awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' | sort -u | xargs cp -L -t "$bundle/lib"
 shopt -s nullglob
 strip "$bundle"/bin/* "$bundle"/lib/lib{cases,peer,spillway}*
+gzip "$bundle"/lib/libcases*
 require_small
 rm -rf build/gpu-bundle
 mv "$bundle" build/gpu-bundle

@@ -11,6 +11,9 @@
 #include <HalideRuntimeCuda.h>
 #include <HalideRuntimeOpenCL.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #include <spillway/runtime.h>
 #include <spillway/tune.h>
@@ -159,6 +162,25 @@ void release_memory() {
     check(halide_reuse_device_allocations(nullptr, was_reusing));
 }
 
+/** The kernels' text would take half of the bundle. It is unpacked into memory, since the folder may be read-only. */
+void load_compressed_library(const fs::path &path) {
+    const std::unique_ptr<gzFile_s, int (*)(gzFile)> from(gzopen(path.c_str(), "rb"), gzclose);
+    const int to = memfd_create(path.filename().c_str(), MFD_CLOEXEC);
+    std::vector<char> piece(size_t{1} << 20);
+    int count = -1;
+    while (from && (count = gzread(from.get(), piece.data(), static_cast<unsigned>(piece.size()))) > 0 &&
+           write(to, piece.data(), static_cast<size_t>(count)) == count) {
+    }
+    int status = Z_OK;
+    gzerror(from.get(), &status);
+    if (count != 0 || status != Z_OK) {
+        throw std::runtime_error(path.string() + " can't be unpacked");
+    }
+    if (dlopen(("/proc/self/fd/" + std::to_string(to)).c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
+        throw std::runtime_error(dlerror());
+    }
+}
+
 }  // namespace
 }  // namespace spillway::bundle
 
@@ -170,9 +192,7 @@ int main(int argc, char **argv) try {
     const fs::path data = fs::path(argv[1]) / "data";
     const std::string api = argv[2];
     const std::vector<Case> cases = read_cases(argv[1], api);
-    if (dlopen(("libcases_" + api + ".so").c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
-        throw std::runtime_error(dlerror());
-    }
+    load_compressed_library(fs::path(argv[1]) / "lib" / ("libcases_" + api + ".so.gz"));
     halide_set_error_handler([](void *, const char *message) { halide_message += message; });
     const auto *device = api == "cuda" ? halide_cuda_device_interface() : halide_opencl_device_interface();
     serve([&](const spillway::text::Json &index) {
