@@ -67,8 +67,9 @@ class Calibration:
         for tie in ties:
             self._blocks.setdefault(_block_of(model, tie.name), []).append(tie)
         self._parts = _replay.parts_of(model, list(self._blocks))
-        self._mixtures = {model.get_submodule(name.rpartition(".")[0]) for name in stacks_in(model)}
-        self._experts = {layer for stack in stacks_in(model).values() for layer in stack}
+        stacks = stacks_in(model)
+        self._mixtures = {model.get_submodule(name.rpartition(".")[0]) for name in stacks}
+        self._experts = {layer for stack in stacks.values() for layer in stack}
         # By the name of each module that has weights.
         self.multiply_adds: Counter[str] = Counter()
         if isinstance(batches, (Tensor, Mapping, str)):

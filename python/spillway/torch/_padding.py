@@ -8,11 +8,15 @@ from torch import Tensor, nn
 from ._nests import tensors_in
 
 
+def _by_name(module: nn.Module, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(inspect.signature(module.forward).parameters, args)) | kwargs
+
+
 class Padding:
     """Of one batch."""
 
     def __init__(self, model: Any, args: Any, kwargs: Any) -> None:
-        named = dict(zip(inspect.signature(model.forward).parameters, args)) | kwargs
+        named = _by_name(model, args, kwargs)
         masks = named.get("attention_mask"), named.get("decoder_attention_mask")
         self._masks = [each != 0 if isinstance(each, Tensor) and each.dim() == 2 else None for each in masks]
         has_two_parts = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
@@ -34,7 +38,7 @@ class Padding:
 
     def unrouted(self, inputs: Any, experts: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """A pre-hook for a mixture's experts, which can't tell afterwards which tokens they were sent."""
-        named = dict(zip(inspect.signature(experts.forward).parameters, args)) | kwargs
+        named = _by_name(experts, args, kwargs)
         mask = self._mask_for(experts, named["hidden_states"], inputs)
         if mask is not None:
             named["top_k_index"] = named["top_k_index"].masked_fill(~mask[..., None], len(experts.down_proj))

@@ -18,7 +18,7 @@ from ._nests import mapped, tensors_in
 
 
 @contextmanager
-def as_in_inference(model: nn.Module) -> Iterator[None]:
+def _as_in_inference(model: nn.Module) -> Iterator[None]:
     """A cache of keys and values would grow each time that a block is run again."""
     training = [module for module in model.modules() if module.training]
     configs = [getattr(module, "config", None) for module in model.modules()]
@@ -59,7 +59,7 @@ class Call:
 
     def replay(self, model: nn.Module, inputs: Any) -> None:
         module = model.get_submodule(self.module)
-        with as_in_inference(module):
+        with _as_in_inference(module):
             for slot, tensor in zip(self.results, tensors_in(module(*inputs[0], **inputs[1]))):
                 slot.value = tensor
 
@@ -117,7 +117,7 @@ def parts_of(model: nn.Module, blocks: list[str]) -> dict[str, str | None]:
 def record(model: nn.Module, parts: Mapping[str, str | None], args: Any, kwargs: Any) -> deque[Call]:
     """The outermost calls, up to the last of a block."""
     recorder = _Recorder()
-    with ExitStack() as hooks, as_in_inference(model):
+    with ExitStack() as hooks, _as_in_inference(model):
         for name, block in parts.items():
             module = model.get_submodule(name)
             hooks.enter_context(

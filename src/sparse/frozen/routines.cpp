@@ -51,20 +51,15 @@ void pin(const Value *&pointer) {
     asm volatile("" : "+r"(pointer));
 }
 
-using FourFloats = float __attribute__((vector_size(16)));
-
 float total_of(Floats sums) {
-    FourFloats parts[lanes / 4];
-    store(parts, sums);
-#pragma GCC unroll 2
-    for (int half = lanes / 8; half > 0; half /= 2) {
-#pragma GCC unroll 2
-        for (int part = 0; part < half; part++) {
-            parts[part] += parts[part + half];
+#pragma GCC unroll 4
+    for (int half = lanes / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+        for (int lane = 0; lane < half; lane++) {
+            sums[lane] += sums[lane + half];
         }
     }
-    const FourFloats pairs = parts[0] + FourFloats{parts[0][2], parts[0][3], parts[0][2], parts[0][3]};
-    return pairs[0] + pairs[1];
+    return sums[0];
 }
 
 /** A few rows times a few samples, over every column. A sum's order does not depend on how many there are of either. */
@@ -259,6 +254,8 @@ void expand_of(const Bitmap &weights, int row, const Line &to) {
                        line + column * to.stride, to.stride, static_cast<int>(w.columns - column));
     }
 }
+
+using FourFloats = float __attribute__((vector_size(16)));
 
 /** One of a band's segments. A vector has a lane for each way, and with three ways, one that means nothing. */
 template<typename W, int ways>
