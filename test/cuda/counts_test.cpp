@@ -11,8 +11,10 @@ TEST_F(Planted, InstructionsAndSectorsAreCounted) {
                   "setp.ge.s32 %p1, %r0, 16; mov.b32 %r3, 0; @%p1 st.global.b8 [%rd2+709], %r3;",
                   {1, 40}),
               "");
+    using testing::FieldsAre;
+    const auto loads = testing::ElementsAre(testing::Pair(buffer, FieldsAre(16 + 4, 40 * 4)));
     EXPECT_THAT(spillway_cuda_interpreter()->launches.back(),
-                testing::FieldsAre("planted", 1, 40, 1024, 2 * 8, 16 + 4, 3 + 2, 16 + 8, 0, 0, 8, 32));
+                FieldsAre("planted", 1, 40, 1024, 2 * 8, 16 + 4, 3 + 2, 16 + 8, loads, 0, 0, 8, 32));
 }
 
 TEST_F(Planted, BankConflictsAreCounted) {

@@ -23,6 +23,18 @@ TEST_F(Planted, OutOfBounds) {
     EXPECT_THAT(run(fill), at_line(12, "freed"));
 }
 
+TEST_F(Planted, APrefetchOfNoAllocation) {
+    EXPECT_EQ(run("prefetch.global.L2 [%rd2+768];"), "");
+    EXPECT_THAT(run("prefetch.global.L2 [%rd2+772];"), at_line(12, "out of bounds"));
+}
+
+TEST_F(Planted, AnMmaThatOnlySomeLanesReach) {
+    const std::string mma = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%r2, %r3, %r4, %r5}, "
+                            "{%r1, %r1, %r1, %r1}, {%r1, %r1}, {%r1, %r1, %r1, %r1};";
+    EXPECT_EQ(run("setp.lt.u32 %p1, %r0, 32; @%p1 " + mma), "");
+    EXPECT_THAT(run("setp.lt.u32 %p1, %r0, 33; @%p1 " + mma), at_line(12, "only some of a warp's lanes"));
+}
+
 TEST_F(Planted, Misaligned) {
     EXPECT_EQ(run("ld.global.v4.b32 {%r2, %r3, %r4, %r5}, [%rd0+16];"), "");
     EXPECT_THAT(run("ld.global.v4.b32 {%r2, %r3, %r4, %r5}, [%rd0+8];"), at_line(12, "misaligned"));

@@ -9,6 +9,7 @@ add_library(cuda_interpreter SHARED
             integers.cpp
             launches.cpp
             memory.cpp
+            mma.cpp
             parser.cpp
             registers.cpp
             streams.cpp)
@@ -17,4 +18,4 @@ set_target_properties(cuda_interpreter PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 
 target_include_directories(cuda_interpreter PRIVATE "${PROJECT_SOURCE_DIR}/test" "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(cuda_interpreter PRIVATE -O2 -frounding-math -fno-semantic-interposition)
 spillway_set_warnings(cuda_interpreter)
-spillway_compile_in_batches(12 cuda_interpreter)
+spillway_compile_in_batches(13 cuda_interpreter)

@@ -62,8 +62,8 @@ Accesses::Place Accesses::locate(const Instruction &instruction, uint64_t addres
             touched[latest] |= instruction.kind != Kind::Load;
         }
         place = {&latest->region, address - latest->address};
-        if (sectors.empty() || sectors.back() != address / sector_bytes) {
-            sectors.push_back(address / sector_bytes);
+        if (addresses.empty() || addresses.back() != address) {
+            addresses.push_back(address);
         }
     }
     place.region->check_range(place.offset, bytes);
@@ -96,6 +96,23 @@ void Accesses::count_turns(uint64_t bytes) {
     }
 }
 
+void Accesses::count_sectors(bool is_load, uint64_t bytes) {
+    if (addresses.empty()) {
+        return;
+    }
+    std::sort(addresses.begin(), addresses.end());
+    addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+    const auto lanes = static_cast<int64_t>(addresses.size());
+    const auto share_a_sector = [](uint64_t a, uint64_t b) { return a / sector_bytes == b / sector_bytes; };
+    const int64_t sectors = std::unique(addresses.begin(), addresses.end(), share_a_sector) - addresses.begin();
+    (is_load ? counts.sectors_loaded : counts.sectors_stored) += sectors;
+    if (is_load) {
+        LaunchCounts::Loads &loads = counts.loads[latest->address];
+        loads.sectors += sectors;
+        loads.bytes += lanes * static_cast<int64_t>(bytes);
+    }
+}
+
 void Accesses::update_atomically(const Instruction &instruction, Registers &registers, size_t lane, Place place) {
     const auto bytes = static_cast<uint64_t>(instruction.type.bits / 8);
     const Value old = place.region->peek(place.offset, bytes);
@@ -114,6 +131,14 @@ void Accesses::update_atomically(const Instruction &instruction, Registers &regi
     }
 }
 
+void Accesses::prefetch(const Instruction &instruction, const Registers &registers, Mask lanes) const {
+    for_each_lane(lanes, [&](size_t lane) {
+        const uint64_t address = registers.get(instruction.sources[0], lane).bits + instruction.offset;
+        const Allocation &allocation = memory.at(address, launch.context);
+        allocation.region.check_range(address - allocation.address, 1);
+    });
+}
+
 void Accesses::run(const Instruction &instruction, Registers &registers, Mask lanes, uint32_t first_thread) {
     const Type type = instruction.type;
     const auto bytes = static_cast<uint64_t>(type.bits / 8);
@@ -121,7 +146,7 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
                             : instruction.kind == Kind::Store ? instruction.sources.size() - 1
                                                               : 1;
     latest = nullptr;
-    sectors.clear();
+    addresses.clear();
     shared_offsets.clear();
     for_each_lane(lanes, [&](size_t lane) {
         now.thread = static_cast<uint16_t>(first_thread + lane);
@@ -150,9 +175,7 @@ void Accesses::run(const Instruction &instruction, Registers &registers, Mask la
         }
     });
     count_turns(elements * bytes);
-    std::sort(sectors.begin(), sectors.end());
-    (instruction.kind == Kind::Load ? counts.sectors_loaded : counts.sectors_stored) +=
-        std::unique(sectors.begin(), sectors.end()) - sectors.begin();
+    count_sectors(instruction.kind == Kind::Load, elements * bytes);
 }
 
 }  // namespace spillway::test::ptx

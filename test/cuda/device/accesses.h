@@ -15,6 +15,8 @@ public:
     void pass_barrier();
 
     void run(const Instruction &instruction, Registers &registers, Mask lanes, uint32_t first_thread);
+    /** Only sees that each address is in an allocation. */
+    void prefetch(const Instruction &instruction, const Registers &registers, Mask lanes) const;
 
 private:
     struct Place {
@@ -24,6 +26,7 @@ private:
 
     Place locate(const Instruction &instruction, uint64_t address, uint64_t bytes);
     void count_turns(uint64_t bytes);
+    void count_sectors(bool is_load, uint64_t bytes);
     void update_atomically(const Instruction &instruction, Registers &registers, size_t lane, Place place);
 
     const Launch &launch;
@@ -33,8 +36,8 @@ private:
     Region shared, tables;
     std::vector<Region> locals;  // of each thread
     Moment now;
-    Allocation *latest = nullptr;   // that this instruction used
-    std::vector<uint64_t> sectors;  // likewise
+    Allocation *latest = nullptr;     // that this instruction used
+    std::vector<uint64_t> addresses;  // likewise, in global memory
     /** Likewise, each lane's offset in shared memory. */
     std::vector<std::pair<size_t, uint64_t>> shared_offsets;
 };

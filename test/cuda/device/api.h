@@ -13,6 +13,7 @@ namespace spillway::test::cu {
 constexpr int invalid_value = 1;
 constexpr int out_of_memory = 2;
 constexpr int not_found = 500;
+constexpr int not_ready = 600;
 constexpr int launch_failed = 719;
 
 constexpr int max_dynamic_shared_bytes = 8;  // of a function

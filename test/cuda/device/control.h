@@ -6,6 +6,7 @@
  */
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,13 @@ struct LaunchCounts {
     int64_t sectors_loaded = 0;
     int64_t sectors_stored = 0;
     int64_t bytes_stored = 0;
+    /** What the lanes of one access load from one address counts once. */
+    struct Loads {
+        int64_t sectors = 0;
+        int64_t bytes = 0;
+    };
+    /** By the address of their allocation. */
+    std::map<uint64_t, Loads> loads;
     /** The turns that the banks of shared memory take, and how many of them conflicts add. */
     int64_t shared_turns = 0;
     int64_t bank_conflicts = 0;
@@ -41,6 +49,11 @@ struct Interpreter {
     /** The stream of each cuLaunchKernel, and the number of copies of any kind. */
     std::vector<void *> launch_streams;
     int64_t copies = 0;
+    /** The calls that make the host wait for the device, and those that allocate or free its memory. */
+    int64_t waits = 0;
+    int64_t allocations = 0;
+    int64_t live_bytes = 0;
+    int64_t live_events = 0;
     int64_t modules_loaded = 0;
     int64_t attributes_asked = 0;
 
@@ -56,5 +69,7 @@ struct Interpreter {
 }  // namespace spillway::test
 
 extern "C" spillway::test::Interpreter *spillway_cuda_interpreter();
+/** For Python: `waits` and the three figures after it. */
+extern "C" void spillway_cuda_totals(int64_t *totals);
 
 #endif

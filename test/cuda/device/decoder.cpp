@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <utility>
 
 namespace spillway::test::ptx {
 namespace {
@@ -147,6 +148,21 @@ Kind decode_memory(Mnemonic &name, Instruction &instruction) {
     return name.opcode == "ld" ? Kind::Load : Kind::Store;
 }
 
+/** Only m16n8k16, on two 16-bit matrices of one type, with sums in float32. */
+Kind decode_mma(Mnemonic &name, Instruction &instruction) {
+    const std::vector<std::string> form = {"sync", "aligned", "m16n8k16", "row", "col"};
+    const auto is = [&](size_t operand, char kind, int bits) {
+        return name.types.at(operand).kind == kind && name.types.at(operand).bits == bits;
+    };
+    if (std::exchange(name.modifiers, {}) != form || name.types.size() != 4) {
+        return Kind::Unknown;
+    }
+    instruction.type = name.types[1];
+    const bool has_types = instruction.type.is_float() && is(0, 'f', 32) && is(1, instruction.type.kind, 16) &&
+                           is(2, instruction.type.kind, 16) && is(3, 'f', 32);
+    return has_types && instruction.results.size() == 4 && instruction.sources.size() == 10 ? Kind::Mma : Kind::Unknown;
+}
+
 Kind decode_typed(Mnemonic &name, Instruction &instruction) {
     const std::string opcode = name.opcode;
     instruction.type = name.types.front();
@@ -158,6 +174,9 @@ Kind decode_typed(Mnemonic &name, Instruction &instruction) {
         const auto direction = name.take_one_of({"up", "down", "bfly", "idx"});
         instruction.direction = static_cast<Instruction::Direction>(direction.value_or(0));
         return direction && instruction.results.size() == 1 ? Kind::Shuffle : Kind::Unknown;
+    }
+    if (opcode == "mma") {
+        return decode_mma(name, instruction);
     }
     instruction.is_move = opcode == "mov" || opcode == "cvta";
     if (opcode == "mov") {
@@ -187,6 +206,9 @@ Kind decode_control(Mnemonic &name, const Instruction &instruction) {
     if (name.opcode == "bar" || name.opcode == "barrier") {
         name.take("aligned");
         return name.take("sync") && instruction.sources.empty() ? Kind::Barrier : Kind::Unknown;
+    }
+    if (name.opcode == "prefetch") {
+        return name.take("global") && name.take("L2") ? Kind::Prefetch : Kind::Unknown;
     }
     name.take("uni");
     const std::map<std::string, Kind> kinds = {

@@ -104,6 +104,13 @@ Interpreter *spillway_cuda_interpreter() {
     return &driver().control;
 }
 
+void spillway_cuda_totals(int64_t *totals) {
+    const Interpreter &control = driver().control;
+    for (const int64_t total : {control.waits, control.allocations, control.live_bytes, control.live_events}) {
+        *totals++ = total;
+    }
+}
+
 int cuCtxCreate_v2(void **context, unsigned /*flags*/, int /*device*/) {
     return enter(__func__, [&] {
         push_context(*context = new_context());
@@ -168,6 +175,28 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
             return cu::invalid_value;
         }
         *address = driver().memory.allocate(bytes, &current_context()).address;
+        driver().control.allocations++;
+        driver().control.live_bytes += static_cast<int64_t>(bytes);
+        return 0;
+    });
+}
+
+/** Only for zeroed memory that the device writes and the host reads. It is never freed. */
+int cuMemHostAlloc(void **host, size_t bytes, unsigned /*flags*/) {
+    return enter(__func__, [&] {
+        check_no_capture_forbids();
+        Allocation &allocation = driver().memory.allocate(bytes, &current_context());
+        allocation.mirror.resize(bytes);
+        allocation.region.copy_from_host(0, *host = allocation.mirror.data(), bytes);
+        driver().mapped[*host] = allocation.address;
+        return 0;
+    });
+}
+
+int cuMemHostGetDevicePointer_v2(uint64_t *address, void *host, unsigned /*flags*/) {
+    return enter(__func__, [&] {
+        *address =
+            driver().mapped.count(host) != 0 ? driver().mapped.at(host) : throw Fault("the memory is not mapped");
         return 0;
     });
 }
@@ -182,6 +211,8 @@ int cuMemFree_v2(uint64_t address) {
         if (!driver().control.frees_wait) {
             check_idle(*allocation);
         }
+        driver().control.allocations++;
+        driver().control.live_bytes -= static_cast<int64_t>(allocation->region.size);
         driver().memory.free(*allocation);
         return 0;
     });

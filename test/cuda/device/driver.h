@@ -109,6 +109,7 @@ struct Driver {
     std::mutex mutex;
     Interpreter control;
     GlobalMemory memory;
+    std::map<const void *, uint64_t> mapped;  // the device's address of the host's memory
     Handles<Context> contexts{"context"};
     Handles<Stream> streams{"stream"};
     Handles<Clock> events{"event"};

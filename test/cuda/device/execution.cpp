@@ -8,6 +8,7 @@
 #include <random>
 
 #include "cuda/device/accesses.h"
+#include "cuda/device/mma.h"
 
 namespace spillway::test::ptx {
 namespace {
@@ -210,6 +211,12 @@ private:
         case Kind::Store:
         case Kind::Atomic:
             accesses.run(*current, warp.registers, lanes, warp.first_thread);
+            return true;
+        case Kind::Prefetch:
+            accesses.prefetch(*current, warp.registers, lanes);
+            return true;
+        case Kind::Mma:
+            multiply_matrices(*current, warp.registers, lanes);
             return true;
         case Kind::Branch:
             warp.running[current->target] |= lanes;

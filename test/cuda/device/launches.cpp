@@ -13,11 +13,12 @@ constexpr int max_threads = 1024;
 constexpr Extents max_block = {1024, 1024, 64};
 constexpr Extents max_grid = {INT32_MAX, 65535, 65535};
 constexpr int ordinary_shared = 48 << 10;
-constexpr int opt_in_shared = 227 << 10;
 constexpr int most_registers = 255;
 constexpr uint64_t max_local_bytes = 512 << 10;
 
-constexpr int shared_per_unit = 228 << 10;
+/** As an H100 has, or as the smaller GPUs of its time do. */
+const int shared_per_unit = std::getenv("SPILLWAY_SMALL_SHARED") != nullptr ? 100 << 10 : 228 << 10;
+const int opt_in_shared = shared_per_unit - reserved_shared;
 constexpr int registers_per_unit = 64 << 10;
 constexpr int threads_per_unit = 2048;
 constexpr int blocks_per_unit = 32;
@@ -175,9 +176,10 @@ int cuModuleLoadDataEx(void **module, const void *source, unsigned count, const 
         const auto parsed = std::make_shared<const Module>(parse(static_cast<const char *>(source)));
         LoadedModule loaded{&current_context(), {}};
         for (const Kernel &kernel : parsed->kernels) {
-            const int registers = kernel.max_threads > 0 ? registers_within(kernel.max_threads)
-                                  : cap > 0              ? cap
-                                                         : most_registers;
+            const int registers = kernel.max_threads > 0     ? registers_within(kernel.max_threads)
+                                  : kernel.max_registers > 0 ? kernel.max_registers
+                                  : cap > 0                  ? cap
+                                                             : most_registers;
             loaded.functions[kernel.name] =
                 driver().functions.add({parsed, &kernel, loaded.context, registers, ordinary_shared});
         }

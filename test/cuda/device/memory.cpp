@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <sys/mman.h>
+
 namespace spillway::test::ptx {
 namespace {
 
@@ -11,10 +13,18 @@ constexpr uint64_t garbage = 0x5A5A5A5A5A5A5A5A;
 constexpr uint64_t garbage_doubt = ~garbage;
 
 template<typename T>
-T *zeroed(uint64_t count) {
+Zeroed<T> zeroed(uint64_t count) {
     // With room to read eight bytes at the end.
-    void *memory = std::calloc(count + 8, sizeof(T));
-    return memory != nullptr ? static_cast<T *>(memory) : throw std::bad_alloc();
+    const size_t bytes = (count + 8) * sizeof(T);
+    // calloc would refuse more than the machine has, though few of the pages may ever be touched.
+    const bool is_mapped = bytes >= size_t{1} << 30;
+    void *memory =
+        is_mapped ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                  : std::calloc(bytes, 1);
+    if (memory == nullptr || memory == MAP_FAILED) {
+        throw std::bad_alloc();
+    }
+    return {static_cast<T *>(memory), [=](T *start) { is_mapped ? void(munmap(start, bytes)) : std::free(start); }};
 }
 
 uint64_t read_word(const uint8_t *from, uint64_t bytes, uint64_t if_zero) {
@@ -26,8 +36,8 @@ uint64_t read_word(const uint8_t *from, uint64_t bytes, uint64_t if_zero) {
 }  // namespace
 
 Region::Region(std::string description, uint64_t bytes, bool is_private)
-    : name(std::move(description)), size(bytes), data(zeroed<uint8_t>(bytes), std::free),
-      doubts(zeroed<uint8_t>(bytes), std::free), histories(is_private ? nullptr : zeroed<History>(bytes), std::free) {}
+    : name(std::move(description)), size(bytes), data(zeroed<uint8_t>(bytes)), doubts(zeroed<uint8_t>(bytes)),
+      histories(is_private ? nullptr : zeroed<History>(bytes)) {}
 
 void Region::forget_before(uint32_t epoch) {
     born = epoch;

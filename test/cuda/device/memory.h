@@ -20,6 +20,10 @@ struct Value {
     uint64_t doubt = 0;  // the bits that would differ if unwritten memory held something else
 };
 
+/** Its untouched pages cost nothing. */
+template<typename T>
+using Zeroed = std::unique_ptr<T, std::function<void(T *)>>;
+
 /** A range of bytes, with the history of each. Accesses throw Fault. */
 class Region {
 public:
@@ -46,9 +50,6 @@ public:
     const uint64_t size;
 
 private:
-    template<typename T>
-    using Zeroed = std::unique_ptr<T, decltype(&std::free)>;  // so that untouched pages cost nothing
-
     /** What a launch has loaded non-coherently, and so must not store to. */
     struct Span {
         uint32_t launch = 0;
@@ -75,6 +76,8 @@ struct Allocation {
     uint64_t id;
     const void *context;
     std::map<uint64_t, Use> reads = {}, writes = {};  // by stream
+    /** What the host sees of it, if it is mapped there. */
+    std::vector<uint8_t> mirror = {};
 };
 
 /** Allocations are far apart, and aligned to 256 bytes and no more. */

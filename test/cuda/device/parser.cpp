@@ -76,6 +76,8 @@ private:
             registers[words.back()] = kernel.registers++;
         } else if (words.front() == ".maxntid") {
             kernel.max_threads = static_cast<int64_t>(number(words.at(1)) * number(words.at(2)) * number(words.at(3)));
+        } else if (words.front() == ".maxnreg") {
+            kernel.max_registers = static_cast<int>(number(words.at(1)));
         } else if (words.front() == ".extern" && has(words, ".shared")) {
             module.shared_start = addresses[words.back()] = reserved_shared;
             shared_array = words.back();

@@ -55,7 +55,7 @@ constexpr int window_bits = 40;
 enum Special : size_t { ThreadIndex = 0, BlockSize = 3, BlockIndex = 6, GridSize = 9, LaneIndex = 12, Carry, Specials };
 
 struct Instruction {
-    enum class Kind { Unknown, Compute, Load, Store, Atomic, Shuffle, Branch, Barrier, Exit, Trap };
+    enum class Kind { Unknown, Compute, Load, Store, Atomic, Prefetch, Shuffle, Mma, Branch, Barrier, Exit, Trap };
     enum class Direction { Up, Down, Butterfly, Index };
     static constexpr size_t unguarded = SIZE_MAX;
 
@@ -90,6 +90,7 @@ struct Kernel {
     size_t registers = Specials;
     std::map<uint64_t, size_t> constants;  // the register of each
     int64_t max_threads = 0;               // its launch bound, if it declares one
+    int max_registers = 0;                 // likewise
     uint64_t local_bytes = 0;
     uint64_t local_alignment = 1;
     bool has_compare_and_swap = false;

@@ -75,6 +75,11 @@ void enqueue(void *stream, const Operation &operation) {
     operation.run(touched);
     const std::string race = "a race between streams: " + operation.name + " does not wait for ";
     for (const auto &[allocation, is_written] : touched) {
+        // Any stream may leave word for the host.
+        if (std::vector<uint8_t> &mirror = allocation->mirror; !mirror.empty()) {
+            allocation->region.copy_to_host(0, mirror.data(), mirror.size());
+            continue;
+        }
         check_ended(allocation->writes, queue.clock, race);
         if (is_written) {
             check_ended(allocation->reads, queue.clock, race);
@@ -86,6 +91,7 @@ void enqueue(void *stream, const Operation &operation) {
 void synchronize(void *stream) {
     Stream &queue = stream_not_captured(stream);
     catch_up(queue);
+    driver().control.waits++;
     join(driver().host, queue.clock);
 }
 
@@ -112,6 +118,7 @@ int cuCtxSynchronize() {
         if (!driver().capturing.empty()) {
             throw Fault("a stream is being captured");
         }
+        driver().control.waits++;
         join(driver().host, current_context().all_work);
         return 0;
     });
@@ -142,6 +149,7 @@ int cuStreamSynchronize(void *stream) {
 int cuEventCreate(void **event, unsigned /*flags*/) {
     return enter(__func__, [&] {
         current_context();
+        driver().control.live_events++;
         *event = driver().events.add({});
         return 0;
     });
@@ -150,6 +158,7 @@ int cuEventCreate(void **event, unsigned /*flags*/) {
 int cuEventDestroy_v2(void *event) {
     return enter(__func__, [&] {
         driver().events.remove(event);
+        driver().control.live_events--;
         return 0;
     });
 }
@@ -173,8 +182,19 @@ int cuStreamWaitEvent(void *stream, void *event, unsigned /*flags*/) {
 int cuEventSynchronize(void *event) {
     return enter(__func__, [&] {
         check_no_capture_forbids();
+        driver().control.waits++;
         join(driver().host, driver().events.at(event));
         return 0;
+    });
+}
+
+/** Work is taken to go on until the host has waited for it. */
+int cuEventQuery(void *event) {
+    return enter(__func__, [&] {
+        check_no_capture_forbids();
+        Clock both = driver().host;
+        join(both, driver().events.at(event));
+        return both == driver().host ? 0 : cu::not_ready;
     });
 }
 
