@@ -86,6 +86,7 @@ spillway_add_library(Schedule STATIC
                      lowering/ir/fingerprint.cpp
                      lowering/ir/ir.cpp
                      lowering/offload/graphs.cpp
+                     lowering/offload/instructions.cpp
                      lowering/offload/offload.cpp
                      lowering/offload/ptx_text.cpp
                      lowering/offload/target.cpp

@@ -17,6 +17,11 @@ namespace spillway {
  * an error, which lists those that it does. */
 Halide::Expr ptx(const std::string &instruction, const std::vector<Halide::Expr> &operands);
 
+/** The same for an instruction with four results, each a Float(32): the "mma" of tensor cores. Every thread of a warp
+ * must reach it together. As a Func's definition or update it is one instruction, and elsewhere, one for each result.
+ */
+Halide::Tuple ptx_tuple(const std::string &instruction, const std::vector<Halide::Expr> &operands);
+
 }  // namespace spillway
 
 #endif

@@ -60,8 +60,8 @@ struct Options {
     bool adopt_heap = false;
     /** The most threads that a block may have. They stride over a stage that has more points. 0 asks the device. */
     int max_threads = 0;
-    /** Whether CUDA blocks of up to 256 threads declare their size, as larger ones must. ptxas then weighs registers
-     * against resident blocks for that size, and may spill a few to fit one more block. */
+    /** Whether CUDA blocks declare their size. ptxas then weighs registers against resident blocks for that size, and
+     * may spill a few to fit one more block. If not, those of over 256 threads declare how many registers fit. */
     bool launch_bounds = true;
     /** By the name of a Func that has gpu_blocks or parallel. */
     std::map<std::string, KernelOptions> kernels = {};

@@ -79,14 +79,16 @@ TEST_F(Offloaded, KernelsAreForTheTargetOfEachCompileAndDeclareTheirBoundsAndSha
     }
 }
 
-TEST_F(Offloaded, OnlySmallBlocksCanDoWithoutALaunchBound) {
+TEST_F(Offloaded, ALargeBlockWithNoLaunchBoundLimitsItsRegisters) {
     Options options;
     options.launch_bounds = false;
     for (const int threads : {256, 288}) {
         Func simple;
         simple(x) = x;
         enable(simple.gpu_tile(x, xo, xi, threads), options);
-        EXPECT_EQ(compiled_ptx(simple, cuda()).find(".maxntid") != std::string::npos, threads > 256);
+        const std::string ptx = compiled_ptx(simple, cuda());
+        EXPECT_THAT(ptx, Not(HasSubstr(".maxntid")));
+        EXPECT_EQ(ptx.find(".maxnreg 168") != std::string::npos, threads > 256);
     }
 }
 
@@ -138,7 +140,53 @@ TEST_F(Offloaded, AFuncCanUseAnInstructionOfTheTable) {
     EXPECT_THAT(error_of([&] { compiled_ptx(got, cpu().with_feature(Target::CUDA)); }), HasSubstr("cuda_capability_"));
 }
 
+/** A warp has 16 x 8 of the product, in the fragments of the PTX manual. */
+TEST_F(Offloaded, TensorCoresMultiplyDenseMatrices) {
+    constexpr int depth = 48;
+    const auto a = [](const Expr &row, const Expr &k) { return cast<float>((row * 7 + k * k * 3 + row * k) % 13 - 6); };
+    const auto b = [](const Expr &k, const Expr &column) {
+        return cast<float>((k * 5 + column * column * k) % 11 - 4);
+    };
+    const RDom k(0, depth);
+    Func wanted;
+    wanted(x, y) = sum(a(y, k) * b(k, x));
+    for (const std::string type : {"f16", "bf16"}) {
+        const auto pair = [&](const Expr &low, const Expr &high) {
+            const auto bits = [&](const Expr &value) {
+                return type == "f16" ? cast<uint32_t>(reinterpret<uint16_t>(cast<float16_t>(value)))
+                                     : reinterpret<uint32_t>(value) >> 16;
+            };
+            return bits(low) | bits(high) << 16;
+        };
+        const Var lane("lane");
+        const RDom step(0, depth / 16);
+        const Expr first = step * 16 + lane % 4 * 2;
+        const auto of_a = [&](int down, int along) {
+            return pair(a(yo * 16 + lane / 4 + down, first + along), a(yo * 16 + lane / 4 + down, first + along + 1));
+        };
+        const auto of_b = [&](int along) {
+            return pair(b(first + along, xo * 8 + lane / 4), b(first + along + 1, xo * 8 + lane / 4));
+        };
+        Func sums;
+        const auto so_far = [&](int word) { return sums(lane, xo, yo)[word]; };
+        sums(lane, xo, yo) = {0.0F, 0.0F, 0.0F, 0.0F};
+        sums(lane, xo, yo) = ptx_tuple("mma.sync.aligned.m16n8k16.row.col.f32." + type + "." + type + ".f32",
+                                       {of_a(0, 0), of_a(8, 0), of_a(0, 8), of_a(8, 8), of_b(0), of_b(8), so_far(0),
+                                        so_far(1), so_far(2), so_far(3)});
+        Func got;
+        got(x, y) = mux(y % 16 / 8 * 2 + x % 2, Tuple(sums(y % 8 * 4 + x % 8 / 2, x / 8, y / 16)));
+        got.gpu_tile(x, y, xo, yo, xi, yi, 8, 8);
+        sums.compute_root().gpu_blocks(xo, yo).gpu_threads(lane).update().gpu_blocks(xo, yo).gpu_threads(lane);
+        const Target target = cuda().with_feature(Target::CUDACapability80);
+        EXPECT_TRUE(pooled_computes(got, reference(wanted, {16, 32}), target));
+
+        enable(got);
+        EXPECT_EQ(Internal::split_string(compiled_ptx(got, target), "\tmma.sync").size(), 2);
+    }
+}
+
 TEST_F(Offloaded, AnInstructionThatIsMisusedIsAnError) {
+    EXPECT_THAT(error_of([&] { ptx_tuple("prmt.b32", {x, x, x}); }), HasSubstr("only mma.sync"));
     EXPECT_THAT(error_of([&] { ptx("exit", {}); }), AllOf(HasSubstr("no instruction exit"), HasSubstr("prmt.b32")));
     EXPECT_THAT(error_of([&] { ptx("prmt.b32", {x, x}); }), HasSubstr("takes 3 operands"));
     EXPECT_THAT(error_of([&] { ptx("prmt.b32", {x, x, cast<int64_t>(x)}); }), HasSubstr("32 bits"));

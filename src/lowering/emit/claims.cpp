@@ -3,7 +3,7 @@
 #include "lowering/emit/opencl_text.h"
 #include "lowering/emit/pocl_faults.h"
 #include "lowering/ir/barriers.h"
-#include "lowering/offload/ptx_text.h"
+#include "lowering/offload/instructions.h"
 
 namespace spillway::lowering {
 namespace {

@@ -5,6 +5,7 @@
 #include "lowering/capture/launches.h"
 #include "lowering/emit/runtime_calls.h"
 #include "lowering/offload/graphs.h"
+#include "lowering/offload/instructions.h"
 #include "lowering/offload/ptx_text.h"
 #include "lowering/offload/target.h"
 #include "runtime/abi.h"
@@ -17,6 +18,12 @@ const char *const label_prefix = "spillway.kernel.";
 
 /** So many fit a block even if each takes the most registers that a thread can. */
 constexpr int64_t threads_with_any_registers = 256;
+
+/** That each of a block's threads can have. Warps go to four schedulers, and get registers eight at a time. */
+int64_t registers_among(int64_t threads) {
+    constexpr int64_t registers = 1 << 16;
+    return registers / ((threads + 127) / 128 * 128) / 8 * 8;
+}
 
 bool is_cuda_kernel(const For *loop) {
     return loop->for_type == ForType::GPUBlock && loop->device_api == DeviceAPI::CUDA;
@@ -63,8 +70,8 @@ private:
 /** Replaces Halide's loading and launching of CUDA kernels by our runtime's. */
 class LaunchByRuntime : public IRMutator {
 public:
-    LaunchByRuntime(const Target &compiled_for, bool bounds_all)
-        : target(compiled_for), bounds_small_blocks(bounds_all) {}
+    LaunchByRuntime(const Target &compiled_for, bool launch_bounds)
+        : target(compiled_for), has_launch_bounds(launch_bounds) {}
 
 private:
     using IRMutator::visit;
@@ -74,10 +81,14 @@ private:
         FindKernels kernels;
         const Stmt pipeline = body->rest.as<Block>()->rest;
         kernels.mutate(pipeline);
-        std::map<std::string, int64_t> bounds;
-        std::copy_if(
-            kernels.most_threads.begin(), kernels.most_threads.end(), std::inserter(bounds, bounds.end()),
-            [&](const auto &kernel) { return bounds_small_blocks || kernel.second > threads_with_any_registers; });
+        std::map<std::string, std::string> bounds;
+        for (const auto &[entry, threads] : kernels.most_threads) {
+            if (has_launch_bounds) {
+                bounds[entry] = ".maxntid " + std::to_string(threads) + ", 1, 1";
+            } else if (threads > threads_with_any_registers) {
+                bounds[entry] = ".maxnreg " + std::to_string(registers_among(threads));
+            }
+        }
         const Variable *source = load->args[1].as<Call>()->args[0].as<Variable>();
         const std::string text = finish_ptx(static_cast<const char *>(source->image.data()), bounds, target);
         // Halide looks for this name when it writes a Stmt or device code to a file.
@@ -134,7 +145,7 @@ private:
     };
 
     const Target &target;
-    const bool bounds_small_blocks;
+    const bool has_launch_bounds;
     Module module;
     std::string stage;
 };
@@ -142,8 +153,8 @@ private:
 /** What is left of them would be an undefined symbol, which says nothing of the cause. */
 void refuse_stray_instructions(const Stmt &pipeline) {
     for_each_node<Call>(pipeline, [](const Call *op) {
-        if (const std::string instruction = ptx_instruction_of(op); !instruction.empty()) {
-            refuse("the PTX instruction " + instruction + " is used outside a CUDA kernel.");
+        if (const Instruction *instruction = instruction_for(op->name)) {
+            refuse(std::string("the PTX instruction ") + instruction->name + " is used outside a CUDA kernel.");
         }
     });
 }
@@ -166,7 +177,7 @@ Stmt Offload::mutate(const Stmt &pipeline) {
     Stmt s = pipeline;
     if (contains<For>(pipeline, is_cuda_kernel)) {
         s = rewrite_kernels(s, [&](const For *loop, const Context &) {
-            return ProducerConsumer::make_produce(label_prefix + loop->name, after_later_passes(loop));
+            return ProducerConsumer::make_produce(label_prefix + loop->name, join_tuples(after_later_passes(loop)));
         });
         s = refuse_graphs_with_own_buffers(s);
         s = inject_gpu_offload(s, *target);

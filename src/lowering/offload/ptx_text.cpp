@@ -1,39 +1,11 @@
 #include "lowering/offload/ptx_text.h"
 
-#include <array>
 #include <regex>
 
-#include <spillway/ptx.h>
+#include "lowering/offload/instructions.h"
 
 namespace spillway::lowering {
 namespace {
-
-struct Instruction {
-    const char *name;
-    /** %0 is the result, and %1 onwards are the operands. */
-    const char *operands;
-    /** The least compute capability that has it. */
-    int capability = 0;
-    /** It is a function of 32-bit operands, which a Func can use. */
-    bool is_arithmetic = true;
-};
-
-constexpr std::array instructions = {Instruction{"atom.global.inc.u32", "%0, [%1], %2", 0, false},
-                                     Instruction{"exit", "", 0, false}, Instruction{"prmt.b32", "%0, %1, %2, %3"},
-                                     Instruction{"fma.rn.f16x2", "%0, %1, %2, %3", 61},
-                                     Instruction{"fma.rn.bf16x2", "%0, %1, %2, %3", 80}};
-
-constexpr std::string_view function_prefix = "spillway_ptx_";
-
-std::string function_for(const std::string &instruction) {
-    return std::string(function_prefix) + replace_all(instruction, ".", "_");
-}
-
-const Instruction *instruction_for(const std::string &function) {
-    const auto *found = std::find_if(instructions.begin(), instructions.end(),
-                                     [&](const Instruction &each) { return function_for(each.name) == function; });
-    return found != instructions.end() ? found : nullptr;
-}
 
 bool has(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
@@ -59,9 +31,10 @@ std::string in_place_of_call(const Instruction &instruction, const std::string &
         text.append("\t.reg ").append(type).append(" ").append(name).append(";\n");
         text.append("\tmov").append(type).append(" ").append(name).append(", ").append(each->str(3)).append(";\n");
     }
-    text += "\t.reg .b32 %operand0;\n\t" + std::string(instruction.name) + " " +
-            replace_all(instruction.operands, "%", "%operand") + ";\n";
-    if (std::smatch found; has(instruction.operands, "%0") && std::regex_search(call, found, result)) {
+    text += "\t.reg .b32 %operand0;\n\t" +
+            std::string(instruction.opcode != nullptr ? instruction.opcode : instruction.name) + " " +
+            replace_all(replace_all(instruction.operands, "#", "%operand"), "$", "%word") + ";\n";
+    if (std::smatch found; has(instruction.operands, "#0") && std::regex_search(call, found, result)) {
         text += "\tmov.b32 " + found.str(1) + ", %operand0;\n";
     }
     return text + "\t\t}\n";
@@ -80,7 +53,7 @@ std::string with_instructions(const std::string &ptx, const Target &target) {
         if (!has(line, is_call ? "} // callseq" : ";")) {
             continue;
         }
-        const size_t start = held.find(function_prefix);
+        const size_t start = held.find(instruction_prefix);
         const Instruction *instruction =
             start == std::string::npos ? nullptr
                                        : instruction_for(held.substr(start, held.find_first_of(",(\n", start) - start));
@@ -113,31 +86,22 @@ bool uses_shared_address(const std::string &line) {
 
 }  // namespace
 
-Expr ptx_atomic_increment(const Expr &address, const Expr &last) {
-    return call_extern(UInt(32), function_for("atom.global.inc.u32"), {address, last});
-}
-
-Stmt ptx_exit() {
-    return Evaluate::make(call_extern(UInt(32), function_for("exit"), {}));
-}
-
-std::string ptx_instruction_of(const Call *call) {
-    const bool is_ours = starts_with(call->name, std::string(function_prefix));
-    const Instruction *instruction = is_ours ? instruction_for(call->name) : nullptr;
-    return instruction != nullptr ? instruction->name : "";
-}
-
-std::string finish_ptx(const std::string &ptx, const std::map<std::string, int64_t> &threads, const Target &target) {
+std::string finish_ptx(const std::string &ptx, const std::map<std::string, std::string> &bounds, const Target &target) {
     std::string text;
     std::string kernel;  // until its body opens
-    for (const std::string &line : split_string(with_instructions(ptx, target), "\n")) {
+    const std::string spliced = with_instructions(ptx, target);
+    const bool has_tuples = has(spliced, "%word");
+    for (const std::string &line : split_string(spliced, "\n")) {
         if (has(line, ".entry ")) {
             kernel = between(line, ".entry ", "(");
-        } else if (threads.count(kernel) != 0 && line == "{") {
-            text += ".maxntid " + std::to_string(threads.at(kernel)) + ", 1, 1\n";
+        } else if (bounds.count(kernel) != 0 && line == "{") {
+            text += bounds.at(kernel) + "\n";
             kernel.clear();
         }
         text += (uses_shared_address(line) ? with_declared_shared(line) : line) + "\n";
+        if (has_tuples && line == "{") {
+            text += "\t.reg .b32 %word<" + std::to_string(tuple_words) + ">;\n";
+        }
         if (starts_with(line, ".address_size") && has(ptx, ".shared.")) {
             text += "\n.extern .shared .align 128 .b8 spillway_shared[];\n";
         }
@@ -146,28 +110,3 @@ std::string finish_ptx(const std::string &ptx, const std::map<std::string, int64
 }
 
 }  // namespace spillway::lowering
-
-Halide::Expr spillway::ptx(const std::string &instruction, const std::vector<Halide::Expr> &operands) {
-    using namespace lowering;
-    const Instruction *found = instruction_for(function_for(instruction));
-    if (found == nullptr || !found->is_arithmetic) {
-        std::set<std::string> names;
-        for (const Instruction &each : instructions) {
-            if (each.is_arithmetic) {
-                names.insert(each.name);
-            }
-        }
-        refuse("spillway::ptx has no instruction " + instruction + ", only " + list_names(names) + ".");
-    }
-    const std::string_view form = found->operands;
-    const auto count = static_cast<size_t>(std::count(form.begin(), form.end(), '%') - 1);
-    const auto is_word = [](const Expr &e) { return e.defined() && e.type().bits() == 32; };
-    if (operands.size() != count || !std::all_of(operands.begin(), operands.end(), is_word)) {
-        refuse("the PTX instruction " + instruction + " takes " + std::to_string(count) + " operands of 32 bits each.");
-    }
-    std::vector<Expr> words(count);
-    std::transform(operands.begin(), operands.end(), words.begin(),
-                   [](const Expr &e) { return reinterpret(UInt(32), e); });
-    // Halide would move a pure call whose operands are the same for all threads to the host.
-    return call_extern(UInt(32), function_for(instruction), words);
-}
