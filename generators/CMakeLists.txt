@@ -3,8 +3,9 @@ file(GLOB schedules CONFIGURE_DEPENDS cpu/*.cpp gpu/*.cpp)
 file(GLOB tables CONFIGURE_DEPENDS ../src/sparse/plan/*table.cpp)
 add_library(spillway_stages OBJECT numbers.cpp operand.cpp product.cpp ${schedules} ${tables})
 target_compile_definitions(spillway_stages PRIVATE SPILLWAY_WITH_STAGES)
-add_executable(spillway_generators bitmap_generator.cpp compile_kernels.cpp pass_generators.cpp
-               pointwise_generators.cpp)
+add_executable(spillway_generators bitmap_generator.cpp compile_kernels.cpp csr_generators.cpp pass_generators.cpp
+               pointwise_generators.cpp packets/dense.cpp packets/reader.cpp packets/rows.cpp packets/tile.cpp
+               packets/tiles.cpp)
 target_link_libraries(spillway_generators PRIVATE spillway_stages spillway_planning spillway_pattern)
 foreach (target IN ITEMS spillway_stages spillway_generators)
     target_link_libraries(${target} PRIVATE Spillway::Schedule)

@@ -20,9 +20,12 @@ struct Tuned {
 };
 
 constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda50", "Cuda80"};
-constexpr std::array kind_generators = {"sparse_product",   "sparse_dots",     "sparse_bitmap",      "sparse_widening",
-                                        "sparse_gather",    "sparse_gather",   "sparse_gather_sums", "sparse_combine",
-                                        "sparse_grad_relu", "sparse_grad_bias"};
+/** Of each Kind, after "sparse_". */
+constexpr std::array kind_generators = {
+    "product",       "dots",        "bitmap",     "widening",        "gather",      "gather",
+    "gather_sums",   "combine",     "grad_relu",  "grad_bias",       "packet_rows", "packet_tiles",
+    "packet_unpack", "packet_mend", "copy",       "find_non_finite", "csr_unpack",  "csr_sample",
+    "csr_compare",   "csr_forward", "csr_grad_a", "csr_grad_w"};
 
 std::string type_name(Type type) {
     return Halide::Internal::enum_to_string(type_names(), type);
@@ -94,7 +97,10 @@ std::string compile(const Build &build, const Target &machine, const std::string
     args.output_dir = folder;
     args.output_types = {Halide::OutputFileType::object};
     args.targets = {target_for(machine, build.back_end)};
-    args.generator_name = kind_generators.at(static_cast<size_t>(build.kernel->kind));
+    if (build.kernel->kind >= Kind::PacketMend) {
+        args.targets.front().set_feature(Target::LargeBuffers);
+    }
+    args.generator_name = std::string("sparse_") + kind_generators.at(static_cast<size_t>(build.kernel->kind));
     args.function_name = function_name(build);
     args.generator_params = {{"kernel", build.kernel->name},
                              {"storage", type_name(build.type)},

@@ -2,6 +2,7 @@
 #define SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 
 #include "cpu/tuning.h"
+#include "gpu/bounded_loops.h"
 #include "gpu/wide_accesses.h"
 #include "numbers.h"
 
@@ -43,6 +44,7 @@ protected:
         this->spillway_options.launch_bounds = false;
         Halide::Pipeline built = spillway::Generator<T>::build_pipeline();
         if (processor().is_tuned && processor().is_gpu) {
+            drop_tests_of_bounds(built);
             widen_accesses(built);
         } else if (processor().is_tuned && record().shape != nullptr) {
             // A tile's loads are shared, and so are no FMA's operands.

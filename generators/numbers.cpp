@@ -15,6 +15,12 @@ bool converts_float16(const Halide::Target &target) {
     return target.has_feature(target.has_gpu_feature() ? Halide::Target::CUDA : Halide::Target::F16C);
 }
 
+/** Its bits, as an unsigned number of the type's width. */
+Expr infinity_of(Type type) {
+    return type == Type::Float32 ? Expr(uint32_t{float_infinity})
+                                 : Expr(static_cast<uint16_t>(type == Type::Float16 ? 0x7C00 : 0x7F80));
+}
+
 Expr widen_float16(const Expr &stored) {
     const Expr bits = cast<int32_t>(stored);
     const Expr magnitude = bits & 0x7FFF;
@@ -39,8 +45,7 @@ Expr narrow_float16(const Expr &value) {
 
 Expr narrow_bfloat16(const Expr &value) {
     const Expr bits = reinterpret<uint32_t>(value);
-    const Expr is_nan = (reinterpret<int32_t>(value) & INT32_MAX) > float_infinity;
-    return cast<uint16_t>(select(is_nan, bits | 0x400000, bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+    return cast<uint16_t>(select(is_nan_bits(value), bits | 0x400000, bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
 }
 
 }  // namespace
@@ -63,6 +68,15 @@ Expr narrow(const Expr &value, Type type, const Halide::Target &target) {
     return type == Type::BFloat16 ? narrow_bfloat16(value) : value;
 }
 
+Expr is_nan_bits(const Expr &value) {
+    return (reinterpret<int32_t>(value) & INT32_MAX) > float_infinity;
+}
+
+Expr is_non_finite(const Expr &stored, Type type) {
+    const Expr exponent = infinity_of(type);
+    return (reinterpret(exponent.type(), stored) & exponent) == exponent;
+}
+
 Expr rectify(const Expr &value, const Expr &enabled) {
     const Expr bits = reinterpret<int32_t>(value);
     return reinterpret<float>(select(bits <= select(enabled, negative_infinity, INT32_MIN), 0, bits));
@@ -76,9 +90,8 @@ Expr is_cut_off(const Expr &stored, Type type) {
     // Unsigned throughout, since Halide takes a cast from uint32 to int32 never to wrap.
     const Halide::Type word = Halide::UInt(stored.type().bits());
     const auto constant = [&](uint64_t value) { return Halide::Internal::make_const(word, value); };
-    const uint64_t infinity = type == Type::Float32 ? float_infinity : type == Type::Float16 ? 0x7C00 : 0x7F80;
     const Expr bits = reinterpret(word, stored);
-    return bits == constant(0) || (bits ^ constant(uint64_t{1} << (word.bits() - 1))) <= constant(infinity);
+    return bits == constant(0) || (bits ^ constant(uint64_t{1} << (word.bits() - 1))) <= infinity_of(type);
 }
 
 }  // namespace spillway::sparse::stages

@@ -18,6 +18,12 @@ Expr widen(const Expr &stored, Type type, const Halide::Target &target);
 /** Rounds to the nearest, with ties to even. */
 Expr narrow(const Expr &value, Type type, const Halide::Target &target);
 
+/** Of a float32. */
+Expr is_nan_bits(const Expr &value);
+
+/** Whether a stored value is Inf or NaN. */
+Expr is_non_finite(const Expr &stored, Type type);
+
 /** max(value, 0) if `enabled`, and else the value. NaN stays. */
 Expr rectify(const Expr &value, const Expr &enabled);
 

@@ -119,11 +119,67 @@ public:
         combined(sample, feature) = Halide::undef<float>();
         combined(sample, feature) =
             keep * unless_zero(keep, combined(sample, feature)) +
-            scale * select(source_is_target, combined(sample, feature), source(sample, feature));
+            scale * unless_zero(scale, select(source_is_target, combined(sample, feature), source(sample, feature)));
 
         const std::vector<Strides> strides = {allow_strides(source), allow_strides(combined)};
         spread(combined.update().specialize(source_is_target), sample, feature, strides, processor());
         spread(combined.update(), sample, feature, strides, processor());
+    }
+};
+
+/** Between any strides, however far apart. Features past the source's last repeat it. */
+class CopyGenerator : public LayerGenerator<CopyGenerator> {
+public:
+    Input<Buffer<void, 2>> source{"source"};
+    Output<Buffer<void, 2>> copied{"copied"};
+
+    void configure() {
+        source.set_type(stored_type(storage));
+        copied.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        const Var sample("sample");
+        const Var feature("feature");
+        copied(sample, feature) = source(sample, min(feature, source.dim(1).max()));
+        allow_strides(source);
+        allow_strides(copied);
+        spread(Func(copied), feature, sample, processor());
+    }
+};
+
+/** Says of each sample whether it holds Inf or NaN. */
+class FindNonFiniteGenerator : public LayerGenerator<FindNonFiniteGenerator> {
+public:
+    Input<Buffer<void, 2>> x{"x"};
+    Output<Buffer<int32_t, 1>> found{"found"};
+
+    void configure() {
+        x.set_type(stored_type(storage));
+    }
+
+    void generate() {
+        constexpr int threads = 256;
+        constexpr int at_once = 4;
+        const Var sample("sample");
+        const Operand input = operand(x);
+        RDom each(0, at_once, 0, (input.features - 1) / (threads * at_once) + 1, 0, threads, "each");
+        const Expr feature = min((each.y * at_once + each.x) * threads + each.z, input.features - 1);
+        each.where(is_non_finite(x(sample, feature), storage));
+        Func any("any");
+        any(sample) = 0;
+        // The value names the domain, or Halide would not loop over it.
+        any(sample) = min(each.x + 1, 1);
+        found(sample) = any(sample);
+        start_at_zero({found});
+
+        any.compute_at(found, sample);
+        if (processor().is_gpu) {
+            // The threads that find one all store the same.
+            found.gpu_blocks(sample);
+            any.store_in(Halide::MemoryType::GPUShared);
+            any.update().allow_race_conditions().unroll(each.x).gpu_threads(each.z).never_partition_all();
+        }
     }
 };
 
@@ -206,5 +262,7 @@ public:
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GatherGenerator, sparse_gather)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GatherSumsGenerator, sparse_gather_sums)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::CombineGenerator, sparse_combine)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::CopyGenerator, sparse_copy)
+HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::FindNonFiniteGenerator, sparse_find_non_finite)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradReluGenerator, sparse_grad_relu)
 HALIDE_REGISTER_GENERATOR(spillway::sparse::stages::GradBiasGenerator, sparse_grad_bias)

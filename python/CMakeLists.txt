@@ -3,12 +3,13 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_sparse NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/openmp.cpp binding/sparse.cpp)
+nanobind_add_module(_sparse NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/layers.cpp binding/openmp.cpp
+                    binding/place.cpp binding/sparse.cpp)
 target_link_libraries(_sparse PRIVATE Spillway::Sparse ${CMAKE_DL_LIBS})
 target_include_directories(_sparse PRIVATE "${PROJECT_SOURCE_DIR}/src")
 # It uses no file formats, and the wheel has none.
 target_link_options(_sparse PRIVATE LINKER:--as-needed)
-spillway_compile_in_batches(3 _sparse)
+spillway_compile_in_batches(5 _sparse)
 
 # `import halide` has loaded libHalide by the time that this loads.
 nanobind_add_module(_halide NB_SUPPRESS_WARNINGS binding/halide.cpp)

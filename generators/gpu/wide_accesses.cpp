@@ -59,45 +59,50 @@ public:
 private:
     using IRMutator::visit;
 
-    bool is_wide(const ir::Load *op, int bytes = 16) const {
-        return op != nullptr && !registers.contains(op->name) && ir::is_const_one(op->predicate) &&
-               is_in_runs(op, op->type, bytes);
+    /** The words that each access of it can take: four, two, or none. */
+    int words_at_once(const ir::Load *op) const {
+        const bool is_plain = op != nullptr && !registers.contains(op->name) && ir::is_const_one(op->predicate);
+        return !is_plain ? 0 : is_in_runs(op, op->type) ? 4 : is_in_runs(op, op->type, 8) ? 2 : 0;
+    }
+
+    Expr load_words(const ir::Load *op, int first, int count) const {
+        const Halide::Type words = word_type(op->type).with_lanes(count);
+        if (count == 4) {
+            return ir::Load::make(words, op->name, index_of_words(op->index, op->type, first), op->image, op->param,
+                                  ir::const_true(4), {4, 0});
+        }
+        const Expr index = ir::simplify(op->index.as<ir::Ramp>()->base / (64 / op->type.bits()) + first / 2);
+        return ir::Reinterpret::make(
+            words, ir::Load::make(Halide::UInt(64), op->name, index, op->image, op->param, ir::const_true(), {}));
     }
 
     /** `half_of` takes one half of a word, if the load's lanes are halves. */
     Expr from_words(const ir::Load *op, const std::function<Expr(const Expr &, int)> &half_of) {
         const int per_word = 32 / op->type.bits();
+        const int count = words_at_once(op);
         std::vector<Expr> lanes;
         Expr words;
         for (int lane = 0; lane < op->type.lanes(); lane++) {
-            if (lane % (4 * per_word) == 0) {
-                words = named(lets, ir::Load::make(word_type(op->type).with_lanes(4), op->name,
-                                                   index_of_words(op->index, op->type, lane / per_word), op->image,
-                                                   op->param, ir::const_true(4), {4, 0}));
+            if (lane % (count * per_word) == 0) {
+                words = named(lets, load_words(op, lane / per_word, count));
             }
-            const Expr word = Shuffle::make_extract_element(words, lane / per_word % 4);
+            const Expr word = Shuffle::make_extract_element(words, lane / per_word % count);
             lanes.push_back(named(lets, per_word == 1 ? word : half_of(word, lane % 2)));
         }
         return Shuffle::make_concat(lanes);
     }
 
     Expr visit(const ir::Load *op) override {
-        if (!is_wide(op) && op->type.bits() == 16 && op->type.lanes() == 4 && is_wide(op, 8)) {
-            const Expr index = ir::simplify(op->index.as<ir::Ramp>()->base / 4);
-            const Expr word =
-                ir::Load::make(Halide::UInt(64), op->name, index, op->image, op->param, ir::const_true(), {});
-            return named(lets, ir::Reinterpret::make(op->type, word));
-        }
         const auto half_of = [op](const Expr &word, int half) {
             return Shuffle::make_extract_element(ir::Reinterpret::make(op->type.with_lanes(2), word), half);
         };
-        return is_wide(op) ? from_words(op, half_of) : IRMutator::visit(op);
+        return words_at_once(op) > 0 ? from_words(op, half_of) : IRMutator::visit(op);
     }
 
     /** This is how a bfloat16 is widened, which then takes one instruction. */
     Expr visit(const ir::Cast *op) override {
         const auto *load = op->value.as<ir::Load>();
-        if (!is_wide(load) || op->type.element_of() != Halide::UInt(32) ||
+        if (words_at_once(load) == 0 || op->type.element_of() != Halide::UInt(32) ||
             load->type.element_of() != Halide::UInt(16)) {
             return IRMutator::visit(op);
         }
@@ -148,9 +153,9 @@ class WidenAccesses : public ir::IRMutator {
             }
             std::vector<Expr> words;
             for (; words.size() < 4; next += per_word) {
-                words.push_back(per_word == 1
-                                    ? *next
-                                    : ir::Reinterpret::make(word_type(type), Shuffle::make_concat({next[0], next[1]})));
+                // As floats, LLVM would first pack them in pairs.
+                const Expr lanes_of_word = per_word == 1 ? *next : Shuffle::make_concat({next[0], next[1]});
+                words.push_back(Halide::reinterpret(Halide::UInt(32), lanes_of_word));
             }
             stores.push_back(ir::Store::make(op->name, Shuffle::make_concat(words),
                                              index_of_words(op->index, type, lane / per_word), op->param,

@@ -97,8 +97,15 @@ sparse::Matrix matrix_over(const sparse::Pattern &pattern, const Output &values)
     return any_matrix_over<float>(pattern, values);
 }
 
-int cuda_device_of(const Input &array) {
-    return is_on_cuda(array) ? array.device_id() : -1;
+uint64_t address_of_indices(const Input &array, size_t count, int cuda_device) {
+    if (array.dtype() != nanobind::dtype<int32_t>() || array.ndim() != 1 || array.size() != count ||
+        (count > 1 && array.stride(0) != 1)) {
+        throw Error("crow_indices and col_indices must be int32, with one dimension");
+    }
+    if (count > 0 && (is_on_cuda(array) ? array.device_id() : -1) != cuda_device) {
+        throw Error("crow_indices and col_indices must be on the input's device");
+    }
+    return reinterpret_cast<uintptr_t>(array.data());
 }
 
 }  // namespace spillway::python

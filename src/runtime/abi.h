@@ -39,8 +39,8 @@ constexpr std::array<const char *, 6> opencl_symbols = {"clGetCommandQueueInfo",
                                                         "clCreateBuffer",        "clReleaseMemObject",
                                                         "clEnqueueReadBuffer",   "clFinish"};
 
-/** CUDA's functions that spillway_cuda_set_symbol takes. */
-constexpr std::array<const char *, 27> cuda_symbols = {"cuCtxPushCurrent_v2",
+/** CUDA's functions that spillway_cuda_set_symbol takes. Generated code asks for their names, so the list can grow. */
+constexpr std::array<const char *, 36> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuCtxPopCurrent_v2",
                                                        "cuCtxGetDevice",
                                                        "cuDeviceGetAttribute",
@@ -66,7 +66,16 @@ constexpr std::array<const char *, 27> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuLaunchKernel",
                                                        "cuMemcpyHtoDAsync_v2",
                                                        "cuGetErrorName",
-                                                       "cuDeviceGetName"};
+                                                       "cuDeviceGetName",
+                                                       "cuEventQuery",
+                                                       "cuInit",
+                                                       "cuDeviceGetCount",
+                                                       "cuDeviceGet",
+                                                       "cuDevicePrimaryCtxRetain",
+                                                       "cuCtxSynchronize",
+                                                       "cuStreamCreate",
+                                                       "cuMemHostAlloc",
+                                                       "cuMemHostGetDevicePointer_v2"};
 
 /** OpenCL's that building a Program takes too. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {

@@ -8,6 +8,8 @@
 
 #include "runtime/driver.h"
 
+// Spillway::Sparse uses these too.
+#pragma GCC visibility push(default)
 namespace spillway::runtime {
 
 /** Positions in cuda_symbols. */
@@ -39,6 +41,15 @@ enum class Cu : size_t {
     MemcpyHtoDAsync,
     GetErrorName,
     DeviceGetName,
+    EventQuery,
+    Init,
+    DeviceGetCount,
+    DeviceGet,
+    DevicePrimaryCtxRetain,
+    CtxSynchronize,
+    StreamCreate,
+    MemHostAlloc,
+    MemHostGetDevicePointer,
     Count
 };
 static_assert(static_cast<size_t>(Cu::Count) == cuda_symbols.size());
@@ -69,5 +80,6 @@ private:
 };
 
 }  // namespace spillway::runtime
+#pragma GCC visibility pop
 
 #endif

@@ -1,5 +1,7 @@
 #include "runtime/cuda_streams.h"
 
+#include <utility>
+
 #include "runtime/cuda.h"
 
 namespace spillway::runtime {
@@ -18,11 +20,32 @@ bool is_callers_stream(const Device &device) {
 
 /** A graph orders its own launches. */
 bool needs_event(const Device &device) {
-    return is_callers_stream(device) && device.graph == nullptr;
+    return (is_callers_stream(device) || (device.api == Api::CUDA && device.is_for_layers)) && device.graph == nullptr;
 }
 
 void clear_flag(void *flag) {
     *static_cast<std::atomic<bool> *>(flag) = false;
+}
+
+bool call_when_graph_ends(const Device &device, void (*function)(void *), void *argument) {
+    const CudaScope scope(device.context);
+    void *object = nullptr;
+    return call_cuda(Cu::UserObjectCreate, &object, argument, function, 1U, cu_user_object_no_destructor_sync) == 0 &&
+           call_cuda(Cu::GraphRetainUserObject, device.graph, object, 1U, cu_graph_user_object_move) == 0;
+}
+
+struct KeptForGraph {
+    std::shared_ptr<void> kept;
+    KeptForGraph *next = nullptr;
+};
+
+/** Those whose graphs have ended. It takes no lock, since the driver may hold its own while it adds one. */
+std::atomic<KeptForGraph *> left_by_graphs = nullptr;
+
+void leave(void *ended) {
+    auto *own = static_cast<KeptForGraph *>(ended);
+    while (!left_by_graphs.compare_exchange_weak(own->next, own)) {
+    }
 }
 
 }  // namespace
@@ -46,11 +69,19 @@ void identify_queue(Device &device, std::thread::id caller) {
 }
 
 bool clear_when_graph_ends(const Device &device, std::atomic<bool> &is_held) {
-    const CudaScope scope(device.context);
-    void *object = nullptr;
-    return call_cuda(Cu::UserObjectCreate, &object, &is_held, &clear_flag, 1U, cu_user_object_no_destructor_sync) ==
-               0 &&
-           call_cuda(Cu::GraphRetainUserObject, device.graph, object, 1U, cu_graph_user_object_move) == 0;
+    return call_when_graph_ends(device, clear_flag, &is_held);
+}
+
+bool keep_for_graph(const Device &device, std::shared_ptr<void> kept) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the driver hands it back
+    return call_when_graph_ends(device, leave, new KeptForGraph{std::move(kept)});
+}
+
+void drop_what_graphs_kept() {
+    for (KeptForGraph *each = left_by_graphs != nullptr ? left_by_graphs.exchange(nullptr) : nullptr;
+         each != nullptr;) {
+        delete std::exchange(each, each->next);
+    }
 }
 
 bool LastUse::precede(const Device &device) const {
@@ -72,10 +103,15 @@ void LastUse::record(const Device &device) {
     }
 }
 
+bool LastUse::has_ended(const Device &device) const {
+    const CudaScope scope(device.context);
+    return event != nullptr && call_cuda(Cu::EventQuery, event) == 0;
+}
+
 void LastUse::finish(const Device &device) const {
     if (event != nullptr) {
         call_cuda(Cu::EventSynchronize, event);
-    } else if (!is_callers_stream(device)) {
+    } else if (!is_callers_stream(device) && !device.is_for_layers) {
         call_cuda(Cu::StreamSynchronize, device.queue);
     }
 }

@@ -8,11 +8,16 @@
  */
 
 #include <atomic>
+#include <memory>
 #include <thread>
 
 namespace spillway::runtime {
-
 struct Device;
+}
+
+// Spillway::Sparse uses these too.
+#pragma GCC visibility push(default)
+namespace spillway::runtime {
 
 /** Sets the device's `owner` and `graph`. `caller` is the thread that called the pipeline. */
 void identify_queue(Device &device, std::thread::id caller);
@@ -21,14 +26,22 @@ void identify_queue(Device &device, std::thread::id caller);
  * and their launches have ended. Returns false if the driver refuses. */
 bool clear_when_graph_ends(const Device &device, std::atomic<bool> &is_held);
 
-/** The end of the latest work on some memory. Only the legacy stream is sure to be one queue, so only it
- * does without an event. */
+/** Holds `kept` for as long. The driver's own thread may not call CUDA, so it is let go by the next
+ * drop_what_graphs_kept. */
+bool keep_for_graph(const Device &device, std::shared_ptr<void> kept);
+void drop_what_graphs_kept();
+
+/** The end of the latest work on some memory. Only the legacy stream is sure to be one queue, so only a kernel's pool
+ * on it does without an event. */
 class LastUse {
 public:
     /** Makes the queue's later work wait for it. Returns false if the driver refuses. */
     bool precede(const Device &device) const;
     /** Moves it to the end of the queue's work so far. */
     void record(const Device &device);
+    /** False if that can't be known without waiting. */
+    bool has_ended(const Device &device) const;
+
     /** Waits for it. The context must be current. */
     void finish(const Device &device) const;
     /** Call it once, while the context lives. */
@@ -39,5 +52,6 @@ private:
 };
 
 }  // namespace spillway::runtime
+#pragma GCC visibility pop
 
 #endif

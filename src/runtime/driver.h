@@ -25,10 +25,13 @@ struct Device {
     uint64_t owner = 0;
     void *graph = nullptr;  // that the queue is being captured into
     std::array<void *, opencl_symbols.size()> symbols{};
+    /** The memory is the sparse layers' own, and no kernel's pool. It is freed when they go, which may be at any time.
+     */
+    bool is_for_layers = false;
 
     bool same_queue(const Device &other) const {
         return api == other.api && context == other.context && queue == other.queue && owner == other.owner &&
-               graph == other.graph;
+               graph == other.graph && is_for_layers == other.is_for_layers;
     }
 
     template<typename Signature>

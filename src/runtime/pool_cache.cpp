@@ -57,10 +57,20 @@ bool has_outlived_its_graph(const Pool &pool) {
     return pool.device.graph != nullptr && !pool.is_held_by_graph;
 }
 
-/** Freeing can wait for the whole device, which would end a capture. So one graph takes over another's pool. */
+/** Freeing can wait for the whole device, which would end a capture. So one graph takes over another's pool. The
+ * layers' scratch also passes from a stream that has finished with it to any other, or each stream would keep its own.
+ */
 bool can_serve(const Pool &pool, const Device &device) {
-    return pool.device.same_queue(device) ||
-           (device.graph != nullptr && has_outlived_its_graph(pool) && pool.device.context == device.context);
+    if (pool.device.same_queue(device)) {
+        return true;
+    }
+    if (device.api != Api::CUDA || pool.device.context != device.context ||
+        pool.device.is_for_layers != device.is_for_layers) {
+        return false;
+    }
+    return device.graph != nullptr
+               ? has_outlived_its_graph(pool)
+               : device.is_for_layers && pool.device.graph == nullptr && pool.memory.last_use.has_ended(device);
 }
 
 Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
@@ -78,8 +88,12 @@ Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes
 Pool *allocate_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     // The new pool serves whatever the idle ones did, and keeping them could break a budget.
     if (device.graph == nullptr) {
+        // A program may make a stream for each request.
+        constexpr size_t most_pools = 256;
+        const bool has_too_many = device.is_for_layers && cache().pools.size() > most_pools;
         free_idle_pools([&](const Pool &pool) {
-            return pool.device.same_queue(device) || (device.api == Api::CUDA && has_outlived_its_graph(pool));
+            return pool.device.same_queue(device) || (has_too_many && pool.device.is_for_layers) ||
+                   (device.api == Api::CUDA && has_outlived_its_graph(pool));
         });
     }
     for (int64_t attempt = slots; attempt > 0; attempt /= 2) {
@@ -114,6 +128,7 @@ Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     if (pool == nullptr || (device.graph != nullptr && !give_to_graph(*pool, device))) {
         return nullptr;
     }
+    pool->device = device;
     pool->in_use = true;
     return pool;
 }
@@ -139,9 +154,16 @@ void return_pool(Pool *pool) {
     }
 }
 
+void release_pools_of_layers() {
+    drop_what_graphs_kept();
+    const std::lock_guard lock(cache().mutex);
+    free_idle_pools([](const Pool &pool) { return pool.device.is_for_layers; });
+}
+
 }  // namespace spillway::runtime
 
 int64_t spillway::release_pools() {
+    runtime::drop_what_graphs_kept();
     const std::lock_guard lock(runtime::cache().mutex);
     return runtime::free_idle_pools([](const runtime::Pool &) { return true; });
 }

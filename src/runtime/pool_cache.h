@@ -5,6 +5,8 @@
 
 #include "runtime/driver.h"
 
+// Spillway::Sparse uses these too.
+#pragma GCC visibility push(default)
 namespace spillway::runtime {
 
 struct Pool {
@@ -30,6 +32,10 @@ uint64_t counter_of(Pool &pool, int64_t bytes);
 
 void return_pool(Pool *pool);
 
+/** Frees the idle pools whose device `is_for_layers`. */
+void release_pools_of_layers();
+
 }  // namespace spillway::runtime
+#pragma GCC visibility pop
 
 #endif

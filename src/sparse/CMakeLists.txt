@@ -18,6 +18,8 @@ add_library(spillway_planning OBJECT
 # The public names that those need.
 add_library(spillway_pattern OBJECT data/pattern.cpp plan/plan.cpp)
 add_library(spillway_layer OBJECT
+            data/argument.cpp
+            data/device_array.cpp
             data/matrix.cpp
             data/pattern_change.cpp
             data/storage.cpp
@@ -28,15 +30,20 @@ add_library(spillway_layer OBJECT
             formats/to.cpp
             frozen/bitmap.cpp
             frozen/bitmap_plans.cpp
+            frozen/form.cpp
             frozen/indexed.cpp
+            frozen/packet_product.cpp
+            frozen/packets.cpp
             frozen/product.cpp
             frozen/values.cpp
             pack/unpack.cpp
             plan/cpu_table.cpp
             plan/gpu_table.cpp
+            plan/packet_table.cpp
             plan/table.cpp
             run/call.cpp
             run/compact_operand.cpp
+            run/csr_layer.cpp
             run/cuda.cpp
             run/device_views.cpp
             run/dots.cpp
@@ -44,6 +51,7 @@ add_library(spillway_layer OBJECT
             run/gpus.cpp
             run/halide_call.cpp
             run/layer.cpp
+            run/loan.cpp
             run/non_finite.cpp
             run/opencl.cpp
             run/operands.cpp
@@ -52,7 +60,8 @@ add_library(spillway_layer OBJECT
             run/prebuilt.cpp
             run/product.cpp
             run/regrowth.cpp
-            run/spares.cpp
+            run/replay.cpp
+            run/slices.cpp
             run/threads.cpp)
 spillway_compile_in_batches(10 spillway_planning spillway_layer)
 set(parts spillway_planning spillway_pattern spillway_layer)

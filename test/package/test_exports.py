@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+FOR_THE_LAYER = ["src/runtime/cuda.h", "src/runtime/cuda_streams.h", "src/runtime/pool_cache.h"]
 HEADERS = {
-    "RUNTIME": ["include/spillway/runtime.h", "include/spillway/tune.h", "src/runtime/abi.h"],
-    "SPARSE": ["include/spillway/sparse/*.h"],
+    "RUNTIME": ["include/spillway/runtime.h", "include/spillway/tune.h", "src/runtime/abi.h", *FOR_THE_LAYER],
+    "SPARSE": ["include/spillway/sparse/*.h", "src/sparse/run/csr_layer.h"],
     "FILES": ["include/spillway/sparse/files.h", "include/spillway/sparse/pattern.h"],
 }
 

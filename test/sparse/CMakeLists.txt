@@ -1,11 +1,12 @@
 add_library(layer_case OBJECT layer_case.cpp)
-target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test")
-target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock)
+target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test" PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock PRIVATE Halide::Runtime)
 
 spillway_add_test_program(layer_tests arguments_test.cpp backward_test.cpp callers_gpu.cpp context_test.cpp
                           device_views_test.cpp direct_test.cpp failed_backward_test.cpp footprint_test.cpp
-                          frozen_test.cpp gpu_kernels_test.cpp mostly_empty_test.cpp numbers_test.cpp passes_test.cpp
-                          planner_test.cpp slabs_test.cpp tails_test.cpp training_test.cpp weight_types_test.cpp)
+                          frozen_test.cpp gpu_kernels_test.cpp mostly_empty_test.cpp numbers_test.cpp operator_test.cpp
+                          packets_test.cpp passes_test.cpp planner_test.cpp slabs_test.cpp tails_test.cpp
+                          training_test.cpp weight_types_test.cpp)
 spillway_add_test_program(large_layer_tests large_test.cpp)
 spillway_add_test_program(layer_funcs_tests funcs_test.cpp)
 target_link_libraries(layer_funcs_tests PRIVATE Spillway::SparseFuncs)
@@ -21,6 +22,8 @@ spillway_make_long(cuda.layer_shapes)
 foreach (name IN ITEMS layer_funcs kernel_table)
     spillway_add_cuda_test(${name} $<TARGET_FILE:${name}_tests> "--gtest_filter=*/Cuda")
 endforeach ()
+spillway_add_cuda_test(layer_spills $<TARGET_FILE:layer_tests> "--gtest_filter=Packets.KeepExplicit*")
+set_tests_properties(cuda.layer_spills PROPERTIES ENVIRONMENT SPILLWAY_SMALL_SHARED=1)
 set_tests_properties(cuda.layer PROPERTIES ENVIRONMENT SPILLWAY_LARGEST=200)
 
 spillway_add_oclgrind_test(layer 49152 layer_tests "Passes.*Random*/OpenCL:Passes.*EveryKernel/OpenCL:Training.*/OpenCL-*Largest*")

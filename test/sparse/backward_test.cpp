@@ -117,7 +117,7 @@ TEST_F(Backward, FitsTheWorkspaceOfTheLargerPlan) {
     context.workspace = {memory.data(), static_cast<int64_t>(memory.size())};
     release_pools();
     run(Write::Replace, context);
-    EXPECT_EQ(release_pools(), 0);
+    EXPECT_EQ(release_spilled_pools(), 0);
     expect_right_gradients();
 }
 

@@ -205,7 +205,7 @@ TEST_F(Contexts, KeepTheirWorkspaceFromAPassThatRunsWhileTheyWait) {
     };
     release_pools();
     operands.run(layer, Pass::Forward, context);
-    EXPECT_GT(release_pools(), 0);
+    EXPECT_GT(release_spilled_pools(), 0);
     EXPECT_LT(operands.error(Pass::Forward, layer.weights()), 1);
     EXPECT_LT(other.error(Pass::Forward, wide.weights()), 1);
 }
@@ -252,7 +252,7 @@ TEST_F(Contexts, LendAWorkspace) {
     context.workspace = {memory.data(), static_cast<int64_t>(memory.size())};
     release_pools();
     expect_right(context);
-    EXPECT_EQ(release_pools(), 0);
+    EXPECT_EQ(release_spilled_pools(), 0);
 }
 
 TEST_F(Contexts, AreChecked) {

@@ -93,7 +93,7 @@ TEST_P(CallersMemory, AStepCopiesNothingAndRunsOnTheGivenStream) {
         EXPECT_EQ(gpu_log().created.empty(), step > 0);
         EXPECT_EQ((counts != nullptr ? counts->copies : gpu_log().copies) > 0, step == 0);
         if (counts != nullptr) {
-            EXPECT_THAT(counts->launch_streams, testing::AllOf(testing::SizeIs(11), testing::Each(context.stream)));
+            EXPECT_THAT(counts->launch_streams, testing::AllOf(testing::SizeIs(12), testing::Each(context.stream)));
         }
         for (const Pass pass : all_passes) {
             EXPECT_LT(operands.error(pass, before), 1) << pass;
@@ -239,11 +239,6 @@ TEST_P(CallersMemory, IsChecked) {
         return;
     }
     EXPECT_THAT([&] { layer.forward(own, square, {}, {99}); }, throws("there is no CUDA device 99"));
-    void *graph = nullptr;
-    ASSERT_EQ(CUDA_CALL(cuStreamBeginCapture_v2)(context.stream, spillway::test::cu::Relaxed), 0);
-    EXPECT_THAT([&] { layer.forward(own, square, {}, context); }, throws("can't be part of a CUDA graph"));
-    ASSERT_EQ(CUDA_CALL(cuStreamEndCapture)(context.stream, &graph), 0);
-    CUDA_CALL(cuGraphDestroy)(graph);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ TEST_P(Frozen, IsRightAndGivesItsWeightsBackOnRandomLayers) {
             // Where W is packed as in training, it is rounded to the activations' type too.
             const bool has_block_kernel =
                 options.type == Type::Float32 && options.block.rows % 4 == 0 && options.block.columns % 4 == 0;
-            const bool has_own_type = is_cpu && !has_block_kernel;
+            const bool has_own_type = is_cpu ? !has_block_kernel : GetParam() == Device::Cuda && options.groups == 1;
             const Sums expected =
                 reference_forward(has_own_type ? w : rounded(w, type), x.tensor.values(), batch, options.groups);
             EXPECT_LT(worst_error(expected, y.tensor.values(), type), 1);

@@ -36,7 +36,7 @@ protected:
         release_pools();
         operands.run(layer, pass);
         EXPECT_LT(operands.error(pass, layer.weights()), 1);
-        const int64_t pool = release_pools();
+        const int64_t pool = release_spilled_pools();
         EXPECT_LE(pool, layer.plan(pass, batch, layout).scratch_bytes);
         return pool;
     }
@@ -134,7 +134,10 @@ TEST_P(GpuKernels, GroupsMayStartWithinAVector) {
 TEST_P(GpuKernels, AFrozenLayerGivesBackWeightsFromSeveralSlabs) {
     for (const Type type : {Type::Float32, Type::Float16}) {
         const Matrix w = rounded(random_matrix(uneven_pattern(160, 7000, 0.2, 1), 2), type);
-        const FrozenLayer layer(w, options_of(type));
+        // With groups, CUDA too packs W as training does.
+        LayerOptions options = options_of(type);
+        options.groups = 2;
+        const FrozenLayer layer(w, options);
         ASSERT_EQ(layer.plan(256).schedule, Schedule::Partitions);
         EXPECT_EQ(layer.weights().pattern(), w.pattern());
         EXPECT_EQ(layer.weights().values(), w.values());

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <random>
 
+#include "runtime/pool_cache.h"
+
 namespace spillway::sparse::test {
 namespace {
 
@@ -112,6 +114,11 @@ Tensor random_tensor(int batch, int features, unsigned seed, Type type, Layout l
     return Activations(batch, features, type, layout == Layout::BatchMajor ? Memory::BatchMajor : Memory::FeatureMajor,
                        seed)
         .tensor;
+}
+
+int64_t release_spilled_pools() {
+    runtime::release_pools_of_layers();
+    return release_pools();
 }
 
 LayerOptions on(Device device) {

@@ -66,6 +66,9 @@ Tensor random_tensor(int batch, int features, unsigned seed, Type type = Type::F
 
 LayerOptions on(Device device);
 
+/** Frees every idle pool, and returns the bytes of those that kernels took themselves, apart from a layer's scratch. */
+int64_t release_spilled_pools();
+
 inline auto throws(const std::string &part) {
     return testing::ThrowsMessage<Error>(testing::HasSubstr(part));
 }

@@ -126,7 +126,7 @@ TEST_P(Plans, BoundTheirScratch) {
                 layer.force(pass, schedule);
                 release_pools();
                 run(layer, pass, batch);
-                const int64_t pool = release_pools();
+                const int64_t pool = release_spilled_pools();
                 EXPECT_LE(pool, layer.plan(pass, batch).scratch_bytes) << pass << ", " << schedule;
                 total += pool;
             }
@@ -149,7 +149,7 @@ TEST_P(Plans, StayWithinTheBudget) {
             EXPECT_THAT([&] { run(layer, pass, 128); }, throws("forced to dense, needs at least"));
         }
         expect_right({pattern, 128, options}, false);
-        EXPECT_EQ(release_pools(), 0) << "a budgeted pass took a pool beside its workspace";
+        EXPECT_EQ(release_spilled_pools(), 0) << "a budgeted pass took a pool beside its workspace";
     }
     LayerOptions options = on(GetParam());
     options.memory_budget = 1000;

@@ -70,12 +70,28 @@ void run_frozen(const Build &build) {
     }
 }
 
+void run_packets(const Build &build) {
+    const FrozenLayer layer(random_matrix(uneven_pattern(20, 30, 0.3, 1), 1), {Device::Cuda, build.type, {}},
+                            {build.kernel->weights});
+    const int batch = build.kernel->shape != nullptr ? build.kernel->shape({}, {}).strip : 1;
+    const Tensor x = random_tensor(batch, 30, 2, build.type);
+    Tensor y(batch, 20, build.type);
+    layer.forced(build.kernel->schedule).forward(x, y);
+    layer.mend(x, y);
+    EXPECT_LT(worst_error(reference_forward(layer.weights(), x.values(), batch), y.values(), build.type), 1);
+    Tensor rows(20, 30, build.type);
+    layer.dense_rows(0, rows);
+}
+
 /** Layers of a build's type and block, at the batches and layouts that set the kernels apart. */
 void try_to_reach(const Listed &listed, Device device) {
     const Build &build = listed.build;
     LayerOptions options{device, build.type, build.block};
     if (build.kernel->kind == Kind::Bitmap || build.kernel->kind == Kind::Widening) {
         return run_frozen(build);
+    }
+    if (build.kernel->kind >= Kind::PacketRows && build.kernel->kind <= Kind::PacketMend) {
+        return run_packets(build);
     }
     if (build.kernel->kind == Kind::GatherRounded && build.back_end == BackEnd::Baseline) {
         // It packs wide values on the host for the kernels of other back ends, in a frozen layer that is nearly empty.
@@ -117,7 +133,8 @@ void expect_every_kernel_to_run(Device device) {
     int tried = 0;
     for (const Listed &listed : watched_builds()) {
         const BackEnd back_end = listed.build.back_end;
-        if (device == Device::Cpu ? back_end <= best : back_end == best) {
+        // The tests of operands that are far apart, and of the PyTorch package, run the kernels from Copy on.
+        if ((device == Device::Cpu ? back_end <= best : back_end == best) && listed.build.kernel->kind < Kind::Copy) {
             const CpuLimit limit(static_cast<unsigned>(back_end));
             try_to_reach(listed, device);
             EXPECT_EQ(kernels_that_ran.count(listed.name), 1) << listed.name;

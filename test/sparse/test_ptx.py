@@ -43,6 +43,13 @@ def test_those_loads_take_the_place_of_its_strided_twins(kernel):
     assert scalar_loads(kernel) + 4 <= scalar_loads(re.sub("samples|features|quads", "strided", kernel))
 
 
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if "_packet_tiles_" in name])
+def test_each_word_of_a_tensor_cores_result_comes_from_one_instruction(kernel):
+    samples = int(re.search(r"tiles_(\d+)", kernel)[1])
+    # A warp has 32 rows by 64 columns of a tile.
+    assert ptx_of(kernel).count(b"\tmma.sync") == (32 // 16) * (64 // 16) * (samples // 8)
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_each_is_for_its_architecture_and_converts_float16_natively(kernel):
     assert f".target sm_{kernel[-2:]}".encode() in ptx_of(kernel)

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include <spillway/runtime.h>
 
@@ -21,6 +22,23 @@ struct DeviceMemory {
     /** A CUdeviceptr, or a cl_mem, which is used from its start. */
     uint64_t handle = 0;
 };
+
+/** Memory that a call needs on CUDA. */
+struct CudaRequest {
+    size_t bytes;
+    int device;
+    /** The call's. */
+    void *stream;
+    /** Scratch is used only on that stream, and is given back when the call returns, while its work may still be queued
+     * there. Other memory must be ready for any stream, even during a capture, and is given back once its work has
+     * ended. */
+    bool is_scratch;
+};
+
+/** Returns a pointer whose value is the device's address, aligned to 16 bytes, and whose deleter gives the memory back.
+ * The deleter may run on any thread that uses the library, and must not use it itself. What the allocator throws comes
+ * out of the call. */
+using CudaAllocator = std::function<std::shared_ptr<void>(const CudaRequest &request)>;
 
 /** Where one call runs. Calls with different contexts can run at once. */
 struct Context {
@@ -39,6 +57,8 @@ struct Context {
 
     /** Stands in for the cached pools. Plan::scratch_bytes is enough. */
     Workspace workspace = {};
+    /** If it is set, all of the CUDA memory that the call takes comes from it, and no scratch is cached. */
+    CudaAllocator allocator = {};
 };
 
 }  // namespace spillway::sparse

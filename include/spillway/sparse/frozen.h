@@ -20,9 +20,9 @@ struct WeightFormat {
     int scale_columns = 0;
 };
 
-/** Holds W only as the forward pass reads it. On a CPU that is one copy, for every batch and type of activations,
- * but for the few layers that docs/embedding.md lists. Any number of threads may use it at once. Copies share
- * everything. */
+/** Holds W only as the forward pass reads it. On a CPU or CUDA that is one copy, for every batch and type of
+ * activations, but for the few layers that docs/embedding.md lists. Any number of threads may use it at once. Copies
+ * share everything. */
 class FrozenLayer {
 public:
     /** Each packs W, and keeps nothing of its arguments. With no format, W is rounded to `options.type`. `values` is
@@ -46,12 +46,27 @@ public:
     /** Unpacks W as it was rounded, with its explicit zeros. */
     Matrix weights() const;
 
-    /** Whether a dense library should beat `forward` on this CPU, although it has to take W from `dense_rows`. That
-     * takes many samples, and a layer that is hardly sparse, or bfloat16 activations and instructions for them. */
+    /** The same, for activations of another type than the options'. */
+    Plan plan(int batch, Layout layout, Type type) const;
+
+    /** Moves W to the context's GPU now, which the first pass there would otherwise do, and wait for. */
+    void upload(const Context &context = {}) const;
+
+    /** The schedules that `forced` takes for activations of this type, beside Automatic. Only CUDA has any. */
+    std::vector<Schedule> schedules(Type type) const;
+    /** The same layer, which overrides the planner. */
+    FrozenLayer forced(Schedule schedule) const;
+
+    /** Whether a dense library should beat `forward` on this device, although it has to take W from `dense_rows`. That
+     * takes many samples, and a layer that is hardly sparse, or 16-bit activations and instructions for them. */
     bool dense_is_faster(int batch, Type type) const;
 
     /** Fills each sample of `rows` with a row of W, from `first` on, and with zeros where that has no entry. */
     void dense_rows(int first, Tensor &rows, const Context &context = {}) const;
+
+    /** A dense library spreads Inf and NaN through those zeros. This takes the Y that it gave, and computes again each
+     * sample that has either in X. Where the layer has `schedules`, it does not wait for the GPU. */
+    void mend(const Tensor &x, Tensor &y, const Epilogue &epilogue = {}, const Context &context = {}) const;
 
     // Declared so that a moved-from layer stays whole.
     FrozenLayer(const FrozenLayer &) = default;
@@ -60,6 +75,7 @@ public:
 private:
     struct Contents;
     std::shared_ptr<const Contents> contents;
+    Schedule forced_schedule = Schedule::Automatic;
 };
 
 }  // namespace spillway::sparse

@@ -34,8 +34,8 @@ struct LayerOptions {
     bool allow_dense = true;
     /** The most bytes, packed and scratch, that the plan of each pass may take. 0 sets no limit. */
     int64_t memory_budget = 0;
-    /** Whether batches under 32 may have packed copies of their own on a CPU. Their kernels are faster, but the copies
-     * are larger and slower to refresh, so turn it off if W changes between calls. */
+    /** Whether small batches may have packed copies of their own. Their kernels are faster, but the copies take
+     * memory, and on a CPU are slower to refresh, so turn it off if W changes between calls. */
     bool allow_small_batch_copies = true;
 };
 
@@ -110,7 +110,7 @@ public:
     void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace, const Context &context = {}) const;
 
     /** target = keep * target + scale * source, on the layer's device: a step of SGD, or of momentum.
-     * Tensors must be float32. If `keep` is 0, Inf and NaN in the target are dropped too. */
+     * Tensors must be float32. A factor of 0 drops Inf and NaN too. */
     // @{
     void combine(Matrix &target, float keep, const Matrix &source, float scale, const Context &context = {}) const;
     void combine(Tensor &target, float keep, const Tensor &source, float scale, const Context &context = {}) const;

@@ -23,6 +23,7 @@ enum class Schedule {
     Blocks,      // the rows of a block share each load
     Dense,       // every entry is computed; a sample with Inf or NaN is then done again, on W's own entries
     Warps,       // on a GPU: another name for Rows, which Layer::schedules does not list
+    Tiles,       // of a frozen layer on CUDA: dense tiles are rebuilt, and multiplied on tensor cores
 };
 
 /** How one pass runs at one batch size. */

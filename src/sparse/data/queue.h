@@ -6,11 +6,11 @@
  */
 
 #include <memory>
-#include <thread>
 
 #include <HalideRuntime.h>
-
 #include <spillway/sparse/context.h>
+
+#include "runtime/driver.h"
 
 namespace spillway::sparse {
 
@@ -21,15 +21,31 @@ struct Queue {
     const Gpu *gpu = nullptr;
     /** Never null on OpenCL, where holding it keeps the queue alive. */
     std::shared_ptr<void> stream = nullptr;
-    /** Set for CU_STREAM_PER_THREAD, which is another queue on each thread. */
-    std::thread::id thread = {};
+    /** These are as in runtime::Device. */
+    uint64_t owner = 0;
+    void *graph = nullptr;
+
+    /** These last only as long as the call. A call is replayed if a graph or a PreparedPlan will repeat its kernels,
+     * and nothing else that it does. */
+    const CudaAllocator *allocator = nullptr;
+    bool is_replayed = false;
 
     bool operator==(const Queue &other) const {
-        return gpu == other.gpu && stream == other.stream && thread == other.thread;
+        return gpu == other.gpu && stream == other.stream && owner == other.owner;
     }
-    bool operator!=(const Queue &other) const {
-        return !(*this == other);
-    }
+};
+
+/** The end of some work on a GPU. */
+class Fence {
+public:
+    virtual ~Fence() = default;
+
+    /** Makes the queue's later work follow it. On CUDA the device waits, and on OpenCL the host does. */
+    virtual void precede(const Queue &queue) = 0;
+    /** Moves it to the end of the queue's work so far. */
+    virtual void record(const Queue &queue) noexcept = 0;
+    /** The host waits for it. */
+    virtual void finish() noexcept = 0;
 };
 
 /** One CUDA or OpenCL context, which is never destroyed. What fails throws Error. */
@@ -41,13 +57,14 @@ public:
     virtual void *context() const = 0;
     /** Of a call that gives no stream. */
     virtual Queue own_queue() const = 0;
+    virtual runtime::Device for_runtime(const Queue &queue) const = 0;
 
-    /** These set and clear the buffer's `device`. Memory comes from the own queue, and goes back to it. */
+    /** These set the buffer's `device`, which stays valid for as long as the result lives. Scratch is as in
+     * CudaRequest. */
     // @{
-    virtual void allocate(halide_buffer_t &buffer) const = 0;
-    virtual void free(halide_buffer_t &buffer) const noexcept = 0;
-    virtual void wrap(halide_buffer_t &buffer, uint64_t handle) const = 0;
-    virtual void unwrap(halide_buffer_t &buffer) const noexcept = 0;
+    virtual std::shared_ptr<void> allocate(halide_buffer_t &buffer, int64_t bytes, const Queue &queue,
+                                           bool is_scratch) const = 0;
+    virtual std::shared_ptr<void> wrap(halide_buffer_t &buffer, uint64_t handle) const = 0;
     // @}
 
     /** The CUdeviceptr or cl_mem. */
@@ -59,10 +76,12 @@ public:
     virtual void download(halide_buffer_t &buffer, const Queue &queue) const = 0;
     // @}
 
+    virtual std::unique_ptr<Fence> new_fence() const = 0;
+
     /** Waits for the work on a queue that is in use. */
     virtual void wait(const Queue &queue) const = 0;
-    /** The same for one that was used earlier, whose stream may be gone or be another thread's. */
-    virtual void wait_for_earlier(const Queue &queue) const = 0;
+    /** Waits for what may be using a caller's memory without the library's knowledge: on CUDA, the whole device. */
+    virtual void wait_for_callers() const = 0;
 };
 
 }  // namespace spillway::sparse

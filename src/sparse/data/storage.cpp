@@ -20,40 +20,6 @@ std::shared_ptr<void> zeros(int64_t bytes) {
 
 }  // namespace
 
-Argument::Argument(halide_type_t type, std::initializer_list<halide_dimension_t> dimensions) {
-    buffer.type = type;
-    buffer.dimensions = static_cast<int>(dimensions.size());
-    std::copy(dimensions.begin(), dimensions.end(), dim.begin());
-}
-
-Argument Argument::as(halide_type_t type, std::initializer_list<int> extents) const {
-    Argument reshaped = *this;
-    reshaped.buffer.type = type;
-    reshaped.buffer.dimensions = 0;
-    int64_t stride = 1;
-    for (const int extent : extents) {
-        reshaped.dim.at(static_cast<size_t>(reshaped.buffer.dimensions++)) = {0, extent, static_cast<int>(stride)};
-        stride *= extent;
-    }
-    return reshaped;
-}
-
-int64_t Argument::span_bytes() const {
-    int64_t last = 0;
-    for (size_t d = 0; d < static_cast<size_t>(buffer.dimensions); d++) {
-        if (dim.at(d).extent == 0) {
-            return 0;
-        }
-        last += int64_t{dim.at(d).extent - 1} * dim.at(d).stride;
-    }
-    int64_t bytes = 0;
-    return __builtin_mul_overflow(last + 1, buffer.type.bytes(), &bytes) ? INT64_MAX : bytes;
-}
-
-Argument dense(halide_type_t type, std::initializer_list<int> extents) {
-    return Argument(type, {}).as(extents);
-}
-
 Storage::Storage(const Argument &shape) : Storage(shape, Owner::Library) {
     host_memory = zeros(span_bytes);
     layout.buffer.host = static_cast<uint8_t *>(host_memory.get());
@@ -65,47 +31,22 @@ Storage::Storage(const Argument &shape, Owner whose, bool may_write)
 Storage::Storage(const Argument &shape, const Gpu &gpu, uint64_t handle) : Storage(shape, Owner::CallerOnGpu) {
     device_handle = handle;
     has_copies = true;
-    Argument &wrapper = copies.emplace_back(Copy{&gpu, layout, true}).buffer;
-    // Halide wants a host pointer for an output whose first stage is `undef`, though nothing follows it.
-    alignas(float) static uint8_t never_used;
-    wrapper.buffer.host = &never_used;
-    gpu.wrap(*wrapper.get(), handle);
-}
-
-Storage::~Storage() {
-    for (Copy &copy : copies) {
-        if (owner == Owner::CallerOnGpu) {
-            copy.gpu->unwrap(*copy.buffer.get());
-            continue;
-        }
-        try {
-            take_turn(copy, copy.gpu->own_queue(), true);
-        } catch (const std::exception &) {
-            continue;  // better lost than given to the next user while a stream still has it
-        }
-        copy.gpu->free(*copy.buffer.get());
-    }
+    copies.push_back({std::make_shared<DeviceArray>(layout, gpu, handle), true});
 }
 
 Argument Storage::lend(const Queue &queue, bool reads, bool writes) const {
-    const std::lock_guard lock(mutex);
+    std::unique_lock lock(mutex);
     if (queue.gpu == nullptr) {
         return owner == Owner::CallerOnGpu ? staged_on_host(reads, writes) : on_host(reads);
     }
-    Copy &copy = copy_on(queue);
+    Copy &copy = copy_on(queue, lock);
     // The caller may have changed their memory at any time.
     if (reads && (!copy.is_current || owner == Owner::CallerOnHost)) {
-        on_host(true);
-        take_turn(copy, queue, true);
-        copy.gpu->upload(*copy.buffer.get(), queue);
-        copy.writer.reset();
+        copy.array->upload(on_host(true).buffer.host, queue);
         copy.is_current = true;
     }
-    take_turn(copy, queue, writes);
     being_written = writes ? &copy : being_written;
-    Argument lent = copy.buffer;
-    lent.lease = owner == Owner::CallerOnHost ? copy.lease : nullptr;
-    return lent;
+    return copy.array->use(queue, writes);
 }
 
 void Storage::written(const Queue &queue) {
@@ -114,89 +55,59 @@ void Storage::written(const Queue &queue) {
     }
     const std::lock_guard lock(mutex);
     if (owner == Owner::CallerOnGpu) {
-        if (Copy &copy = copies.front(); queue.gpu == nullptr) {
-            Argument staged = copy.buffer;
-            staged.buffer.host = static_cast<uint8_t *>(host_memory.get());
-            copy.gpu->upload(*staged.get(), copy.gpu->own_queue());
+        if (queue.gpu == nullptr) {
+            copies.front().array->upload(host_memory.get(), home()->own_queue());
         }
         return;
     }
     host_is_current = queue.gpu == nullptr;
     for (Copy &copy : copies) {
-        copy.is_current = copy.gpu == queue.gpu;
+        copy.is_current = &copy.array->gpu == queue.gpu;
     }
     if (owner == Owner::CallerOnHost && queue.gpu != nullptr) {
-        queue.gpu->download(*being_written->buffer.get(), queue);
+        being_written->array->download(layout.buffer.host, queue);
         host_is_current = true;
     }
 }
 
 Argument Storage::staged_on_host(bool reads, bool writes) const {
-    // On CUDA this waits for the whole device, since the caller's own work on it may be on any stream.
-    Copy &copy = copies.front();
-    copy.gpu->wait_for_earlier(copy.gpu->own_queue());
-    wait_for_readers(copy);
-    Argument staged = copy.buffer;
-    staged.lease = zeros(span_bytes);
-    staged.buffer.host = static_cast<uint8_t *>(staged.lease.get());
+    DeviceArray &array = *copies.front().array;
+    array.gpu.wait_for_callers();
+    array.finish();
+    Argument staged = layout;
+    staged.use = zeros(span_bytes);
+    staged.buffer.host = static_cast<uint8_t *>(staged.use.get());
     if (reads) {
-        copy.gpu->download(*staged.get(), copy.gpu->own_queue());
+        array.download(staged.buffer.host, array.gpu.own_queue());
     }
-    host_memory = writes ? staged.lease : host_memory;
+    host_memory = writes ? staged.use : host_memory;
     return staged;
 }
 
 Argument Storage::on_host(bool reads) const {
     if (reads && !host_is_current) {
         Copy &copy = *std::find_if(copies.begin(), copies.end(), [](const Copy &each) { return each.is_current; });
-        take_turn(copy, copy.gpu->own_queue(), false);
-        copy.gpu->download(*copy.buffer.get(), copy.gpu->own_queue());
-        copy.readers.pop_back();
-        copy.writer.reset();
+        copy.array->download(layout.buffer.host, copy.array->gpu.own_queue());
         host_is_current = true;
     }
     return layout;
 }
 
-Storage::Copy &Storage::copy_on(const Queue &queue) const {
-    for (Copy &copy : copies) {
-        // Every call uploads a caller's host memory afresh, so calls that overlap can't share a copy.
-        if (copy.gpu == queue.gpu && copy.lease.use_count() == 1) {
-            return copy;
-        }
+Storage::Copy &Storage::copy_on(const Queue &queue, std::unique_lock<ForkSafeMutex> &lock) const {
+    // Every call uploads a caller's host memory afresh, so calls that overlap can't share a copy.
+    const auto serves = [&](const Copy &copy) {
+        return &copy.array->gpu == queue.gpu && (owner != Owner::CallerOnHost || copy.array.use_count() == 1);
+    };
+    if (const auto found = std::find_if(copies.begin(), copies.end(), serves); found != copies.end()) {
+        return *found;
     }
-    Copy copy{queue.gpu, layout, false, queue.gpu->own_queue()};
-    queue.gpu->allocate(*copy.buffer.get());
+    // The caller's allocator may wait for anything, such as Python's lock.
+    lock.unlock();
+    auto array = std::make_shared<DeviceArray>(layout, queue);
+    lock.lock();
     has_copies = true;
-    return copies.emplace_back(std::move(copy));
-}
-
-void Storage::wait_for_readers(Copy &copy) {
-    for (const Queue &reader : copy.readers) {
-        copy.gpu->wait_for_earlier(reader);
-    }
-    copy.readers.clear();
-}
-
-/** Waits for the work on other queues that this must follow. Work that stays on one queue never waits. A reader
- * ends up last among the readers. */
-void Storage::take_turn(Copy &copy, const Queue &queue, bool writes) const {
-    // The caller orders the uses of their own memory, and only the host has to wait for them.
-    writes = writes && owner != Owner::CallerOnGpu;
-    if (copy.writer && *copy.writer != queue) {
-        copy.gpu->wait_for_earlier(*copy.writer);
-        copy.writer.reset();
-    }
-    copy.readers.erase(std::remove(copy.readers.begin(), copy.readers.end(), queue), copy.readers.end());
-    constexpr size_t most_readers = 64;
-    if (writes || copy.readers.size() == most_readers) {
-        wait_for_readers(copy);
-    }
-    if (writes) {
-        copy.writer = queue;
-    } else {
-        copy.readers.push_back(queue);
-    }
+    const auto found = std::find_if(copies.begin(), copies.end(), serves);
+    return found != copies.end() ? *found : copies.emplace_back(Copy{std::move(array)});
 }
 
 }  // namespace spillway::sparse

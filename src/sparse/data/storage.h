@@ -2,55 +2,20 @@
 #define SPILLWAY_SPARSE_DATA_STORAGE_H
 
 /** \file
- * An array that can be on the host and on any GPUs. It knows which copies are up to date, and which streams
- * are still using them. Kernels get a description of their own, so that threads can share an input.
+ * An array that can be on the host and on any GPUs. It knows which copies are up to date.
+ * Kernels get a description of their own, so that threads can share an input.
  */
 
-#include <array>
 #include <atomic>
 #include <list>
-#include <optional>
 #include <vector>
 
 #include <spillway/sparse/layer.h>
 
-#include "sparse/data/queue.h"
+#include "sparse/data/device_array.h"
 #include "support/fork_safe_mutex.h"
 
 namespace spillway::sparse {
-
-/** 16-bit values travel as their bits, since not every back end has their types. */
-inline halide_type_t storage_type(Type type) {
-    return type == Type::Float32 ? halide_type_of<float>() : halide_type_of<uint16_t>();
-}
-
-/** A buffer as one kernel sees it. */
-class Argument {
-public:
-    Argument(halide_type_t type, std::initializer_list<halide_dimension_t> dimensions);
-
-    /** The same memory, as a dense array of this type and shape. */
-    Argument as(halide_type_t type, std::initializer_list<int> extents) const;
-    Argument as(std::initializer_list<int> extents) const {
-        return as(buffer.type, extents);
-    }
-
-    halide_buffer_t *get() {
-        buffer.dim = dim.data();
-        return &buffer;
-    }
-
-    /** From the first element to the end of the last; 0 if there are none. */
-    int64_t span_bytes() const;
-
-    halide_buffer_t buffer = {};
-    std::array<halide_dimension_t, 3> dim;
-    /** Of a copy of a caller's memory, which is this call's alone while it holds this. */
-    std::shared_ptr<void> lease;
-};
-
-/** With no memory yet. */
-Argument dense(halide_type_t type, std::initializer_list<int> extents);
 
 class Storage {
 public:
@@ -73,7 +38,6 @@ public:
 
     Storage(const Storage &) = delete;
     Storage &operator=(const Storage &) = delete;
-    ~Storage();
 
     /** Brings the values to the queue. */
     Argument to_read(const Queue &queue = {}) const {
@@ -95,7 +59,7 @@ public:
 
     /** The GPU whose memory it views, if any. */
     const Gpu *home() const {
-        return owner == Owner::CallerOnGpu ? copies.front().gpu : nullptr;
+        return owner == Owner::CallerOnGpu ? &copies.front().array->gpu : nullptr;
     }
 
     /** On the host, or on its home. */
@@ -109,21 +73,14 @@ public:
 
 private:
     struct Copy {
-        const Gpu *gpu;
-        Argument buffer;
+        std::shared_ptr<DeviceArray> array;
         bool is_current = false;
-        /** Those whose work on it may not have ended. */
-        std::optional<Queue> writer = {};
-        std::vector<Queue> readers = {};
-        std::shared_ptr<void> lease = std::make_shared<char>();
     };
 
     Argument lend(const Queue &queue, bool reads, bool writes) const;
     Argument on_host(bool reads) const;
     Argument staged_on_host(bool reads, bool writes) const;
-    Copy &copy_on(const Queue &queue) const;
-    static void wait_for_readers(Copy &copy);
-    void take_turn(Copy &copy, const Queue &queue, bool writes) const;
+    Copy &copy_on(const Queue &queue, std::unique_lock<ForkSafeMutex> &lock) const;
 
     Argument layout;
     uint64_t device_handle = 0;

@@ -76,13 +76,9 @@ Matrix BitmapProduct::unpack() const {
 }
 
 BitmapProduct::Operands BitmapProduct::of_group(Operands all, int group) const {
-    const auto crop = [&](Argument &array, size_t dimension, int count) {
-        array.buffer.host += int64_t{group} * count * array.dim[dimension].stride * array.buffer.type.bytes();
-        array.dim[dimension].extent = count;
-    };
-    crop(all.x, 1, w.columns);
-    crop(all.bias, 0, group_rows);
-    crop(all.y, 1, group_rows);
+    all.x = all.x.cropped(1, int64_t{group} * w.columns, w.columns);
+    all.bias = all.bias.cropped(0, int64_t{group} * group_rows, group_rows);
+    all.y = all.y.cropped(1, int64_t{group} * group_rows, group_rows);
     return all;
 }
 
@@ -117,7 +113,7 @@ void BitmapProduct::sum_samples(Call &call, int threads, const Operands &operand
 }
 
 void BitmapProduct::run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const {
-    const Spares::Loan x(*spares, call, plan.scratch.other_bytes);
+    const Loan x(call, plan.scratch.other_bytes);
     const int batch = operands.x.dim[0].extent;
     for (int group = 0; group < options.groups; group++) {
         for (int first = 0, samples = 0; first < batch; first += samples) {
@@ -131,7 +127,7 @@ void BitmapProduct::run_in_place(Call &call, const FrozenPlan &plan, const Opera
 
 void BitmapProduct::run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const {
     const KernelShape shape = plan.build->kernel->shape(processor, {});
-    const Spares::Loan cursors(*spares, call, plan.scratch.other_bytes);
+    const Loan cursors(call, plan.scratch.other_bytes);
     for (int group = 0; group < options.groups; group++) {
         const Operands part = of_group(operands, group);
         const Unpacking unpacking{w,

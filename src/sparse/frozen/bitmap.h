@@ -18,11 +18,8 @@ public:
     int64_t bytes() const override;
     Matrix unpack() const override;
 
-    /** These are as in FrozenLayer. */
-    // @{
-    bool dense_is_faster(int batch, Type type) const;
-    void dense_rows(Call &call, int first, Tensor &to) const;
-    // @}
+    bool dense_is_faster(int batch, Type type) const override;
+    void dense_rows(Call &call, int first, Tensor &to) const override;
 
 private:
     FrozenPlan plan_in_place(int batch) const override;

@@ -120,7 +120,7 @@ FrozenPlan IndexedProduct::plan_with(const Build &build, int batch, Layout layou
 }
 
 void IndexedProduct::run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const {
-    const Spares::Loan copy(*spares, call, plan.scratch.other_bytes);
+    const Loan copy(call, plan.scratch.other_bytes);
     const auto slab_of_x = [&](int64_t slab) {
         return reinterpret_cast<float *>(copy.memory.buffer.host) + slab * slab_floats();
     };

@@ -2,6 +2,7 @@
 
 #include "sparse/data/contents.h"
 #include "sparse/run/prebuilt.h"
+#include "sparse/run/threads.h"
 
 namespace spillway::sparse {
 namespace {
@@ -60,7 +61,14 @@ FrozenPlan FrozenProduct::choose(int batch, Type type, Layout layout, int thread
     return *best;
 }
 
-void FrozenProduct::forward(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
+Plan FrozenProduct::plan(Schedule /*forced*/, int batch, Type type, Layout layout) const {
+    const FrozenPlan chosen = choose(batch, type, layout, default_threads());
+    return {Pass::Forward, chosen.schedule, bytes(),
+            chosen.scratch.slot_bytes * chosen.scratch.slots + chosen.scratch.other_bytes};
+}
+
+void FrozenProduct::forward(Call &call, Schedule /*forced*/, const Tensor &x, const Epilogue &epilogue,
+                            Tensor &y) const {
     const bool has_adjacent_samples = storage_of(x).shape().dim[0].stride == 1;
     const FrozenPlan plan =
         choose(x.batch(), x.type(), has_adjacent_samples ? Layout::FeatureMajor : Layout::BatchMajor, call.threads);
@@ -72,8 +80,7 @@ void FrozenProduct::forward(Call &call, const Tensor &x, const Epilogue &epilogu
                             storage_of(y).to_write({}, Write::Replace), epilogue.relu};
     if (plan.build != nullptr) {
         const auto run = [&] { run_kernel(call, plan, operands); };
-        spares->with_pool(call, options.memory_budget > 0 ? plan.scratch.slot_bytes * plan.scratch.slots : 0,
-                          std::cref(run));
+        with_pool(call, options.memory_budget > 0 ? plan.scratch.slot_bytes * plan.scratch.slots : 0, std::cref(run));
     } else {
         run_in_place(call, plan, operands);
     }

@@ -5,8 +5,8 @@
  * A frozen layer on a CPU. Each form of W is a class that packs it, prices its kernels and calls them.
  */
 
+#include "sparse/frozen/form.h"
 #include "sparse/frozen/routines.h"
-#include "sparse/run/spares.h"
 
 namespace spillway::sparse {
 
@@ -25,18 +25,13 @@ struct FrozenPlan {
 };
 
 /** Never changes, and has no lock. As in training, the number of threads has no say in the order of any sum. */
-class FrozenProduct {
+class FrozenProduct : public FrozenForm {
 public:
-    virtual ~FrozenProduct() = default;
-
     /** The cheapest that fits the budget, with no more slots than do. Throws if none fits. */
     FrozenPlan choose(int batch, Type type, Layout layout, int threads) const;
 
-    /** The operands have been checked. */
-    void forward(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const;
-
-    virtual int64_t bytes() const = 0;
-    virtual Matrix unpack() const = 0;
+    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+    Plan plan(Schedule forced, int batch, Type type, Layout layout) const override;
 
 protected:
     /** Its kernels are the back end's for which `is_mine` holds. */
@@ -63,7 +58,6 @@ protected:
     const LayerOptions options;
     const Processor processor;
     const frozen::Routines &routines;
-    const std::shared_ptr<Spares> spares = Spares::shared();
     std::vector<Build> builds;
 
 private:

@@ -1,6 +1,7 @@
 #include "sparse/frozen/values.h"
 
 #include "sparse/data/contents.h"
+#include "sparse/frozen/packet_layout.h"
 #include "sparse/pack/shape.h"
 #include "support/half.h"
 
@@ -9,23 +10,11 @@ namespace {
 
 constexpr float largest_int8 = 127;
 
-size_t value_bytes(WeightType type) {
-    return type == WeightType::Float32 ? 4 : type == WeightType::Int8 ? 1 : 2;
-}
-
 template<typename Value>
 Value read_at(const void *array, int64_t index) {
     Value value;
     std::memcpy(&value, static_cast<const uint8_t *>(array) + index * int64_t{sizeof(Value)}, sizeof(value));
     return value;
-}
-
-/** Before any scale. */
-float stored_value(WeightType type, const void *array, int64_t index) {
-    return type == WeightType::Float32    ? read_at<float>(array, index)
-           : type == WeightType::BFloat16 ? from_bfloat16(read_at<uint16_t>(array, index))
-           : type == WeightType::Float16  ? from_float16(read_at<uint16_t>(array, index))
-                                          : static_cast<float>(read_at<int8_t>(array, index));
 }
 
 /** The values as the caller has them. */
@@ -91,6 +80,17 @@ void quantize_row(const Pattern &pattern, int row, const GivenValues &given, int
 }
 
 }  // namespace
+
+size_t value_bytes(WeightType type) {
+    return static_cast<size_t>(packet::value_bytes(type));
+}
+
+float stored_value(WeightType type, const void *array, int64_t index) {
+    return type == WeightType::Float32    ? read_at<float>(array, index)
+           : type == WeightType::BFloat16 ? from_bfloat16(read_at<uint16_t>(array, index))
+           : type == WeightType::Float16  ? from_float16(read_at<uint16_t>(array, index))
+                                          : static_cast<float>(read_at<int8_t>(array, index));
+}
 
 void check_format(WeightFormat format) {
     const int columns = format.scale_columns;

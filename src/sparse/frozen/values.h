@@ -14,6 +14,11 @@ namespace spillway::sparse {
 /** Throws if it names no type, or scales that its type can't have. */
 void check_format(WeightFormat format);
 
+size_t value_bytes(WeightType type);
+
+/** Of an array of that type, before any scale. */
+float stored_value(WeightType type, const void *array, int64_t index);
+
 class FrozenValues {
 public:
     /** In the pattern's order. `given` is [1, entries]. */

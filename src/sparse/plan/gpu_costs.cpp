@@ -203,4 +203,13 @@ Scratch gpu_patches_scratch(const Work &work, int threads) {
             chunks / gpu::block_threads * gpu_dots_parts(work.processor, work.shape, chunks, work.batch)};
 }
 
+bool gpu_dense_is_faster(double sparse_cycles, double density, int batch, Type type) {
+    // An H100's, for each multiprocessor. Only the 16-bit types are taken to have tensor cores.
+    constexpr double bytes_per_cycle = 13;
+    const double products_per_cycle = type == Type::Float32 ? 100 : 1800;
+    const auto element_bytes = static_cast<double>(bytes_of(type));
+    const double unpacking = (density * (element_bytes + 1) + element_bytes) / bytes_per_cycle;
+    return unpacking + std::max(element_bytes / bytes_per_cycle, batch / products_per_cycle) < sparse_cycles;
+}
+
 }  // namespace spillway::sparse

@@ -39,6 +39,10 @@ Scratch gpu_product_scratch(const Work &work, int threads);
 Scratch gpu_patches_scratch(const Work &work, int threads);
 // @}
 
+/** Whether a dense library should beat sparse kernels that take so many cycles of a multiprocessor for each element of
+ * W, though W has to be unpacked for it first. */
+bool gpu_dense_is_faster(double sparse_cycles, double density, int batch, Type type);
+
 }  // namespace spillway::sparse
 
 #endif

@@ -16,9 +16,35 @@ class Func;
 
 namespace spillway::sparse {
 
+enum class WeightType;
+
 /** Each takes the inputs and then the output of the generator of that name. GatherRounded is a Gather that rounds to
  * its type, but stores float32. */
-enum class Kind { Product, Dots, Bitmap, Widening, Gather, GatherRounded, GatherSums, Combine, GradRelu, GradBias };
+enum class Kind {
+    Product,
+    Dots,
+    Bitmap,
+    Widening,
+    Gather,
+    GatherRounded,
+    GatherSums,
+    Combine,
+    GradRelu,
+    GradBias,
+    PacketRows,
+    PacketTiles,
+    PacketUnpack,
+    // From here on, a GPU's kernels take operands of any span.
+    PacketMend,
+    Copy,
+    FindNonFinite,
+    CsrUnpack,
+    CsrSample,
+    CsrCompare,
+    CsrForward,
+    CsrGradA,
+    CsrGradW,
+};
 
 /** A CPU can also run those before its own. CUDA's are for compute capabilities from 5.0 and from 8.0. */
 enum class BackEnd { Baseline, Avx2, Avx512, OpenCL, Cuda50, Cuda80 };
@@ -103,7 +129,7 @@ struct Forms {
 enum class InPipelines { Never, SingleEntries, AnyBlock };
 
 struct Kernel {
-    const char *name;
+    std::string name;
     Kind kind;
     std::vector<Forms> forms;
 
@@ -121,6 +147,8 @@ struct Kernel {
     stages::DotsStages *dots_stages = nullptr;
     /** If not, src/sparse defines its functions, under the names that generated ones would have. */
     bool is_generated = true;
+    /** Of a kernel that reads packets. */
+    WeightType weights = {};
 
     bool is_for_gpu() const {
         return processor_of(forms.front().back_ends.front()).is_gpu;

@@ -106,7 +106,7 @@ Choice Planner::priced(const Request &request, const Build &build, const Format 
     Choice choice{schedule, build, format, census_of(format.tiling)};
     if (processor.is_gpu && format.band_height == 0) {
         // Few packings serve every batch, and under a budget, one does.
-        const bool is_large = request.batch >= 96 || options.memory_budget > 0;
+        const bool is_large = request.batch >= 96 || options.memory_budget > 0 || !options.allow_small_batch_copies;
         const int usual = format.shape.strip == 1 ? 1 : is_large ? large_batch : 32;
         choice.format.band_height = gpu_band_height(build.kernel->kind, work_of(choice, usual));
     }
@@ -173,8 +173,8 @@ std::vector<Choice> Planner::candidates(const Request &request) {
 /** Each kernel that can read the format of a large batch, or else that of one sample, at that format's partition. */
 std::vector<Choice> Planner::on_usual_formats(const Request &request, const std::vector<Choice> &unrestricted) {
     // A budget has room for one copy.
-    const bool may_be_small = request.batch < small_batch && options.memory_budget == 0 &&
-                              (options.allow_small_batch_copies || processor.is_gpu);
+    const bool may_be_small =
+        request.batch < small_batch && options.memory_budget == 0 && options.allow_small_batch_copies;
     std::vector<Choice> found;
     for (const int batch : {large_batch, may_be_small ? 1 : large_batch}) {
         const Request usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
@@ -282,7 +282,7 @@ std::shared_ptr<const Choice> Planner::choose(const Request &request) {
         chosen_before.clear();
     }
     const std::vector<Choice> found = candidates(request);
-    const bool shares_a_copy = !options.allow_small_batch_copies && !processor.is_gpu && request.batch < small_batch &&
+    const bool shares_a_copy = !options.allow_small_batch_copies && (processor.is_gpu || request.batch < small_batch) &&
                                request.forced == Schedule::Automatic;
     Choice best = cheapest(request, is_frozen || shares_a_copy ? on_usual_formats(request, found) : found);
     best.schedule = request.forced == Schedule::Automatic ? best.schedule : request.forced;
@@ -294,7 +294,9 @@ int64_t Planner::pool_bytes(const Choice &choice, int batch, int threads) {
     const int64_t budget = options.memory_budget;
     const int64_t allowed =
         budget > 0 ? (budget - size_of(choice.format).bytes - scratch.other_bytes) / scratch.slot_bytes : INT64_MAX;
-    return scratch.slot_bytes * std::min(scratch.slots, allowed);
+    // A GPU's multiprocessor has room for no more than eight blocks.
+    const int64_t resident = processor.is_gpu ? int64_t{processor.units} * 8 : INT64_MAX;
+    return scratch.slot_bytes * std::min({scratch.slots, allowed, resident});
 }
 
 Plan Planner::describe(const Choice &choice, int batch, int threads) {

@@ -11,6 +11,9 @@ namespace {
 std::vector<Kernel> small_kernels() {
     const std::vector cpus = {BackEnd::Baseline, BackEnd::Avx2, BackEnd::Avx512};
     const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda50, BackEnd::Cuda80};
+    // What runs seldom, or does little, is built only for the oldest processors, since the others can run that.
+    const std::vector any_cuda = {BackEnd::Cuda50};
+    const std::vector for_pytorch = {BackEnd::Baseline, BackEnd::Cuda50};
     const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};
     const std::vector float32 = {Type::Float32};
     const std::vector halves = {Type::Float16, Type::BFloat16};
@@ -22,12 +25,20 @@ std::vector<Kernel> small_kernels() {
         {"combine", Kind::Combine, {{cpus, float32}, {gpus, float32}}},
         {"grad_relu", Kind::GradRelu, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},
         {"grad_bias", Kind::GradBias, {{{BackEnd::Baseline}, every_type}, {gpus, every_type}}},
+        {"copy", Kind::Copy, {{any_cuda, {Type::Float32, Type::Float16}}}},
+        {"find_non_finite", Kind::FindNonFinite, {{for_pytorch, every_type}}},
+        {"csr_unpack", Kind::CsrUnpack, {{for_pytorch, every_type}}},
+        {"csr_sample", Kind::CsrSample, {{for_pytorch, float32}}},
+        {"csr_compare", Kind::CsrCompare, {{any_cuda, float32}}},
+        {"csr_forward", Kind::CsrForward, {{for_pytorch, every_type}}},
+        {"csr_grad_a", Kind::CsrGradA, {{for_pytorch, every_type}}},
+        {"csr_grad_w", Kind::CsrGradW, {{any_cuda, every_type}}},
     };
 }
 
 std::vector<Kernel> list_kernels() {
     std::vector<Kernel> all;
-    for (const std::vector<Kernel> &part : {cpu_kernels(), gpu_kernels(), small_kernels()}) {
+    for (const std::vector<Kernel> &part : {cpu_kernels(), gpu_kernels(), packet_kernels(), small_kernels()}) {
         all.insert(all.end(), part.begin(), part.end());
     }
     return all;
@@ -36,7 +47,8 @@ std::vector<Kernel> list_kernels() {
 }  // namespace
 
 const char *name_of(Schedule schedule) {
-    constexpr std::array names = {"automatic", "rows", "partitions", "panels", "lanes", "blocks", "dense", "warps"};
+    constexpr std::array names = {"automatic", "rows",  "partitions", "panels", "lanes",
+                                  "blocks",    "dense", "warps",      "tiles"};
     return names.at(static_cast<size_t>(schedule));
 }
 

@@ -14,7 +14,14 @@ Queue queue_for(BackEnd back_end, const Context &context) {
         throw Error("the context names a CUDA device, but the layer is not on CUDA");
     }
     if (is_cuda(back_end)) {
-        return cuda_queue(context.cuda_device, context.stream);
+        runtime::drop_what_graphs_kept();
+        Queue queue = cuda_queue(context.cuda_device, context.stream);
+        queue.allocator = context.allocator ? &context.allocator : nullptr;
+        queue.is_replayed = queue.graph != nullptr || being_prepared();
+        return queue;
+    }
+    if (being_prepared()) {
+        throw Error("only passes on CUDA can be prepared");
     }
     if (back_end == BackEnd::OpenCL) {
         return opencl_queue(context.stream);
@@ -42,7 +49,28 @@ bool is_within_query() {
 
 Call::Call(BackEnd its_back_end, const Context &given)
     : HalideCall(queue_for(its_back_end, given), &given), back_end(its_back_end), threads(threads_for(given)),
-      is_query(is_within_query()) {}
+      is_query(is_within_query()) {
+    if (!queue.is_replayed) {
+        return;
+    }
+    replay = being_prepared();
+    if (!replay) {
+        keep_for_graph(queue, replay = std::make_shared<Replay>());
+    } else if (queue.graph != nullptr) {
+        throw Error(
+            "a plan can't be prepared on a stream that is being captured. Prepare it first, and capture its run");
+    } else if (replay->queue.gpu != nullptr && !(replay->queue == queue)) {
+        throw Error("the passes of a plan must be prepared on one CUDA device and stream");
+    } else {
+        replay->queue = queue;
+    }
+}
+
+void Call::refuse_replay(const std::string &why) const {
+    if (queue.is_replayed) {
+        throw Error(why + ", so it can't be part of a CUDA graph or a prepared plan");
+    }
+}
 
 const Build &Call::only(Kind kind, Type type) const {
     return only_build(kind, back_end, type);
@@ -65,7 +93,16 @@ void Call::wrote(Matrix &matrix) const {
     }
 }
 
+void Call::clear(Storage &array) {
+    if (array.span_bytes > 0) {
+        const Argument zeros = array.to_write(queue, Write::Add);
+        run(only(Kind::Combine, Type::Float32), 1, 0.0F, zeros, 0.0F, true, zeros);
+        wrote(array);
+    }
+}
+
 void Call::wait() const {
+    refuse_replay("`wait` runs on the host");
     if (queue.gpu != nullptr) {
         queue.gpu->wait(queue);
     }

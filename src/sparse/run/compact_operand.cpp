@@ -51,20 +51,16 @@ void for_each_element(const Call &call, const Argument &array, int64_t features,
 
 }  // namespace
 
-CompactOperand::CompactOperand(Spares &spares, const Call &its_call, const Argument &operand,
-                               const std::vector<int32_t> &features)
+CompactOperand::CompactOperand(const Call &its_call, const Argument &operand, const std::vector<int32_t> &features)
     : call(its_call), whole(operand), kept(features) {
     if (!kept.empty()) {
         const int64_t samples = std::min(whole.dim[0].extent, compact_samples);
-        loan.emplace(spares, call, samples * static_cast<int64_t>(kept.size()) * whole.buffer.type.bytes());
+        loan.emplace(call, samples * static_cast<int64_t>(kept.size()) * whole.buffer.type.bytes());
     }
 }
 
 Argument CompactOperand::of_whole(int first) const {
-    Argument part = whole;
-    part.buffer.host += int64_t{first} * whole.dim[0].stride * whole.buffer.type.bytes();
-    part.dim[0].extent = std::min(whole.dim[0].extent - first, compact_samples);
-    return part;
+    return whole.cropped(0, first, std::min(whole.dim[0].extent - first, compact_samples));
 }
 
 Argument CompactOperand::slice(int first) const {

@@ -1,7 +1,7 @@
 #ifndef SPILLWAY_SPARSE_RUN_COMPACT_OPERAND_H
 #define SPILLWAY_SPARSE_RUN_COMPACT_OPERAND_H
 
-#include "sparse/run/spares.h"
+#include "sparse/run/loan.h"
 
 namespace spillway::sparse {
 
@@ -9,7 +9,7 @@ namespace spillway::sparse {
  * that are kept. */
 class CompactOperand {
 public:
-    CompactOperand(Spares &spares, const Call &its_call, const Argument &operand, const std::vector<int32_t> &features);
+    CompactOperand(const Call &its_call, const Argument &operand, const std::vector<int32_t> &features);
 
     /** The samples from `first`, with their values, or as somewhere to write them. */
     // @{
@@ -27,7 +27,7 @@ private:
     const Call &call;
     Argument whole;
     const std::vector<int32_t> &kept;
-    std::optional<Spares::Loan> loan;
+    std::optional<Loan> loan;
 };
 
 }  // namespace spillway::sparse

@@ -1,12 +1,14 @@
 // CUDA, in each device's primary context, which is the one that its runtime API and PyTorch use.
 
-#include <atomic>
+#include <cstring>
 #include <map>
 
-#include <HalideRuntimeCuda.h>
+#include <dlfcn.h>
 
+#include <HalideRuntimeCuda.h>
 #include <spillway/sparse/pattern.h>
 
+#include "runtime/cuda.h"
 #include "sparse/run/gpus.h"
 #include "sparse/run/halide_call.h"
 #include "support/fork_safe_mutex.h"
@@ -14,8 +16,13 @@
 namespace spillway::sparse {
 namespace {
 
+using runtime::call_cuda;
+using runtime::Cu;
+using runtime::CudaScope;
+
 constexpr uintptr_t cu_stream_legacy = 1;
-constexpr uintptr_t cu_stream_per_thread = 2;
+constexpr unsigned cu_stream_non_blocking = 1;
+constexpr unsigned cu_host_alloc_portable_and_mapped = 3;
 constexpr int cu_device_attribute_multiprocessor_count = 16;
 constexpr int cu_device_attribute_compute_capability_major = 75;
 constexpr int cu_device_attribute_shared_memory_per_multiprocessor = 81;
@@ -27,18 +34,42 @@ void check_cuda(int result, const char *failure) {
     }
 }
 
-/** Makes a call that needs a current context, and returns its result. */
-template<typename Action>
-int in_context(void *context, Action action) {
-    check_cuda(SPILLWAY_DRIVER(cuCtxPushCurrent_v2, int, context), "the CUDA context is lost");
-    const int result = action();
-    SPILLWAY_DRIVER(cuCtxPopCurrent_v2, int, &context);
-    return result;
-}
+class CudaFence : public Fence {
+public:
+    explicit CudaFence(const Gpu &of) : gpu(of) {}
+    CudaFence(const CudaFence &) = delete;
+    CudaFence &operator=(const CudaFence &) = delete;
+
+    ~CudaFence() override {
+        use.discard();
+    }
+
+    void precede(const Queue &queue) override {
+        if (!use.precede(gpu.for_runtime(queue))) {
+            throw Error("the context's stream is not valid");
+        }
+    }
+
+    void record(const Queue &queue) noexcept override {
+        use.record(gpu.for_runtime(queue));
+    }
+
+    void finish() noexcept override {
+        const CudaScope scope(gpu.context());
+        use.finish(gpu.for_runtime({}));
+    }
+
+private:
+    const Gpu &gpu;
+    runtime::LastUse use;
+};
 
 class CudaGpu : public HalideGpu {
 public:
-    explicit CudaGpu(void *primary) : HalideGpu(halide_cuda_device_interface(), primary) {}
+    CudaGpu(int its_ordinal, void *primary) : HalideGpu(halide_cuda_device_interface(), primary), ordinal(its_ordinal) {
+        const CudaScope scope(primary);
+        check_cuda(call_cuda(Cu::StreamCreate, &aside, cu_stream_non_blocking), "the CUDA device would not open");
+    }
 
     Device device() const override {
         return Device::Cuda;
@@ -48,22 +79,78 @@ public:
         return {this};
     }
 
+    runtime::Device for_runtime(const Queue &queue) const override {
+        return {runtime::Api::CUDA, context(), queue.stream.get(), queue.owner, queue.graph, {}, true};
+    }
+
+    std::shared_ptr<void> allocate(halide_buffer_t &buffer, int64_t bytes, const Queue &queue,
+                                   bool is_scratch) const override {
+        constexpr uintptr_t alignment = 16;
+        const auto size = static_cast<size_t>(bytes);
+        std::shared_ptr<void> memory = queue.allocator != nullptr
+                                           ? (*queue.allocator)({size, ordinal, queue.stream.get(), is_scratch})
+                                           : from_driver(size);
+        const auto address = reinterpret_cast<uintptr_t>(memory.get());
+        if (address == 0 || address % alignment != 0) {
+            throw Error(address == 0 ? "the CUDA device has no room for " + std::to_string(bytes) + " bytes"
+                                     : "the context's allocator must give memory that is aligned to 16 bytes");
+        }
+        wrap(buffer, address);
+        return memory;
+    }
+
+    std::shared_ptr<void> wrap(halide_buffer_t &buffer, uint64_t memory) const override {
+        buffer.device = memory;
+        buffer.device_interface = interface;
+        return nullptr;
+    }
+
     uint64_t handle_of(halide_buffer_t &buffer) const override {
         return buffer.device;
     }
 
-    void wait_for_earlier(const Queue & /*queue*/) const override {
-        static const auto synchronize = reinterpret_cast<int (*)()>(driver_function("cuCtxSynchronize"));
-        check_cuda(in_context(context(), synchronize), "the CUDA device failed");
+    /** A graph must not repeat it, so during a capture it takes a stream of the library's. */
+    void upload(halide_buffer_t &buffer, const Queue &queue) const override {
+        const CudaScope scope(context());
+        HalideGpu::upload(buffer, queue.graph == nullptr ? queue : Queue{this, {std::shared_ptr<void>(), aside}});
     }
+
+    std::unique_ptr<Fence> new_fence() const override {
+        return std::make_unique<CudaFence>(*this);
+    }
+
+    void wait_for_callers() const override {
+        const CudaScope scope(context());
+        check_cuda(call_cuda(Cu::CtxSynchronize), "the CUDA device failed");
+    }
+
+private:
+    std::shared_ptr<void> from_driver(size_t bytes) const {
+        const CudaScope scope(context());
+        uint64_t address = 0;
+        if (call_cuda(Cu::MemAlloc, &address, bytes) != 0) {
+            return nullptr;
+        }
+        return {runtime::as_pointer(address), [this, address](void * /*memory*/) {
+                    const CudaScope freeing(context());
+                    call_cuda(Cu::MemFree, address);
+                }};
+    }
+
+    int ordinal;
+    void *aside = nullptr;
 };
 
 int count_cuda_devices() {
     static const int count = [] {
         load_driver("CUDA", "cuInit", "libcuda.so.1");
+        // A pipeline would hand these to the runtime, but the layer needs them before its first one runs.
+        for (int index = 0, wanted = spillway_cuda_symbols_wanted(); index < wanted; index++) {
+            spillway_cuda_set_symbol(index, dlsym(RTLD_DEFAULT, runtime::cuda_symbols.at(static_cast<size_t>(index))));
+        }
         int found = 0;
-        check_cuda(SPILLWAY_DRIVER(cuInit, int, 0U), "no CUDA device would open");
-        check_cuda(SPILLWAY_DRIVER(cuDeviceGetCount, int, &found), "no CUDA device would open");
+        check_cuda(call_cuda(Cu::Init, 0U), "no CUDA device would open");
+        check_cuda(call_cuda(Cu::DeviceGetCount, &found), "no CUDA device would open");
         halide_set_cuda_acquire_context([](void *call, void **context, bool /*create*/) {
             *context = static_cast<HalideCall *>(call)->queue.gpu->context();
             return 0;
@@ -79,13 +166,13 @@ int count_cuda_devices() {
 
 int cuda_device_at(int ordinal) {
     int device = 0;
-    check_cuda(SPILLWAY_DRIVER(cuDeviceGet, int, &device, ordinal), "no CUDA device would open");
+    check_cuda(call_cuda(Cu::DeviceGet, &device, ordinal), "no CUDA device would open");
     return device;
 }
 
 int attribute_of(int ordinal, int attribute) {
     int value = 0;
-    check_cuda(SPILLWAY_DRIVER(cuDeviceGetAttribute, int, &value, attribute, cuda_device_at(ordinal)),
+    check_cuda(call_cuda(Cu::DeviceGetAttribute, &value, attribute, cuda_device_at(ordinal)),
                "the CUDA device would not describe itself");
     return value;
 }
@@ -114,9 +201,6 @@ int usual_cuda_device() {
     return chosen;
 }
 
-/** Freeing needs a current context, but any will do. */
-std::atomic<void *> an_open_context = nullptr;
-
 const Gpu &cuda_gpu(int ordinal) {
     if (ordinal < 0 || ordinal >= count_cuda_devices()) {
         throw Error("there is no CUDA device " + std::to_string(ordinal) + "; this machine has " +
@@ -129,10 +213,9 @@ const Gpu &cuda_gpu(int ordinal) {
         return found->second;
     }
     void *primary = nullptr;
-    check_cuda(SPILLWAY_DRIVER(cuDevicePrimaryCtxRetain, int, &primary, cuda_device_at(ordinal)),
+    check_cuda(call_cuda(Cu::DevicePrimaryCtxRetain, &primary, cuda_device_at(ordinal)),
                "the CUDA device would not open");
-    an_open_context = primary;
-    return opened->try_emplace(ordinal, primary).first->second;
+    return opened->try_emplace(ordinal, ordinal, primary).first->second;
 }
 
 }  // namespace
@@ -148,32 +231,37 @@ CudaDevice least_cuda_device() {
             least_attribute(cu_device_attribute_multiprocessor_count), large};
 }
 
-void release_idle_cuda_memory() noexcept {
-    try {
-        if (void *context = an_open_context) {
-            in_context(context, [] { return halide_cuda_release_unused_device_allocations(nullptr); });
-        }
-    } catch (const Error &) {
-        return;  // at exit, or in a forked child, there is nothing to give back
-    }
+HostWord host_word(const Gpu &cuda, int32_t number) {
+    constexpr size_t words = 1024;
+    const CudaScope scope(cuda.context());
+    // Never freed, since a graph may hold its address.
+    static void *const page = [] {
+        void *memory = nullptr;
+        check_cuda(call_cuda(Cu::MemHostAlloc, &memory, words * sizeof(int32_t), cu_host_alloc_portable_and_mapped),
+                   "CUDA would not map a page of the host's memory");
+        return std::memset(memory, 0, words * sizeof(int32_t));
+    }();
+    uint64_t mapped = 0;
+    check_cuda(call_cuda(Cu::MemHostGetDevicePointer, &mapped, page, 0U),
+               "CUDA would not map a page of the host's memory");
+    const size_t word = static_cast<uint32_t>(number) % words;
+    return {static_cast<int32_t *>(page) + word, mapped + word * sizeof(int32_t)};
 }
 
 Queue cuda_queue(int device, void *stream) {
     static const int usual = usual_cuda_device();
-    Queue queue = cuda_gpu(device == -1 ? usual : device).own_queue();
-    const auto handle = reinterpret_cast<uintptr_t>(stream);
-    if (handle <= cu_stream_legacy) {
-        return queue;
+    return cuda_queue(cuda_gpu(device == -1 ? usual : device), stream);
+}
+
+Queue cuda_queue(const Gpu &cuda, void *stream) {
+    Queue queue = cuda.own_queue();
+    if (reinterpret_cast<uintptr_t>(stream) > cu_stream_legacy) {
+        queue.stream = std::shared_ptr<void>(std::shared_ptr<void>(), stream);
+        runtime::Device identified = queue.gpu->for_runtime(queue);
+        runtime::identify_queue(identified, std::this_thread::get_id());
+        queue.owner = identified.owner;
+        queue.graph = identified.graph;
     }
-    // A replay would repeat the kernels, but not what the layer knows of its copies and scratch.
-    int is_capturing = 0;
-    const auto ask = [&] { return SPILLWAY_DRIVER(cuStreamIsCapturing, int, stream, &is_capturing); };
-    check_cuda(in_context(queue.gpu->context(), ask), "the context's stream is not valid");
-    if (is_capturing != 0) {
-        throw Error("the context's stream is being captured, and a layer's passes can't be part of a CUDA graph");
-    }
-    queue.stream = std::shared_ptr<void>(std::shared_ptr<void>(), stream);
-    queue.thread = handle == cu_stream_per_thread ? std::this_thread::get_id() : std::thread::id();
     return queue;
 }
 
@@ -181,7 +269,7 @@ const Gpu &cuda_home_of(uint64_t pointer, int64_t bytes) {
     start_cuda();
     int ordinal = 0;
     for (const uint64_t byte : {pointer, pointer + static_cast<uint64_t>(bytes) - 1}) {
-        check_cuda(SPILLWAY_DRIVER(cuPointerGetAttribute, int, &ordinal, cu_pointer_attribute_device_ordinal, byte),
+        check_cuda(call_cuda(Cu::PointerGetAttribute, &ordinal, cu_pointer_attribute_device_ordinal, byte),
                    "the view does not lie in CUDA's memory");
     }
     return cuda_gpu(ordinal);

@@ -47,15 +47,14 @@ int64_t PackedDots::bytes() const {
     return packed_bytes_of(chunks.count, places->shape().dim[0].extent, format);
 }
 
-void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x,
-                     const Tensor &dy, Origin origin, Matrix &dw, Write write,
-                     const std::function<void()> &before_writing) const {
+void PackedDots::run(Call &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x, const Tensor &dy,
+                     Origin origin, Matrix &dw, Write write, const std::function<void()> &before_writing) const {
     const Queue &queue = call.queue;
     const ChunkTasks &tasks = chunks.tasks;
     const int depth = format.shape.depth;
     const int nonzeros = dw.pattern().nonzeros();
     const auto dot_count = static_cast<int>(packed_size(dots_of(chunks.count, format)));
-    const Spares::Loan dots(spares, call, dot_count * int64_t{sizeof(float)} * parts);
+    const Loan dots(call, dot_count * int64_t{sizeof(float)} * parts);
     const Argument input = storage_of(x).to_read(queue);
     const Argument gradient = storage_of(dy).to_read(queue);
     const Argument dot_places = places->to_read(queue);
@@ -68,7 +67,7 @@ void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts
                      format.for_gpu ? dots.memory.as({per_unit, chunks.count, parts})
                                     : dots.memory.as({per_unit, tasks.chunks / depth, tasks.count()}));
         };
-        spares.with_pool(call, pool_bytes, std::cref(launch));
+        with_pool(call, pool_bytes, std::cref(launch));
     };
     const auto put_in_order = [&](bool is_added, const Argument &to) {
         if (format.for_gpu) {
@@ -82,13 +81,13 @@ void PackedDots::run(Call &call, Spares &spares, const Choice &choice, int parts
     if (const Compaction *kept = format.tiling.compaction) {
         // Any slice of the batch may fail, so they are added up apart from dW.
         const size_t bytes = static_cast<size_t>(nonzeros) * sizeof(float);
-        const Spares::Loan total(spares, call, static_cast<int64_t>(bytes));
+        const Loan total(call, static_cast<int64_t>(bytes));
         if (write == Write::Add) {
             std::memcpy(total.memory.buffer.host, output.buffer.host, bytes);
         }
         {
-            const CompactOperand inputs(spares, call, input, kept->columns);
-            const CompactOperand gradients(spares, call, gradient, kept->rows);
+            const CompactOperand inputs(call, input, kept->columns);
+            const CompactOperand gradients(call, gradient, kept->rows);
             for (int first = 0; first < x.batch(); first += compact_samples) {
                 take_dots(inputs.gather(first), gradients.gather(first));
                 put_in_order(first > 0 || write == Write::Add, total.memory.as({nonzeros}));

@@ -7,7 +7,7 @@
 
 #include "sparse/pack/chunks.h"
 #include "sparse/plan/planner.h"
-#include "sparse/run/spares.h"
+#include "sparse/run/loan.h"
 
 namespace spillway::sparse {
 
@@ -30,11 +30,10 @@ public:
     bool suits(int threads) const;
 
     /** The operands have been checked, and neither they nor dW are empty. A GPU sums the batch in `parts`.
-     * `pool_bytes` is as Spares::with_pool takes it. `before_writing` is called when the sums are ready, and nothing
+     * `pool_bytes` is as with_pool takes it. `before_writing` is called when the sums are ready, and nothing
      * that may fail is left but a GPU itself. */
-    void run(Call &call, Spares &spares, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x,
-             const Tensor &dy, Origin origin, Matrix &dw, Write write,
-             const std::function<void()> &before_writing) const;
+    void run(Call &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x, const Tensor &dy,
+             Origin origin, Matrix &dw, Write write, const std::function<void()> &before_writing) const;
 
 private:
     void share_among(int threads);

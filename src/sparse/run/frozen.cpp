@@ -3,10 +3,10 @@
 #include "sparse/data/checks.h"
 #include "sparse/frozen/bitmap.h"
 #include "sparse/frozen/indexed.h"
+#include "sparse/frozen/packet_product.h"
 #include "sparse/run/operands.h"
 #include "sparse/run/passes.h"
 #include "sparse/run/prebuilt.h"
-#include "sparse/run/threads.h"
 
 namespace spillway::sparse {
 namespace {
@@ -32,13 +32,12 @@ bool has_block_kernel(Block block, WeightType type, BackEnd back_end) {
 }
 
 /** Null where W is better packed as in training: for the kernels of blocks, or if it is huge and nearly empty. */
-std::unique_ptr<FrozenProduct> product_for(const Pattern &pattern, FrozenValues &values, const LayerOptions &options,
-                                           BackEnd back_end) {
+std::unique_ptr<FrozenProduct> cpu_form_for(const Pattern &pattern, FrozenValues &values, const LayerOptions &options,
+                                            BackEnd back_end) {
     // A bitmap stays the smaller up to 94% sparse, but from here it would be much the slower.
     constexpr double least_bitmap_density = 0.17;
     constexpr double least_wide_bitmap_density = 0.03;
-    if (options.device != Device::Cpu || pattern.nonzeros() == 0 ||
-        has_block_kernel(options.block, values.view().type, back_end)) {
+    if (pattern.nonzeros() == 0 || has_block_kernel(options.block, values.view().type, back_end)) {
         return nullptr;
     }
     const bool is_wide = int64_t{pattern.columns()} * options.groups > IndexedProduct::most_columns;
@@ -62,38 +61,63 @@ Matrix matrix_of(const Pattern &pattern, const FrozenValues &values) {
     return {pattern, std::move(wide)};
 }
 
+class TrainingsForm : public FrozenForm {
+public:
+    TrainingsForm(const Matrix &weights, const LayerOptions &options, BackEnd back_end)
+        : passes(weights, options, back_end) {}
+
+    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override {
+        passes.multiply(call, Pass::Forward, forced, nullptr, x, epilogue, y);
+    }
+
+    Plan plan(Schedule forced, int batch, Type type, Layout layout) const override {
+        return passes.plan(Pass::Forward, forced, type, batch, layout);
+    }
+
+    int64_t bytes() const override {
+        return passes.packed_bytes();
+    }
+
+    Matrix unpack() const override {
+        return passes.unpack();
+    }
+
+    void upload(Call &call) const override {
+        passes.upload(call);
+    }
+
+private:
+    Passes passes;
+};
+
+std::unique_ptr<const FrozenForm> form_for(const Pattern &pattern, FrozenValues values, LayerOptions options,
+                                           BackEnd back_end) {
+    const WeightType type = values.view().type;
+    if (auto form = PacketProduct::make(pattern, values, options, back_end)) {
+        return form;
+    }
+    if (auto form = options.device == Device::Cpu ? cpu_form_for(pattern, values, options, back_end) : nullptr) {
+        // A budget that no batch fits is an error now.
+        form->choose(1, options.type, Layout::BatchMajor, 1);
+        return form;
+    }
+    // The first copy is the one that W is unpacked from, so it must round nothing further.
+    options.type = type == WeightType::Int8 ? Type::Float32 : static_cast<Type>(type);
+    // A kernel of blocks is about as fast at one sample as the compact forms are, so its copy can be the only one.
+    options.allow_small_batch_copies &=
+        options.device != Device::Cpu || !has_block_kernel(options.block, type, back_end);
+    return std::make_unique<TrainingsForm>(matrix_of(pattern, values), options, back_end);
+}
+
 }  // namespace
 
-/** It has `product` or else `passes`. */
 struct FrozenLayer::Contents {
-    Contents(const Pattern &pattern, const Tensor &given, LayerOptions options, WeightFormat format)
-        : inputs(pattern.columns() * options.groups), outputs(pattern.rows()), columns(pattern.columns()),
-          type(options.type), back_end(open_back_end(options.device)) {
-        FrozenValues values(pattern, given, format);
-        product = product_for(pattern, values, options, back_end);
-        if (product) {
-            // A budget that no batch fits is an error now.
-            product->choose(1, type, Layout::BatchMajor, 1);
-            return;
-        }
-        // The first copy is the one that W is unpacked from, so it must round nothing further.
-        options.type = format.type == WeightType::Int8 ? Type::Float32 : static_cast<Type>(format.type);
-        // A kernel of blocks is about as fast at one sample as the compact forms are, so its copy can be the only one.
-        options.allow_small_batch_copies &= !has_block_kernel(options.block, format.type, back_end);
-        passes.emplace(matrix_of(pattern, values), options, back_end);
-    }
-
-    const BitmapProduct *bitmap() const {
-        return dynamic_cast<const BitmapProduct *>(product.get());
-    }
-
     int inputs;
     int outputs;
     int columns;
     Type type;
     BackEnd back_end;
-    std::unique_ptr<const FrozenProduct> product;
-    std::optional<Passes> passes;
+    std::unique_ptr<const FrozenForm> form;
 };
 
 FrozenLayer::FrozenLayer(const Matrix &weights, const LayerOptions &options)
@@ -110,7 +134,10 @@ FrozenLayer::FrozenLayer(const Pattern &pattern, const Tensor &values, const Lay
         throw Error("the values are " + shape_text(values.batch(), values.features()) + ", but must be " +
                     shape_text(1, pattern.nonzeros()));
     }
-    contents = std::make_shared<Contents>(pattern, values, options, format);
+    const BackEnd back_end = open_back_end(options.device);
+    contents = std::make_shared<Contents>(Contents{pattern.columns() * options.groups, pattern.rows(),
+                                                   pattern.columns(), options.type, back_end,
+                                                   form_for(pattern, {pattern, values, format}, options, back_end)});
 }
 
 int FrozenLayer::inputs() const {
@@ -124,11 +151,7 @@ int FrozenLayer::outputs() const {
 void FrozenLayer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
     Call call(contents->back_end, context);
     check_forward(call, x, inputs(), y, outputs(), epilogue, contents->type);
-    if (contents->product) {
-        contents->product->forward(call, x, epilogue, y);
-    } else {
-        contents->passes->multiply(call, Pass::Forward, Schedule::Automatic, nullptr, x, epilogue, y);
-    }
+    contents->form->forward(call, forced_schedule, x, epilogue, y);
 }
 
 void FrozenLayer::wait(const Context &context) const {
@@ -136,49 +159,58 @@ void FrozenLayer::wait(const Context &context) const {
 }
 
 Plan FrozenLayer::plan(int batch, Layout layout) const {
-    if (!contents->product) {
-        return contents->passes->plan(Pass::Forward, Schedule::Automatic, contents->type, batch, layout);
-    }
-    const FrozenPlan chosen = contents->product->choose(batch, contents->type, layout, default_threads());
-    return {Pass::Forward, chosen.schedule, packed_bytes(),
-            chosen.scratch.slot_bytes * chosen.scratch.slots + chosen.scratch.other_bytes};
+    return plan(batch, layout, contents->type);
+}
+
+Plan FrozenLayer::plan(int batch, Layout layout, Type type) const {
+    return contents->form->plan(forced_schedule, batch, type, layout);
 }
 
 int64_t FrozenLayer::packed_bytes() const {
-    return contents->product ? contents->product->bytes() : contents->passes->packed_bytes();
+    return contents->form->bytes();
 }
 
 Matrix FrozenLayer::weights() const {
-    return contents->product ? contents->product->unpack() : contents->passes->unpack();
+    return contents->form->unpack();
+}
+
+void FrozenLayer::upload(const Context &context) const {
+    Call call(contents->back_end, context);
+    contents->form->upload(call);
+}
+
+std::vector<Schedule> FrozenLayer::schedules(Type type) const {
+    return contents->form->schedules(type);
+}
+
+FrozenLayer FrozenLayer::forced(Schedule schedule) const {
+    const auto has_it = [&](Type type) {
+        const std::vector<Schedule> available = schedules(type);
+        return std::count(available.begin(), available.end(), schedule) != 0;
+    };
+    if (schedule != Schedule::Automatic && !has_it(Type::Float16) && !has_it(Type::BFloat16)) {
+        throw Error(std::string("this frozen layer has no schedule '") + name_of(schedule) + "'");
+    }
+    FrozenLayer copy = *this;
+    copy.forced_schedule = schedule;
+    return copy;
 }
 
 bool FrozenLayer::dense_is_faster(int batch, Type type) const {
-    return contents->bitmap() != nullptr && contents->bitmap()->dense_is_faster(batch, type);
+    return contents->form->dense_is_faster(batch, type);
 }
 
 void FrozenLayer::dense_rows(int first, Tensor &rows, const Context &context) const {
     Call call(contents->back_end, context);
-    const int columns = contents->columns;
-    check_output(call, "the rows' tensor", rows, rows.batch(), columns, rows.type());
-    if (first < 0 || rows.batch() > outputs() - first) {
-        throw Error("W has " + std::to_string(outputs()) + " rows, and so not " + std::to_string(rows.batch()) +
-                    " from row " + std::to_string(first));
-    }
-    if (contents->bitmap() != nullptr) {
-        contents->bitmap()->dense_rows(call, first, rows);
-        return;
-    }
-    const Matrix w = weights();
-    const Pattern pattern = w.pattern();
-    const int32_t *offsets = pattern.offsets().data() + first;
-    const float *values = w.values().data();
-    std::vector<float> dense(static_cast<size_t>(rows.batch()) * static_cast<size_t>(columns));
-    for (int64_t row = 0; row < rows.batch(); row++) {
-        for (int32_t entry = offsets[row]; entry < offsets[row + 1]; entry++) {
-            dense[static_cast<size_t>(row * columns + pattern.indices()[static_cast<size_t>(entry)])] = values[entry];
-        }
-    }
-    rows.assign(dense);
+    check_output(call, "the rows' tensor", rows, rows.batch(), contents->columns, rows.type());
+    check_rows(first, rows, outputs());
+    contents->form->dense_rows(call, first, rows);
+}
+
+void FrozenLayer::mend(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
+    Call call(contents->back_end, context);
+    check_forward(call, x, inputs(), y, outputs(), epilogue, contents->type);
+    contents->form->mend(call, x, epilogue, y);
 }
 
 }  // namespace spillway::sparse

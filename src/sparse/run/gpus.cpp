@@ -12,26 +12,6 @@ void *HalideGpu::context() const {
     return handle;
 }
 
-void HalideGpu::allocate(halide_buffer_t &buffer) const {
-    HalideCall call(own_queue());
-    call.check(halide_device_malloc(&call, &buffer, interface));
-}
-
-void HalideGpu::free(halide_buffer_t &buffer) const noexcept {
-    HalideCall call(own_queue());
-    halide_device_free(&call, &buffer);
-}
-
-void HalideGpu::wrap(halide_buffer_t &buffer, uint64_t memory) const {
-    HalideCall call(own_queue());
-    call.check(halide_device_wrap_native(&call, &buffer, memory, interface));
-}
-
-void HalideGpu::unwrap(halide_buffer_t &buffer) const noexcept {
-    HalideCall call(own_queue());
-    halide_device_detach_native(&call, &buffer);
-}
-
 void HalideGpu::upload(halide_buffer_t &buffer, const Queue &queue) const {
     HalideCall call(queue);
     halide_buffer_t changed = buffer;
@@ -57,11 +37,6 @@ void load_driver(const std::string &api, const char *symbol, const char *library
     if (dlsym(RTLD_DEFAULT, symbol) == nullptr && dlopen(library, RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
         throw Error("this machine has no " + api + " driver");
     }
-}
-
-void *driver_function(const char *name) {
-    void *function = dlsym(RTLD_DEFAULT, name);
-    return function != nullptr ? function : throw Error(std::string("the GPU's driver has no ") + name);
 }
 
 }  // namespace spillway::sparse

@@ -28,12 +28,18 @@ struct CudaDevice {
 /** The least of each over the devices, since a call may name any. */
 CudaDevice least_cuda_device();
 
-/** Gives the driver the memory that Halide's runtime has kept for reuse. */
-void release_idle_cuda_memory() noexcept;
+/** A word of the host's memory that kernels can write, so that the host learns of something without waiting. Many may
+ * be given the same one. */
+struct HostWord {
+    const volatile int32_t *on_host;
+    uint64_t on_device;
+};
+HostWord host_word(const Gpu &cuda, int32_t number);
 
 /** As a Context gives them. */
 // @{
 Queue cuda_queue(int device, void *stream);
+Queue cuda_queue(const Gpu &cuda, void *stream);
 Queue opencl_queue(void *queue);
 // @}
 
@@ -49,31 +55,19 @@ public:
     HalideGpu(const halide_device_interface_t *api, void *its_context) : interface(api), handle(its_context) {}
 
     void *context() const override;
-    void allocate(halide_buffer_t &buffer) const override;
-    void free(halide_buffer_t &buffer) const noexcept override;
-    void wrap(halide_buffer_t &buffer, uint64_t memory) const override;
-    void unwrap(halide_buffer_t &buffer) const noexcept override;
     void upload(halide_buffer_t &buffer, const Queue &queue) const override;
     void download(halide_buffer_t &buffer, const Queue &queue) const override;
     void wait(const Queue &queue) const override;
 
-private:
+protected:
     const halide_device_interface_t *interface;
+
+private:
     void *handle;
 };
 
 /** Halide's runtime aborts where the library is missing. It looks in the program first, as this does. */
 void load_driver(const std::string &api, const char *symbol, const char *library);
-
-/** A function of a driver that has been loaded. */
-void *driver_function(const char *name);
-
-/** Looks its function up once. */
-#define SPILLWAY_DRIVER(name, Result, ...)                                                                             \
-    ([](auto... arguments) {                                                                                           \
-        static const auto function = reinterpret_cast<Result (*)(decltype(arguments)...)>(driver_function(#name));     \
-        return function(arguments...);                                                                                 \
-    }(__VA_ARGS__))
 
 }  // namespace spillway::sparse
 

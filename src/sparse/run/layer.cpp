@@ -8,32 +8,6 @@
 #include "sparse/run/regrowth.h"
 
 namespace spillway::sparse {
-namespace {
-
-void check_activations(const Call &call, const Layer &layer, const Tensor &x, const Tensor &dy, Type usual) {
-    const Type type = type_of_pass(x, dy, usual);
-    check_input(call, "X", x, x.batch(), layer.inputs(), type);
-    check_input(call, "dY", dy, x.batch(), layer.outputs(), type);
-}
-
-void check_grad_a(const Call &call, const Layer &layer, const Tensor &dy, const Tensor &dx, Type type) {
-    check_input(call, "dY", dy, dy.batch(), layer.outputs(), type);
-    check_output(call, "dX", dx, dy.batch(), layer.inputs(), type);
-    check_apart("dY", storage_of(dy), "dX", storage_of(dx));
-    check_readable(call, "W", storage_of(layer.weights()));
-    check_apart("W", storage_of(layer.weights()), "dX", storage_of(dx));
-}
-
-void check_grad_w(const Call &call, const Layer &layer, const Tensor &x, const Tensor &dy, const Matrix &dw,
-                  Type usual) {
-    check_activations(call, layer, x, dy, usual);
-    check_pattern("dW", dw.pattern(), layer.weights().pattern());
-    check_writable(call, "dW", storage_of(dw));
-    check_apart("X", storage_of(x), "dW", storage_of(dw));
-    check_apart("dY", storage_of(dy), "dW", storage_of(dw));
-}
-
-}  // namespace
 
 Layer::Layer(Matrix weights, const LayerOptions &options)
     : contents(std::make_unique<Contents>(std::move(weights), options)) {}
@@ -74,38 +48,40 @@ PatternChange Layer::change_pattern(const Pattern &pattern) {
 
 void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
     Call call(self().back_end, context);
-    check_forward(call, x, inputs(), y, outputs(), epilogue, self().options.type);
-    check_readable(call, "W", storage_of(weights()));
-    check_apart("W", storage_of(weights()), "Y", storage_of(y));
-    self().passes()->multiply(call, Pass::Forward, self().forced(Pass::Forward), &weights(), x, epilogue, y);
+    const auto passes = self().passes();
+    check_forward(call, weights(), self().options.groups, x, y, epilogue, self().options.type);
+    passes->multiply(call, Pass::Forward, self().forced(Pass::Forward), &weights(), x, epilogue, y);
 }
 
 void Layer::grad_a(const Tensor &dy, Tensor &dx, const Context &context) const {
     Call call(self().back_end, context);
-    check_grad_a(call, *this, dy, dx, type_of_pass(dy, dx, self().options.type));
-    self().passes()->multiply(call, Pass::GradA, self().forced(Pass::GradA), &weights(), dy, {}, dx);
+    const auto passes = self().passes();
+    check_grad_a(call, weights(), self().options.groups, dy, dx, self().options.type);
+    passes->multiply(call, Pass::GradA, self().forced(Pass::GradA), &weights(), dy, {}, dx);
 }
 
 void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write, const Context &context) const {
     Call call(self().back_end, context);
-    check_grad_w(call, *this, x, dy, dw, self().options.type);
-    self().passes()->grad_w(call, self().forced(Pass::GradW), x, dy, {}, dw, write);
+    const auto passes = self().passes();
+    check_grad_w(call, weights().pattern(), self().options.groups, x, dy, dw, self().options.type);
+    passes->grad_w(call, self().forced(Pass::GradW), x, dy, {}, dw, write);
 }
 
 void Layer::backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write,
                      const Context &context) const {
     Call call(self().back_end, context);
-    check_grad_w(call, *this, x, dy, dw, self().options.type);
-    check_grad_a(call, *this, dy, dx, dy.type());
+    const auto passes = self().passes();
+    check_grad_w(call, weights().pattern(), self().options.groups, x, dy, dw, self().options.type);
+    check_grad_a(call, weights(), self().options.groups, dy, dx, dy.type());
     check_apart("X", storage_of(x), "dX", storage_of(dx));
     check_apart("dX", storage_of(dx), "dW", storage_of(dw));
-    self().passes()->backward(call, self().forced(Pass::GradA), self().forced(Pass::GradW), weights(), x, dy, dx, dw,
-                              write);
+    passes->backward(call, self().forced(Pass::GradA), self().forced(Pass::GradW), weights(), x, dy, dx, dw, write);
 }
 
 void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit, const Context &context) const {
     Call call(self().back_end, context);
-    check_activations(call, *this, x, dy, self().options.type);
+    check_activations(call, weights().pattern(), self().options.groups, x, dy, self().options.type);
+    call.refuse_replay("the dense gradient is read by the host");
     visit_dense_gradient(call, x, dy, self().options, visit);
 }
 

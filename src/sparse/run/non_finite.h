@@ -9,11 +9,23 @@
 
 #include "sparse/data/contents.h"
 #include "sparse/pack/format.h"
+#include "sparse/run/loan.h"
 
 namespace spillway::sparse {
 
 /** The samples that hold Inf or NaN, in order. If X is on a GPU, this waits for it. */
 std::vector<int> find_non_finite_samples(const Tensor &x);
+
+/** The same as a flag for each sample, in scratch on the call's device, which the host does not wait for. */
+class NonFiniteSamples {
+    Loan loan;
+
+public:
+    /** X must not be empty. */
+    NonFiniteSamples(Call &call, const Tensor &x);
+
+    const Argument input, flags;
+};
 
 /** The results of forward or gradA for some of the samples. */
 class SampleResults {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include <dlfcn.h>
+
 #include <HalideRuntimeOpenCL.h>
 
 #include <spillway/sparse/pattern.h>
@@ -35,6 +37,38 @@ void check_opencl(int32_t result, const char *failure) {
     }
 }
 
+template<typename Result, typename... Arguments>
+Result call_opencl(const char *name, Arguments... arguments) {
+    void *function = dlsym(RTLD_DEFAULT, name);
+    return function != nullptr ? reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...)
+                               : throw Error(std::string("OpenCL's driver has no ") + name);
+}
+
+/** Remembers the queue, and waits for all of its work. */
+class OpenClFence : public Fence {
+public:
+    void precede(const Queue &queue) override {
+        if (!(queue == earlier)) {
+            finish();
+        }
+    }
+
+    void record(const Queue &queue) noexcept override {
+        earlier = queue;
+    }
+
+    void finish() noexcept override {
+        static const auto cl_finish = reinterpret_cast<int32_t (*)(void *)>(dlsym(RTLD_DEFAULT, "clFinish"));
+        if (earlier.gpu != nullptr) {
+            cl_finish(earlier.stream.get());
+        }
+        earlier = {};
+    }
+
+private:
+    Queue earlier;
+};
+
 /** A queue that is never released. */
 std::shared_ptr<void> lasting(void *queue) {
     return {std::shared_ptr<void>(), queue};
@@ -57,11 +91,46 @@ public:
         return halide_opencl_get_cl_mem(nullptr, &buffer);
     }
 
-    void wait_for_earlier(const Queue &earlier) const override {
-        wait(earlier);
+    runtime::Device for_runtime(const Queue &where) const override {
+        static const auto symbols = [] {
+            decltype(runtime::Device::symbols) found{};
+            std::transform(runtime::opencl_symbols.begin(), runtime::opencl_symbols.end(), found.begin(),
+                           [](const char *name) { return dlsym(RTLD_DEFAULT, name); });
+            return found;
+        }();
+        return {runtime::Api::OpenCL, context(), where.stream.get(), 0, nullptr, symbols, true};
+    }
+
+    std::shared_ptr<void> allocate(halide_buffer_t &buffer, int64_t /*bytes*/, const Queue & /*queue*/,
+                                   bool /*is_scratch*/) const override {
+        HalideCall call(own_queue());
+        call.check(halide_device_malloc(&call, &buffer, interface));
+        return undone_by(halide_device_free, buffer);
+    }
+
+    std::shared_ptr<void> wrap(halide_buffer_t &buffer, uint64_t memory) const override {
+        HalideCall call(own_queue());
+        call.check(halide_device_wrap_native(&call, &buffer, memory, interface));
+        return undone_by(halide_device_detach_native, buffer);
+    }
+
+    std::unique_ptr<Fence> new_fence() const override {
+        return std::make_unique<OpenClFence>();
+    }
+
+    void wait_for_callers() const override {
+        wait(own_queue());
     }
 
 private:
+    std::shared_ptr<void> undone_by(int (*undo)(void *, halide_buffer_t *), halide_buffer_t buffer) const {
+        buffer.dimensions = 0;  // which may not last
+        return {nullptr, [this, undo, buffer](void * /*nothing*/) mutable {
+                    HalideCall call(own_queue());
+                    undo(&call, &buffer);
+                }};
+    }
+
     void *queue;
 };
 
@@ -75,11 +144,11 @@ const Gpu &opencl_gpu(void *context, void *queue = nullptr) {
     }
     if (queue == nullptr) {
         void *device = nullptr;
-        check_opencl(SPILLWAY_DRIVER(clGetContextInfo, int32_t, context, cl_context_devices, sizeof(device), &device,
-                                     static_cast<size_t *>(nullptr)),
+        check_opencl(call_opencl<int32_t>("clGetContextInfo", context, cl_context_devices, sizeof(device), &device,
+                                          static_cast<size_t *>(nullptr)),
                      "an OpenCL context must have one device");
         int32_t result = 0;
-        queue = SPILLWAY_DRIVER(clCreateCommandQueue, void *, context, device, uint64_t{0}, &result);
+        queue = call_opencl<void *>("clCreateCommandQueue", context, device, uint64_t{0}, &result);
         check_opencl(result, "the OpenCL context would give no queue");
     }
     return opened->try_emplace(context, context, queue).first->second;
@@ -107,8 +176,8 @@ const Gpu &own_gpu() {
 template<typename Value>
 Value queue_info(void *queue, uint32_t name) {
     Value value{};
-    check_opencl(SPILLWAY_DRIVER(clGetCommandQueueInfo, int32_t, queue, name, sizeof(value), &value,
-                                 static_cast<size_t *>(nullptr)),
+    check_opencl(call_opencl<int32_t>("clGetCommandQueueInfo", queue, name, sizeof(value), &value,
+                                      static_cast<size_t *>(nullptr)),
                  "the context's stream is not an OpenCL queue");
     return value;
 }
@@ -116,8 +185,8 @@ Value queue_info(void *queue, uint32_t name) {
 template<typename Value>
 Value memory_info(uint64_t memory, uint32_t name) {
     Value value{};
-    check_opencl(SPILLWAY_DRIVER(clGetMemObjectInfo, int32_t, static_cast<uintptr_t>(memory), name, sizeof(value),
-                                 &value, static_cast<size_t *>(nullptr)),
+    check_opencl(call_opencl<int32_t>("clGetMemObjectInfo", static_cast<uintptr_t>(memory), name, sizeof(value), &value,
+                                      static_cast<size_t *>(nullptr)),
                  "the view's memory is not a cl_mem");
     return value;
 }
@@ -136,8 +205,8 @@ Queue opencl_queue(void *queue) {
         throw Error("the context's OpenCL queue must run its work in order");
     }
     const Gpu &gpu = opencl_gpu(queue_info<void *>(queue, cl_queue_context));
-    SPILLWAY_DRIVER(clRetainCommandQueue, int32_t, queue);
-    return {&gpu, {queue, [](void *held) { SPILLWAY_DRIVER(clReleaseCommandQueue, int32_t, held); }}};
+    call_opencl<int32_t>("clRetainCommandQueue", queue);
+    return {&gpu, {queue, [](void *held) { call_opencl<int32_t>("clReleaseCommandQueue", held); }}};
 }
 
 const Gpu &opencl_home_of(uint64_t memory, int64_t bytes) {

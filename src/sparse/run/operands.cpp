@@ -82,6 +82,9 @@ Type type_of_pass(const Tensor &a, const Tensor &b, Type usual) {
 
 void check_readable(const Call &call, const char *name, const Storage &array) {
     const Gpu *gpu = call.queue.gpu;
+    if (call.queue.is_replayed && array.home() == nullptr && !is_empty(array)) {
+        call.refuse_replay(name + std::string(" is not a device view"));
+    }
     if (array.home() != nullptr && array.home() != gpu) {
         const bool is_same_api = gpu != nullptr && gpu->device() == array.home()->device();
         throw Error(name + std::string(!is_same_api ? " is on another kind of device than the layer"
@@ -114,8 +117,11 @@ void check_input(const Call &call, const char *name, const Tensor &tensor, int b
     if (batch > most_samples) {
         throw Error(name + (" has over " + std::to_string(most_samples)) + " samples; split the batch");
     }
-    if (call.queue.gpu != nullptr && storage_of(tensor).span_bytes > INT32_MAX) {
-        throw Error(name + std::string(" spans 2 GiB or more, which is too much for a GPU; split the batch"));
+    if (call.back_end == BackEnd::OpenCL && storage_of(tensor).span_bytes > INT32_MAX) {
+        throw Error(name + std::string(" spans 2 GiB or more, which is too much for OpenCL; split the batch"));
+    }
+    if (is_cuda(call.back_end) && features * bytes_of(type) > INT32_MAX) {
+        throw Error(name + std::string(" has 2 GiB or more in one sample, which is too much for a GPU"));
     }
     check_readable(call, name, storage_of(tensor));
 }
@@ -157,6 +163,44 @@ void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &
         check_input(call, "the bias", *epilogue.bias, 1, outputs, Type::Float32);
         check_adjacent("the bias", *epilogue.bias);
         check_apart("the bias", storage_of(*epilogue.bias), "Y", storage_of(y));
+    }
+}
+
+void check_forward(const Call &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
+                   const Epilogue &epilogue, Type usual) {
+    check_forward(call, x, w.pattern().columns() * groups, y, w.pattern().rows(), epilogue, usual);
+    check_readable(call, "W", storage_of(w));
+    check_apart("W", storage_of(w), "Y", storage_of(y));
+}
+
+void check_grad_a(const Call &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual) {
+    const Type type = type_of_pass(dy, dx, usual);
+    check_input(call, "dY", dy, dy.batch(), w.pattern().rows(), type);
+    check_output(call, "dX", dx, dy.batch(), w.pattern().columns() * groups, type);
+    check_apart("dY", storage_of(dy), "dX", storage_of(dx));
+    check_readable(call, "W", storage_of(w));
+    check_apart("W", storage_of(w), "dX", storage_of(dx));
+}
+
+void check_activations(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, Type usual) {
+    const Type type = type_of_pass(x, dy, usual);
+    check_input(call, "X", x, x.batch(), w.columns() * groups, type);
+    check_input(call, "dY", dy, x.batch(), w.rows(), type);
+}
+
+void check_grad_w(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, const Matrix &dw,
+                  Type usual) {
+    check_activations(call, w, groups, x, dy, usual);
+    check_pattern("dW", dw.pattern(), w);
+    check_writable(call, "dW", storage_of(dw));
+    check_apart("X", storage_of(x), "dW", storage_of(dw));
+    check_apart("dY", storage_of(dy), "dW", storage_of(dw));
+}
+
+void check_rows(int first, const Tensor &rows, int count) {
+    if (first < 0 || rows.batch() > count - first) {
+        throw Error("W has " + std::to_string(count) + " rows, and so not " + std::to_string(rows.batch()) +
+                    " from row " + std::to_string(first));
     }
 }
 

@@ -37,6 +37,19 @@ bool is_in_place(const char *input_name, const Storage &input, const char *outpu
 void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
                    const Epilogue &epilogue, Type usual);
 
+/** All that each pass asks, given W. */
+// @{
+void check_forward(const Call &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
+                   const Epilogue &epilogue, Type usual);
+void check_grad_a(const Call &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual);
+void check_activations(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, Type usual);
+void check_grad_w(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, const Matrix &dw,
+                  Type usual);
+// @}
+
+/** That a W of `count` rows has one for each sample of `rows`, from `first` on. */
+void check_rows(int first, const Tensor &rows, int count);
+
 /** On a GPU. */
 bool starts_a_vector(const Storage &array);
 

@@ -5,6 +5,7 @@
 #include "sparse/run/non_finite.h"
 #include "sparse/run/operands.h"
 #include "sparse/run/prebuilt.h"
+#include "sparse/run/slices.h"
 #include "sparse/run/threads.h"
 
 namespace spillway::sparse {
@@ -29,9 +30,13 @@ Matrix Passes::unpack() const {
     return first_frozen->packed.unpack(rows, columns);
 }
 
-/** What a budget leaves for the pool, or 0 if there is none. */
+void Passes::upload(const Call &call) const {
+    first_frozen->packed.upload(call);
+}
+
+/** What a kernel is to be lent for its pool, or 0 if the runtime's cache will do. */
 int64_t Passes::pool_budget(const Call &call, const Choice &choice, int batch) const {
-    return has_budget ? planner.pool_bytes(choice, batch, call.threads) : 0;
+    return has_budget || call.lends_pools() ? planner.pool_bytes(choice, batch, call.threads) : 0;
 }
 
 /** A budget has room for one copy of each pass. A frozen layer has one format of each type there. */
@@ -64,7 +69,11 @@ std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_loc
         values = copy.packed.new_values();
     }
     if (!call.is_query) {
-        copy.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights, *values);
+        if (weights.pattern().nonzeros() > 0) {
+            copy.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights,
+                                    values->to_write(call.queue, Write::Replace));
+            call.wrote(*values);
+        }
         const std::lock_guard publishing(mutex);
         copy.values = values;
         copy.version = version;
@@ -74,6 +83,12 @@ std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_loc
 
 void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
                       const Epilogue &epilogue, Tensor &y, bool all_or_nothing) const {
+    if (needs_slices(call, {&x, &y})) {
+        in_slices(call, {{x}, {y, Sliced::Use::Write}}, [&](std::vector<Tensor> &slices, bool /*is_first*/) {
+            multiply(call, pass, forced, weights, slices[0], epilogue, slices[1]);
+        });
+        return;
+    }
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
@@ -94,18 +109,26 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     const int64_t pool_bytes = holds_pool ? planner.pool_bytes(*choice, request.batch, call.threads)
                                           : pool_budget(call, *choice, request.batch);
     const bool would_spread = planner.fills_in_zeros(*choice) && !call.is_query;
+    if (would_spread || x.features() == 0) {
+        call.refuse_replay(would_spread ? "a dense plan has the host search its input" : "the layer has no inputs");
+    }
     const auto taken = products.take(choice->format, [&] {
         return weights != nullptr ? std::make_shared<Product>(*weights, choice->format)
                                   : std::make_shared<Product>(unpack(), choice->format);
     });
     const PackedProduct &packed = taken->packed;
+    // A caller's device memory may change at any time, even in a graph, so each pass packs it afresh into scratch.
+    std::optional<Loan> fresh_values;
     std::shared_ptr<const Storage> values = packed.frozen_values;
-    if (weights != nullptr) {
+    if (weights != nullptr && storage_of(*weights).home() == nullptr) {
         values = packed_values(call, lock, *choice, *taken, *weights);
     } else {
         lock.unlock();
     }
-
+    if (!values) {
+        packed.pack_values(call, 1, *weights,
+                           packed.as_values(fresh_values.emplace(call, packed.value_bytes()).memory));
+    }
     std::optional<SampleResults> corrections;
     if (std::vector<int> samples = would_spread ? find_non_finite_samples(x) : std::vector<int>(); !samples.empty()) {
         std::optional<Matrix> unpacked;
@@ -115,8 +138,11 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     if (all_or_nothing) {
         call.finish_once_begun();
     }
-    const auto run = [&] { packed.run(call, *spares, *choice, *values, input, epilogue, y); };
-    spares->with_pool(call, pool_bytes, std::cref(run));
+    const auto run = [&] {
+        packed.run(call, *choice, values ? values->to_read(call.queue) : packed.as_values(fresh_values->memory), input,
+                   epilogue, y);
+    };
+    with_pool(call, pool_bytes, std::cref(run));
     if (corrections) {
         corrections->write_to(y);
     }
@@ -127,6 +153,14 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
 
 void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
                     Write write, const std::function<void()> &before_writing) const {
+    if (needs_slices(call, {&x, &dy})) {
+        in_slices(call, {{x}, {dy}}, [&](std::vector<Tensor> &slices, bool is_first) {
+            grad_w(
+                call, forced, slices[0], slices[1], origin, dw, is_first ? write : Write::Add,
+                is_first ? before_writing : [] {});
+        });
+        return;
+    }
     Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
     request.forced = forced;
     request.rows_in_place =
@@ -142,9 +176,9 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     if (x.batch() == 0 || pattern.nonzeros() == 0) {
         lock.unlock();
         before_writing();
-        if (write == Write::Replace && !call.is_query) {
-            call.wait();
-            dw.edit([&](float *values) { std::fill_n(values, pattern.nonzeros(), 0.0F); });
+        if (write == Write::Replace) {
+            call.clear(storage_of(dw));
+            dw.refresh();
         }
         return;
     }
@@ -160,7 +194,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     const std::shared_ptr<const PackedDots> packed = taken->packed;
     lock.unlock();
 
-    packed->run(call, *spares, *choice, parts, pool_bytes, x, dy, origin, dw, write, before_writing);
+    packed->run(call, *choice, parts, pool_bytes, x, dy, origin, dw, write, before_writing);
     if (!call.is_query) {
         keep(dots, choice->format, taken);
     }

@@ -37,7 +37,10 @@ public:
     void drop_copies(Pass pass) const;
 
     /** Of frozen passes. */
+    // @{
     Matrix unpack() const;
+    void upload(const Call &call) const;
+    // @}
 
 private:
     /** A pattern, and the latest values to be packed for it. */
@@ -48,7 +51,7 @@ private:
 
         Product(const Matrix &weights, const Format &format) : packed(weights, format) {}
         int64_t bytes() const {
-            return packed.bytes();
+            return packed.bytes() - (values || packed.frozen_values ? 0 : packed.value_bytes());
         }
     };
 
@@ -69,7 +72,7 @@ private:
 
     int rows, columns;
     bool has_budget;
-    std::shared_ptr<Spares> spares = Spares::shared();
+    std::shared_ptr<void> scratch_keeper = keep_scratch();
     std::shared_ptr<const Product> first_frozen;
     mutable ForkSafeMutex mutex;
     mutable Planner planner;

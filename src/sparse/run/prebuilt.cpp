@@ -73,7 +73,9 @@ std::vector<Build> builds_for(BackEnd back_end) {
 const Build &only_build(Kind kind, BackEnd back_end, Type type) {
     // These kinds stand last in the table, with their better back ends later.
     const auto found = std::find_if(every_build().rbegin(), every_build().rend(), [&](const Build &build) {
-        const bool runs = processor_of(back_end).is_gpu ? build.back_end == back_end : build.back_end <= back_end;
+        const bool runs = is_cuda(back_end)             ? is_cuda(build.back_end) && build.back_end <= back_end
+                          : back_end == BackEnd::OpenCL ? build.back_end == back_end
+                                                        : build.back_end <= back_end;
         return runs && build.type == type && build.kernel->kind == kind;
     });
     return found != every_build().rend() ? *found : throw Error("this build lacks a kernel");

@@ -1,5 +1,7 @@
 #include "sparse/run/product.h"
 
+#include <utility>
+
 #include "sparse/data/contents.h"
 #include "sparse/pack/columns.h"
 #include "sparse/pack/unpack.h"
@@ -74,7 +76,7 @@ PackedProduct::PackedProduct(const Matrix &weights, const Format &chosen, Segmen
         with_workspace({}, [&] {
             const Context alone;
             Call call(BackEnd::Baseline, alone);
-            pack_values(call, 1, weights, *values);
+            pack_values(call, 1, weights, values->to_write({}, Write::Replace));
             return 0;
         });
         frozen_values = values;
@@ -88,6 +90,14 @@ int64_t PackedProduct::bytes() const {
 
 std::shared_ptr<Storage> PackedProduct::new_values() const {
     return std::make_shared<Storage>(dense(storage_type(format.value_type()), {value_count}));
+}
+
+int64_t PackedProduct::value_bytes() const {
+    return value_count * bytes_of(format.value_type());
+}
+
+Argument PackedProduct::as_values(const Argument &memory) const {
+    return memory.as(storage_type(format.value_type()), {value_count});
 }
 
 void PackedProduct::copy_spans(int band, const float *weights, float *values) const {
@@ -105,13 +115,12 @@ void PackedProduct::copy_spans(int band, const float *weights, float *values) co
     }
 }
 
-void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, Storage &values) const {
+void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, const Argument &to) const {
     const int nonzeros = weights.pattern().nonzeros();
     if (nonzeros == 0) {
         return;
     }
     const Argument from = storage_of(weights).to_read(call.queue).as({nonzeros});
-    const Argument to = values.to_write(call.queue, Write::Replace);
     if (format.has_spans()) {
         call.in_parallel(counts.bands, threads, [&](int band) {
             copy_spans(band, reinterpret_cast<const float *>(from.buffer.host),
@@ -120,22 +129,21 @@ void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, 
     } else {
         call.run(call.gather_for(format), threads, entries->to_read(call.queue), from, true, false, to);
     }
-    call.wrote(values);
 }
 
-void PackedProduct::run_kernel(Call &call, const Choice &choice, const Storage &values, const Argument &x,
+void PackedProduct::run_kernel(Call &call, const Choice &choice, const Argument &values, const Argument &x,
                                const Argument &bias, bool relu, const Argument &y) const {
     const int threads = threads_worth_using(choice.cost, call.threads);
     const int64_t strips = divide_up(x.dim[0].extent, choice.format.shape.strip);
     const auto pick = [](bool is_first, int64_t first, int64_t second) { return is_first ? first : second; };
     const int64_t task_bands = bands_per_task(int64_t{counts.bands}, strips, threads, pick);
-    call.run(choice.build, threads, fields.to_read(call.queue), columns->to_read(call.queue),
-             values.to_read(call.queue), x, bias.as({counts.rows}), relu, counts.rows, counts.band_height,
+    call.run(choice.build, threads, fields.to_read(call.queue), columns->to_read(call.queue), values, x,
+             bias.as({counts.rows}), relu, counts.rows, counts.band_height,
              static_cast<int>(std::min<int64_t>(task_bands, most_task_bands(choice.format.shape, choice.census))),
              counts.slab_columns, y);
 }
 
-void PackedProduct::run(Call &call, Spares &spares, const Choice &choice, const Storage &values, const Tensor &x,
+void PackedProduct::run(Call &call, const Choice &choice, const Argument &values, const Tensor &x,
                         const Epilogue &epilogue, Tensor &y) const {
     const Argument input = storage_of(x).to_read(call.queue);
     Argument bias = (epilogue.bias ? storage_of(*epilogue.bias) : no_bias).to_read(call.queue);
@@ -147,11 +155,11 @@ void PackedProduct::run(Call &call, Spares &spares, const Choice &choice, const 
         return;
     }
     const std::vector<int32_t> &kept_rows = format.tiling.transposed ? kept->columns : kept->rows;
-    const CompactOperand inputs(spares, call, input, format.tiling.transposed ? kept->rows : kept->columns);
-    const CompactOperand outputs(spares, call, output, kept_rows);
+    const CompactOperand inputs(call, input, format.tiling.transposed ? kept->rows : kept->columns);
+    const CompactOperand outputs(call, output, kept_rows);
     std::optional<CompactOperand> biases;
     if (epilogue.bias) {
-        bias = biases.emplace(spares, call, bias, kept_rows).gather(0);
+        bias = biases.emplace(call, bias, kept_rows).gather(0);
     }
     const std::optional<Tensor> others = kept_rows.empty() ? std::nullopt : results_of_empty_rows(epilogue, y.type());
     for (int first = 0; first < x.batch(); first += compact_samples) {
@@ -159,6 +167,14 @@ void PackedProduct::run(Call &call, Spares &spares, const Choice &choice, const 
         outputs.scatter(first, others ? storage_of(*others).shape().buffer.host : nullptr);
     }
     call.wrote(storage_of(y));
+}
+
+void PackedProduct::upload(const Call &call) const {
+    for (const Storage *array : {&fields, &std::as_const(*columns), frozen_values.get(), &no_bias}) {
+        if (array->span_bytes > 0) {
+            array->to_read(call.queue);
+        }
+    }
 }
 
 Matrix PackedProduct::unpack(int rows, int group_columns) const {

@@ -7,7 +7,7 @@
 
 #include "sparse/pack/segments.h"
 #include "sparse/plan/planner.h"
-#include "sparse/run/spares.h"
+#include "sparse/run/loan.h"
 
 namespace spillway::sparse {
 
@@ -22,15 +22,23 @@ public:
     /** All zeros. */
     std::shared_ptr<Storage> new_values() const;
 
-    /** Writes the weights to what new_values gave. */
-    void pack_values(Call &call, int threads, const Matrix &weights, Storage &values) const;
+    /** The same in a Loan's memory, which pack_values fills only on a GPU. */
+    // @{
+    int64_t value_bytes() const;
+    Argument as_values(const Argument &memory) const;
+    // @}
+
+    void pack_values(Call &call, int threads, const Matrix &weights, const Argument &to) const;
 
     /** The operands have been checked, and Y is not empty. */
-    void run(Call &call, Spares &spares, const Choice &choice, const Storage &values, const Tensor &x,
-             const Epilogue &epilogue, Tensor &y) const;
+    void run(Call &call, const Choice &choice, const Argument &values, const Tensor &x, const Epilogue &epilogue,
+             Tensor &y) const;
 
     /** Of a frozen format. */
+    // @{
     Matrix unpack(int rows, int group_columns) const;
+    void upload(const Call &call) const;
+    // @}
 
     std::shared_ptr<const Storage> frozen_values;
 
@@ -38,7 +46,7 @@ private:
     PackedProduct(const Matrix &weights, const Format &chosen, Segments segments);
 
     void copy_spans(int band, const float *weights, float *values) const;
-    void run_kernel(Call &call, const Choice &choice, const Storage &values, const Argument &x, const Argument &bias,
+    void run_kernel(Call &call, const Choice &choice, const Argument &values, const Argument &x, const Argument &bias,
                     bool relu, const Argument &y) const;
 
     Format format;

@@ -1,0 +1,70 @@
+#ifndef SPILLWAY_SPARSE_FROZEN_PACKET_PRODUCT_H
+#define SPILLWAY_SPARSE_FROZEN_PACKET_PRODUCT_H
+
+/** \file
+ * A frozen layer on CUDA: W as packets, in one allocation, and the choice among the kernels of generators/packets.
+ */
+
+#include "sparse/frozen/form.h"
+#include "sparse/frozen/packets.h"
+
+namespace spillway::sparse {
+
+class PacketProduct : public FrozenForm {
+public:
+    /** Null where packets can't hold W, or would be mostly padding. */
+    static std::unique_ptr<PacketProduct> make(const Pattern &pattern, const FrozenValues &values,
+                                               const LayerOptions &options, BackEnd back_end);
+
+    PacketProduct(const Pattern &pattern, const FrozenValues &values, const PacketParts &its_parts, int64_t budget);
+
+    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+    Plan plan(Schedule forced, int batch, Type type, Layout layout) const override;
+    int64_t bytes() const override;
+    Matrix unpack() const override;
+    void upload(Call &call) const override;
+    std::vector<Schedule> schedules(Type type) const override;
+    bool dense_is_faster(int batch, Type type) const override;
+    void dense_rows(Call &call, int first, Tensor &rows) const override;
+    void mend(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+
+private:
+    /** What a pass holds beside W. */
+    struct Needs {
+        /** Of each launch. They are first copied to scratch if X's features are not in aligned vectors. */
+        int samples;
+        int64_t copy_bytes;
+        int64_t pool_bytes;
+    };
+
+    const Build &choose(Schedule forced, int batch, Type type) const;
+    const Build &only(Kind kind, Type type) const;
+    KernelShape shape_of(const Build &build) const;
+    int64_t panel_bytes(const Build &build) const;
+    Needs needs_of(const Build &build, int batch, bool is_aligned) const;
+    int padded_features() const;
+    int sharer_bits() const;
+
+    std::shared_ptr<const std::vector<uint32_t>> on_host() const;
+    Argument on_device(const Call &call) const;
+    Argument bias_for(const Call &call, const Argument &w, const Epilogue &epilogue) const;
+    /** Gives a kernel these rows of W, and then the other arguments. */
+    template<typename... Arguments>
+    void run(Call &call, const Build &build, const Argument &w, int first_row, int rows, Arguments... arguments) const;
+
+    const PacketParts parts;
+    const double density;
+    /** That the budget leaves beside W. */
+    const int64_t room;
+    const Processor processor;
+    std::vector<Build> builds;
+
+    /** The host's copy goes once a device has one. */
+    mutable ForkSafeMutex mutex;
+    mutable std::shared_ptr<const std::vector<uint32_t>> host_copy;
+    mutable std::vector<std::shared_ptr<DeviceArray>> copies;
+};
+
+}  // namespace spillway::sparse
+
+#endif
