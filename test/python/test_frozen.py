@@ -66,6 +66,22 @@ def test_it_compiles_and_exports():
     assert_close(compiled(x), model(x))
 
 
+def test_one_compiled_graph_serves_every_layer_of_a_shape():
+    layers, x, graphs = [st.freeze(sparse_mlp(seed=seed)) for seed in range(3)], torch.randn(5, 12), []
+
+    def keep(graph, inputs):
+        graphs.append(inputs)
+        return graph
+
+    compiled = torch.compile(lambda layer: layer(x), backend=keep, fullgraph=True)
+    with torch.no_grad():
+        for layer in layers:
+            assert_close(compiled(layer), layer(x))
+    # `reduce-overhead` keeps a CUDA graph for each value of a graph's integers, so those have to name the layers.
+    [inputs] = graphs
+    assert sum(isinstance(each, torch.SymInt) for each in inputs) == sum(hasattr(each, "_packed") for each in layers[0])
+
+
 def test_it_serves_many_threads_and_repacks_nothing_for_mixed_batches():
     dense = pruned_linear(300, 200, 0.1)
     layer = st.freeze(st.SparseLinear.from_dense(dense))

@@ -13,7 +13,7 @@ import pytest
 import spillway
 import torch
 from models import mask_of, pruned_linear, sparse_mlp
-from spillway.torch import SparseLinear, _ops, freeze, state_dict
+from spillway.torch import SparseLinear, _ops, _passes, freeze, state_dict
 from torch import nn
 from torch.testing import assert_close
 
@@ -173,12 +173,12 @@ def test_indices_that_were_spoiled_never_reach_a_kernel():
 
 def test_the_packed_copies_go_with_the_layer():
     gc.collect()
-    before = len(_ops._packed)
+    before = len(_passes._planned)
     layer = SparseLinear.from_dense(pruned_linear())
     layer(torch.ones(24))
-    assert len(_ops._packed) == before + 1
+    assert len(_passes._planned) == before + 1
     del layer
-    assert len(_ops._packed) == before
+    assert len(_passes._planned) == before
 
 
 def test_a_layer_goes_though_its_weight_was_used_and_hooked():

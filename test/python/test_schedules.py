@@ -21,7 +21,7 @@ from models import (
     start,
     train,
 )
-from spillway.torch import _ops
+from spillway.torch import _passes
 from torch import nn
 from torch.testing import assert_close
 
@@ -169,7 +169,7 @@ def test_rigl_finds_its_layers_under_a_hook_that_copies(wrap, monkeypatch):
         with context:
             loss = run(batch_at(0)[0]).sum()
         with monkeypatch.context() as patch:
-            patch.setattr(_ops, "pattern_of", lambda *_: pytest.fail("the backward pass planned again"))
+            patch.setattr(_passes, "pattern_of", lambda *_: pytest.fail("the backward pass planned again"))
             loss.backward()
         schedule.step()
         return patterns_of(run)

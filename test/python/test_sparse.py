@@ -179,23 +179,23 @@ import numpy as np
 from spillway import _sparse
 
 side = 256
-pattern = _sparse.Pattern(side, side, np.arange(side + 1, dtype=np.int32) * 32, np.tile(np.int32(range(32)), side))
+indices = np.arange(side + 1, dtype=np.int32) * 32, np.tile(np.int32(range(32)), side)
+pattern = _sparse.Pattern(side, side, *indices)
 values, cpu = np.ones(32 * side, np.float32), _sparse.Device.cpu
-layer, frozen = _sparse.Layer(pattern, cpu, (1, 1)), _sparse.FrozenLayer(pattern, cpu, (1, 1), values, _sparse.WeightType.float32, 0)
+layer, frozen = _sparse.CsrLayer(pattern, cpu, (1, 1)), _sparse.FrozenLayer(pattern, cpu, (1, 1), values, _sparse.WeightType.float32, 0)
 # As PyTorch's operators call them: with lent values, and on OpenMP's threads if there are any.
 place = _sparse.Place(2, True, 0)
 x = np.ones((2048, side), np.float32)
 
 def passes_are_right():
     y, dw = np.empty_like(x), np.empty_like(values)
-    layer.forward(x, y, None, False, place, values)
+    layer.forward(indices, values, x, None, y, place)
     found = [y[0, 0]]
-    layer.grad_a(x, y, place, values)
-    layer.grad_w(x, x, dw, place)
+    layer.grad_a(indices, values, x, y, place)
+    layer.grad_w(indices, x, x, dw, place)
     found += [y[0, 0], dw[0]]
-    layer.backward(x, x, y, dw, place, values)
     frozen.forward(x, y, None, place)
-    return found + [dw[0], y[0, 0]] == [32, side, len(x), len(x), 32]
+    return found + [y[0, 0]] == [32, side, len(x), 32]
 
 def keep_busy():
     while True:

@@ -138,7 +138,7 @@ def test_a_nearly_full_layer_takes_pytorchs_product_and_spreads_no_nan(dtype):
     def run():
         with torch.profiler.profile() as profile:
             y = model(x)
-        return y, any(event.name == "aten::linear" for event in profile.events())
+        return y, any(event.name == "aten::addmm" for event in profile.events())
 
     y, is_dense = run()
     assert is_dense

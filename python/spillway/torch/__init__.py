@@ -9,6 +9,7 @@ from ._convert import densify
 from ._frozen import freeze
 from ._linear import SparseLinear
 from ._report import LayerReport, Report
+from ._routes import routes
 from ._schedules import GMP, SET, RigL
 from ._sparsify import sparsify
 
@@ -27,6 +28,7 @@ __all__ = [
     "densify",
     "freeze",
     "load_state_dict",
+    "routes",
     "sparsify",
     "state_dict",
 ]

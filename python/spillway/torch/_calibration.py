@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import _dense, _ops, _replay
+from . import _dense, _passes, _replay
 from ._criteria import Inputs
 from ._experts import stacks_in
 from ._nests import mapped, tensors_in
@@ -85,7 +85,7 @@ class Calibration:
                 while batch.calls and batch.calls[0].block not in self._blocks:
                     call = batch.calls.popleft()
                     call.replay(self._model, call.inputs())
-            _ops.drop_packed_copies()
+            _passes.drop_packed_copies()
             block = self._next_block()
             found = {tie.name: Inputs(tie.shape[1], tie.device) for tie in self._blocks[block]}
             for batch in self._batches:

@@ -43,8 +43,8 @@ class SparseConv2d(SparseLayer, nn.Conv2d):  # type: ignore[misc, override]
 
 class FrozenConv2d(SparseConv2d, Frozen):  # type: ignore[misc, override]
     def _forward_on_planes(self, x: Tensor) -> Tensor:
-        """Each image is a feature-major operand, so the kernel needs no copy of the input or the result."""
-        if not is_plain(x, self.bias) or self._wants_training():
+        """Each image is a feature-major operand, so a CPU's kernel needs no copy of the input or the result."""
+        if not is_plain(x, self.bias) or self._wants_training() or x.is_cuda:
             return super()._forward_on_planes(x)
         planes = _dense.samples_of(self, x).movedim(-1, -3)
         pixels = planes.shape[-2] * planes.shape[-1]

@@ -9,6 +9,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .. import _sparse
 from .._sparse import Error
+from . import _cuda
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -22,8 +23,9 @@ def device_of(device: torch.device) -> _sparse.Device:
 
 
 def place_of(tensor: Tensor) -> _sparse.Place:
-    stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
-    return _place(torch.get_num_threads(), True, stream)
+    if not tensor.is_cuda:
+        return _place(torch.get_num_threads(), True, 0)
+    return _place(1, False, torch.cuda.current_stream(tensor.device).cuda_stream, _cuda.allocate)
 
 
 def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
@@ -37,14 +39,23 @@ def check_samples(tensor: Tensor, features: int, device: torch.device) -> None:
 
 # An operator that does nothing still costs a microsecond or two, so these ask first.
 def samples(tensor: Tensor) -> object:
-    """Copies it only if no one stride can describe its leading dimensions."""
+    """Copies it only if no one stride of 32 bits can describe its leading dimensions."""
     if not tensor.is_contiguous():
-        tensor = tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+        tensor = as_matrix(tensor)
+        tensor = tensor.contiguous() if max(tensor.stride()) >= 2**31 else tensor
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
 
 
+def as_matrix(tensor: Tensor) -> Tensor:
+    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
+def with_features(like: Tensor, features: int) -> Tensor:
+    return like.new_empty((*like.shape[:-1], features))
+
+
 def sum_over_samples(dy: Tensor) -> Tensor:
-    return dy.reshape(math.prod(dy.shape[:-1]), dy.shape[-1]).sum(0, dtype=torch.float32)
+    return as_matrix(dy).sum(0, dtype=torch.float32)
 
 
 def floats(tensor: Tensor | None) -> object:
@@ -58,7 +69,11 @@ def floats(tensor: Tensor | None) -> object:
 def host_indices(*tensors: Tensor) -> list[object]:
     if any(tensor.dtype != torch.int32 or tensor.dim() != 1 for tensor in tensors):
         raise Error("crow_indices and col_indices must be int32, with one dimension")
-    return [to_dlpack(tensor.cpu().contiguous()) for tensor in tensors]
+
+    def read() -> list[object]:
+        return [to_dlpack(tensor.cpu().contiguous()) for tensor in tensors]
+
+    return _cuda.outside_graphs(read) if _cuda.is_capturing(tensors[0].device) else read()
 
 
 def pattern_of(crow_indices: Tensor, col_indices: Tensor, in_features: int) -> _sparse.Pattern:

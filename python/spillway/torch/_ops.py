@@ -1,26 +1,17 @@
 """The passes, as operators that depend on nothing but their arguments."""
 
 import weakref
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from .. import _sparse
-from . import _distributed
+from .._sparse import Error
+from . import _cuda, _distributed
 from ._inputs import needs_dense_product
 from ._library import define_autocast, define_composite, define_operator
-from ._native import (
-    check_samples,
-    device_of,
-    floats,
-    host_indices,
-    pattern_of,
-    place_of,
-    samples,
-    sum_over_samples,
-)
+from ._native import check_samples, sum_over_samples, with_features
+from ._passes import Forward, GradInput, GradValues, Planned, is_copy, planned_for, planned_in_backward
 from ._patterns import scattered
 from ._values import check_pattern
 
@@ -33,86 +24,33 @@ class Watcher(Protocol):
 watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
 
 
-@dataclass
-class _Packed:
-    shape: tuple[int, list[int]]
-    device: torch.device
-    pattern: _sparse.Pattern
-    layer: _sparse.Layer
-    indices_on_gpu: list[Tensor]
-
-    def has(self, crow: Tensor, col: Tensor) -> bool:
-        if self.indices_on_gpu:
-            return all(map(torch.equal, self.indices_on_gpu, (crow, col)))
-        return self.pattern.equals(*host_indices(crow, col))
-
-
-# By where col_indices lies. No version or address shows that a tensor has changed, so a call compares the indices.
-_packed: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[int, _Packed]] = weakref.WeakKeyDictionary()
-
-
-def _layer_for(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> _sparse.Layer:
-    in_storage = _packed.setdefault(col.untyped_storage(), {})
-    offset = int(col.storage_offset())
-    packed = in_storage.get(offset)
-    if packed is None or packed.shape != (in_features, block) or not packed.has(crow, col):
-        pattern = pattern_of(crow, col, in_features)
-        layer = _sparse.Layer(pattern, device_of(col.device), (block[0], block[1]))
-        copies = [crow.clone(), col.clone()] if col.is_cuda else []
-        packed = in_storage[offset] = _Packed((in_features, block), col.device, pattern, layer, copies)
-    return packed.layer
-
-
-def drop_packed_copies() -> None:
-    """Each layer packs its W again when it is next called."""
-    for in_storage in list(_packed.values()):
-        in_storage.clear()
-
-
-def _layer_in_backward(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> _sparse.Layer:
-    """In a compiled model, a saved-tensor hook may have copied the indices. The forward pass's layer still serves."""
-    if _is_copy(col):
-        for packed in [each for in_storage in list(_packed.values()) for each in in_storage.values()]:
-            if packed.shape == (in_features, block) and packed.device == col.device and packed.has(crow, col):
-                return packed.layer
-    return _layer_for(crow, col, in_features, block)
-
-
-def _is_copy(col: Tensor) -> bool:
-    return col.untyped_storage() not in _packed
-
-
-def _with_features(like: Tensor, features: int) -> Tensor:
-    return like.new_empty((*like.shape[:-1], features))
-
-
 def _product(
     x: Tensor, values: Tensor, bias: Tensor | None, crow: Tensor, col: Tensor, in_features: int, block: list[int]
 ) -> Tensor:
     check_samples(x, in_features, col.device)
     _distributed.check_active_wrapper()
     check_pattern(values, crow, col)
-    y = _with_features(x, crow.numel() - 1)
-    layer = _layer_for(crow, col, in_features, block)
-    layer.forward(samples(x), samples(y), floats(bias), False, place_of(x), floats(values))
-    return y
+    return Forward(planned_for(crow, col, in_features, block), crow, col, values, bias)(x)
 
 
 def _grad_input(dy: Tensor, values: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Tensor:
     check_samples(dy, crow.numel() - 1, col.device)
-    dx = _with_features(dy, in_features)
-    _layer_in_backward(crow, col, in_features, block).grad_a(samples(dy), samples(dx), place_of(dy), floats(values))
-    return dx
+    return GradInput(planned_in_backward(crow, col, in_features, block), crow, col, values)(dy)
+
+
+def _watched_grad_values(planned: Planned, x: Tensor, dy: Tensor, crow: Tensor, col: Tensor) -> Tensor:
+    if watchers and _cuda.is_capturing(x.device):
+        raise Error("RigL needs this step's gradient, which a CUDA graph would not give it. Run the step outside one")
+    dw = GradValues(planned, crow, col)(x, dy)
+    for watcher in watchers:
+        watcher.see(crow, col, is_copy(col), x, dy)
+    return dw
 
 
 def _grad_values(x: Tensor, dy: Tensor, crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Tensor:
     check_samples(x, in_features, col.device)
     check_samples(dy, crow.numel() - 1, col.device)
-    dw = x.new_empty(col.shape, dtype=torch.float32)
-    _layer_in_backward(crow, col, in_features, block).grad_w(samples(x), samples(dy), floats(dw), place_of(x))
-    for watcher in watchers:
-        watcher.see(crow, col, _is_copy(col), x, dy)
-    return dw
+    return _watched_grad_values(planned_in_backward(crow, col, in_features, block), x, dy, crow, col)
 
 
 def _gradients(
@@ -120,13 +58,8 @@ def _gradients(
 ) -> tuple[Tensor, Tensor]:
     check_samples(x, in_features, col.device)
     check_samples(dy, crow.numel() - 1, col.device)
-    dx = _with_features(dy, in_features)
-    dw = x.new_empty(col.shape, dtype=torch.float32)
-    layer = _layer_in_backward(crow, col, in_features, block)
-    layer.backward(samples(x), samples(dy), samples(dx), floats(dw), place_of(x), floats(values))
-    for watcher in watchers:
-        watcher.see(crow, col, _is_copy(col), x, dy)
-    return dx, dw
+    planned = planned_in_backward(crow, col, in_features, block)
+    return GradInput(planned, crow, col, values)(dy), _watched_grad_values(planned, x, dy, crow, col)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -184,14 +117,14 @@ product = _define(
     "linear_product",
     "Tensor x, Tensor values, Tensor? bias",
     _product,
-    lambda x, values, bias, crow, *_: _with_features(x, crow.numel() - 1),
+    lambda x, values, bias, crow, *_: with_features(x, crow.numel() - 1),
     _product_backward,
 )
 grad_input = _define(
     "linear_grad_input",
     "Tensor dy, Tensor values",
     _grad_input,
-    lambda dy, values, crow, col, in_features, block: _with_features(dy, in_features),
+    lambda dy, values, crow, col, in_features, block: with_features(dy, in_features),
     _grad_input_backward,
 )
 grad_values = _define(

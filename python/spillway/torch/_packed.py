@@ -1,9 +1,10 @@
 """A frozen layer's W, and the operator through which graphs and autograd reach it."""
 
 import functools
+import itertools
 import os
-import uuid
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,27 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from .. import _sparse
+from . import _bands
 from ._inputs import is_plain, needs_dense_product
 from ._library import define_autocast, define_composite, define_operator
-from ._native import TYPES, check_samples, device_of, floats, pattern_of, place_of, samples, sum_over_samples
+from ._native import (
+    TYPES,
+    as_matrix,
+    check_samples,
+    device_of,
+    floats,
+    pattern_of,
+    place_of,
+    samples,
+    sum_over_samples,
+    with_features,
+)
 from ._patterns import indices_of, places_of, scattered
+from ._routes import DENSE, Kind, run_fastest
 from ._state import Csr
 
-# Below this, a call is too short to be worth asking whether a dense product would be faster.
+# On a CPU, below this a call is too short to be worth asking whether a dense product would be faster.
 _FEWEST_DENSE_OUTPUTS = 4096
-_BAND_BYTES = 2**20
 WEIGHT_TYPES = torch.float32, torch.float16, torch.bfloat16, torch.int8
 
 
@@ -66,9 +79,16 @@ class Packed:
                 _sparse.WeightType[str(self.dtype).removeprefix("torch.")],
                 self.scale_columns,
             )
-        # A graph names it by this. A tensor is no constant, so one compiled graph serves every layer of a shape.
-        self.number = uuid.uuid4().int >> 66
-        self.handle = torch.tensor(self.number, device="cpu")
+        if self.device.type == "cuda":
+            self.layer.upload(self.device.index, place_of(torch.empty(0, device=self.device)))
+        percent = round(100 - 100 * self.entries / max(self.out_features * in_features, 1))
+        self.kind = Kind("forward", (self.out_features, in_features), percent, block, self.dtype, self.device)
+        # A graph names it by this number, which is the length of an empty tensor. A length need be no constant, so one
+        # compiled graph serves every layer of a shape. And unlike a value or an address, it is known to the host and
+        # never comes back, so `reduce-overhead` keeps a CUDA graph for each.
+        self.number = next(_numbers)
+        self.handle = torch.empty((self.number, 0), device=self.device)
+        torch._dynamo.maybe_mark_dynamic(self.handle, 0)
         _by_handle[self.number] = self
 
     def on_host(self) -> Csr:
@@ -92,29 +112,20 @@ class Packed:
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         check_samples(x, self.in_features, self.device)
-        y = x.new_empty((*x.shape[:-1], self.out_features))
-        if y.numel() < _FEWEST_DENSE_OUTPUTS or _is_forked_child or not self.layer.dense_is_faster(samples(x)):
-            return self.multiply(x, bias, y)
-        self._multiply_densely(x, bias, y)
-        # That spreads Inf and NaN through the zeros, so a sample with either is done again. The sum is a quick test.
-        if not x.sum().isfinite():
-            again = ~x.isfinite().all(-1)
-            y[again] = self.multiply(x[again], bias, y[again])
-        return y
+        outputs = x.numel() // max(self.in_features, 1) * self.out_features
+        if outputs < (1 if x.is_cuda else _FEWEST_DENSE_OUTPUTS) or _is_forked_child or not self._has_dense_rows:
+            return self.multiply(x, bias, with_features(x, self.out_features))
+        return run_fastest(_Forward(self, bias), x)
 
-    def multiply(self, x: Tensor, bias: Tensor | None, y: Tensor) -> Tensor:
+    def multiply(self, x: Tensor, bias: Tensor | None, y: Tensor, schedule: str = "automatic") -> Tensor:
         """By the sparse kernels. `y` is contiguous, or has two dimensions."""
-        self.layer.forward(samples(x), to_dlpack(y), bias if bias is None else floats(bias), place_of(x))
+        self.layer.forward(samples(x), to_dlpack(y), bias if bias is None else floats(bias), place_of(x), schedule)
         return y
 
-    def _multiply_densely(self, x: Tensor, bias: Tensor | None, y: Tensor) -> None:
-        """PyTorch's own product, on a band of W's rows at a time, which stays in the cache once it is unpacked."""
-        height = max(_BAND_BYTES * torch.get_num_threads() // (self.in_features * x.element_size()) // 64 * 64, 256)
-        scratch, x = x.new_empty((min(height, self.out_features), self.in_features)), x.contiguous()
-        for first in range(0, self.out_features, height):
-            band, rows = scratch[: self.out_features - first], slice(first, first + height)
-            self.layer.dense_rows(first, samples(band), place_of(x))
-            y[..., rows] = torch.nn.functional.linear(x, band, None if bias is None else bias[rows].to(x.dtype))
+    @functools.cached_property
+    def _has_dense_rows(self) -> bool:
+        """A GPU's layer that is packed as in training would have to wait for the host to unpack them."""
+        return self.entries > 0 and (self.device.type == "cpu" or self.layer.has_schedules())
 
     def __reduce__(self) -> tuple[Any, ...]:
         csr = self.unpack()
@@ -125,6 +136,38 @@ class Packed:
         return self
 
 
+class _Forward(NamedTuple):
+    packed: Packed
+    bias: Tensor | None
+
+    @property
+    def kind(self) -> Kind:
+        return self.packed.kind
+
+    def routes(self, x: Tensor) -> Sequence[str]:
+        return *(self.packed.layer.schedules(samples(x)) or ["automatic"]), DENSE
+
+    def modelled(self, x: Tensor) -> str:
+        layer = self.packed.layer
+        if layer.dense_is_faster(samples(x)):
+            return DENSE
+        return layer.usual_schedule(samples(x)) if x.is_cuda else "automatic"
+
+    def run(self, route: str, /, *operands: Tensor) -> Tensor:
+        [x], layer = operands, self.packed.layer
+        y = with_features(x, self.packed.out_features)
+        if route != DENSE:
+            return self.packed.multiply(x, self.bias, y, route)
+        place = place_of(x)
+        _bands.forward(
+            as_matrix(x), lambda first, band: layer.dense_rows(first, samples(band), place), self.bias, as_matrix(y)
+        )
+        layer.mend(samples(x), samples(y), floats(self.bias), place)
+        return y
+
+
+# A compiler takes lengths that are equal to be one, so these are past those of any other tensor.
+_numbers = itertools.count(2**32)
 _by_handle: weakref.WeakValueDictionary[int, Packed] = weakref.WeakValueDictionary()
 
 # An exported graph has W as a constant, which is packed on its first call and kept for as long as the constant lives.
@@ -133,7 +176,7 @@ _of_constants = weakref.WeakKeyDictionary()
 
 
 def _packed_at(handle: Tensor) -> Packed:
-    packed = _by_handle.get(int(handle))
+    packed = _by_handle.get(len(handle))
     if packed is None:
         raise RuntimeError("this graph was traced from a frozen layer that is gone; torch.export makes one that lasts")
     return packed
@@ -167,7 +210,7 @@ def _packed_from(constant: Tensor, dimensions: list[int], device: torch.device) 
 
 def _run(x: Tensor, bias: Tensor | None, w: Tensor, dimensions: list[int], transposed: bool) -> Tensor:
     """`w` is a handle or a constant."""
-    packed = _packed_from(w, dimensions, x.device) if w.dim() else _packed_at(w)
+    packed = _packed_from(w, dimensions, x.device) if w.dim() == 1 else _packed_at(w)
     return (packed.transposed if transposed else packed).forward(x, bias)
 
 
@@ -196,7 +239,7 @@ def _linear(x: Tensor, bias: Tensor | None, w: Tensor, dimensions: list[int]) ->
     if is_plain(x, bias):
         return _run(x, bias, w, dimensions, False)
     if needs_dense_product(x):
-        csr = _csr_in(w, dimensions[0]) if w.dim() else _packed_at(w).on_host()
+        csr = _csr_in(w, dimensions[0]) if w.dim() == 1 else _packed_at(w).on_host()
         return torch.nn.functional.linear(x, scattered(*csr, dimensions[1]).to(x), bias)
     y: Tensor = _product(x, bias, w, dimensions, False)
     return y

@@ -1,6 +1,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ._routes import Routes, routes
+from ._table import table
+
 
 @dataclass(frozen=True)
 class LayerReport:
@@ -18,7 +21,7 @@ class LayerReport:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `sparsify` did to each linear layer, and why. It prints as a table."""
+    """What `sparsify` did to each linear layer, and why. It prints as a table, and then their `routes` so far."""
 
     layers: tuple[LayerReport, ...]
     # The shares of the model's that are in sparse layers, at their dense sizes. Arithmetic is multiply-adds by weights.
@@ -40,12 +43,9 @@ class Report:
             rows.append([layer.name, "{} x {}".format(*layer.shape), *sizes, error, now, layer.reason])
         totals = f"{sum(layer.dense_bytes for layer in self):,}", f"{sum(layer.bytes for layer in self):,}"
         rows.append(["total", "", "", *totals, "", f"{sum(layer.is_sparse for layer in self)} of {len(self)}", ""])
-        columns = [
-            [f"{cell:{side}{max(map(len, column))}}" for cell in column]
-            for column, side in zip(zip(*rows), "<>>>>><<")
-            if any(column[1:])
-        ]
-        return "\n".join([*("  ".join(row).rstrip() for row in zip(*columns)), self.summary()])
+        shapes = {layer.shape for layer in self if layer.is_sparse}
+        chosen = Routes(tuple(each for each in routes() if each.kind.shape in shapes))
+        return "\n".join([table(rows, "<>>>>><<"), self.summary(), *([repr(chosen)] if chosen else [])])
 
     def summary(self) -> str:
         """What follows the table."""
