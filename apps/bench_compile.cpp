@@ -43,7 +43,7 @@ void compile(Target::Feature api, bool with_spillway) {
 int main() try {
     for (const Target::Feature api : {Target::OpenCL, Target::CUDA}) {
         const std::vector<double> seconds =
-            spillway::best_times({[&] { compile(api, false); }, [&] { compile(api, true); }}, 2);
+            spillway::best_times({[&] { compile(api, false); }, [&] { compile(api, true); }});
         std::printf("%s: stock %.2f s, Spillway %.2f s, ratio %.2f\n", Target::feature_to_name(api).c_str(), seconds[0],
                     seconds[1], seconds[1] / seconds[0]);
         std::fflush(stdout);

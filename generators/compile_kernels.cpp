@@ -64,7 +64,7 @@ std::vector<Build> builds_on(const Target &machine, const std::vector<Tuned> &tu
     const bool is_x86 = machine.arch == Target::X86 && machine.bits == 64;
     std::vector<Build> builds;
     std::set<std::string> names;
-    for (const Kernel &kernel : kernel_table()) {
+    for (const KernelRecord &kernel : kernel_table()) {
         for (const Forms &forms : kernel.forms) {
             for (const auto &[type, block] : types_and_blocks(forms, tuned)) {
                 for (const BackEnd back_end : forms.back_ends) {

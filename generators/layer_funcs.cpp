@@ -25,7 +25,7 @@ std::vector<Build> builds_in_pipelines(const Processor &processor, const Pattern
     const InPipelines needed =
         block.rows == 1 && block.columns == 1 ? InPipelines::SingleEntries : InPipelines::AnyBlock;
     std::vector<Build> builds;
-    for (const Kernel &kernel : kernel_table()) {
+    for (const KernelRecord &kernel : kernel_table()) {
         if (kernel.in_pipelines >= needed && kernel.is_for_gpu() == processor.is_gpu) {
             builds.push_back({&kernel, Type::Float32, pass == Pass::GradA ? Block{block.columns, block.rows} : block});
         }
@@ -62,25 +62,25 @@ struct LayerFuncs::Contents {
     template<typename Params>
     struct Packed {
         Choice choice;
-        Request request;
+        PlanRequest request;
         Params params;
     };
 
     /** As Layer would, for a batch that is a constant, and otherwise for a large one. */
-    Request request_at(Pass pass, const Expr &batch) const {
+    PlanRequest request_at(Pass pass, const Expr &batch) const {
         const std::optional<int64_t> known = Halide::Internal::as_const_int(Halide::Internal::simplify(batch));
         const int samples = known && *known > 0 ? static_cast<int>(*known) : Planner::large_batch;
         return {pass, Type::Float32, samples, options.layout};
     }
 
-    Choice choose(const Pattern &pattern, const Request &request, std::vector<Build> builds) const {
+    Choice choose(const Pattern &pattern, const PlanRequest &request, std::vector<Build> builds) const {
         Choice choice = *Planner(pattern, layer_options(options), processor, std::move(builds), false).choose(request);
         choice.format.may_use_spans = false;
         return choice;
     }
 
     template<typename Params>
-    Packed<Params> &packed_for(std::list<Packed<Params>> &known, const Request &request) {
+    Packed<Params> &packed_for(std::list<Packed<Params>> &known, const PlanRequest &request) {
         const Pattern pattern = weights.pattern();
         const Choice choice = choose(pattern, request, builds_in_pipelines(processor, pattern, options, request.pass));
         for (Packed<Params> &each : known) {

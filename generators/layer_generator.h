@@ -25,7 +25,7 @@ public:
     Halide::GeneratorParam<int> block_columns{"block_columns", 1, 1, INT32_MAX};
 
 protected:
-    const Kernel &record() const {
+    const KernelRecord &record() const {
         return kernel_named(kernel);
     }
 

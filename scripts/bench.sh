@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Times the sparse layer beside MKL, oneDNN, Eigen and PyTorch, which it installs (about 2 GB) into build-peers/.
 # oneDNN comes from conda-forge, which takes micromamba.
-# usage: bench.sh [--check] [--avx2] [--batch N] [--layout NAME] [--output DIR] [FOLDER...]
+# usage: bench.sh [--full] [--avx2] [--batch N] [--layout NAME] [--output DIR] [FOLDER...]
 set -euo pipefail
 caller=$PWD
 cd "$(dirname "$0")/.."

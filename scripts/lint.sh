@@ -30,12 +30,12 @@ group runtime 'src/runtime/*.cpp' 'src/report/*.cpp' 'src/tuning/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
-group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' ':(glob)apps/bench/*.cpp' apps/bench/peers/{dense_limits,peak,targets}.cpp
-group bundle apps/bundle/{agenda,findings,layer_times,main,patterns,runner,worker}.cpp
+group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' 'examples/pipelines/*.cpp' ':(glob)apps/bench/*.cpp' apps/bench/peers/{dense_limits,peak}.cpp
+group bundle apps/bundle/{cases,main,pipeline_cases,report}.cpp
 group bundle_compile apps/bundle/{compile,compiler}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \
     test/cuda/arithmetic_test.cpp
-group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_test,thread_sanitizer}.cpp test/cuda/{counts,planted_faults}_test.cpp
+group other_tests 'test/runtime/*_test.cpp' test/support/{cuda_spy,gpu_log,gpu_test,opencl_spy,thread_sanitizer}.cpp test/cuda/{counts,planted_faults}_test.cpp
 group interpreter 'test/cuda/device/*.cpp'
 group layer_tests ':(glob)test/sparse/*.cpp' ':!test/sparse/gpu_counts.cpp'
 group binding 'python/binding/*.cpp'
@@ -45,7 +45,7 @@ group test_generators 'test/*generator.cpp' 'examples/*generator.cpp' test/packa
 echo 'int differences(struct halide_buffer_t *);' >build/lint/differences.h
 echo 'using B = struct halide_buffer_t *; int top_k(B, B, B, B, B);' >build/lint/top_k.h
 
-programs=(apps/*.cpp apps/bench/peers/main.cpp apps/bundle/{copy_patterns,run_layer,run_pipeline}.cpp
+programs=(apps/*.cpp apps/bench/peers/main.cpp examples/*.cpp
     test/package/{aot,layer,variants}.cpp test/sparse/gpu_counts.cpp examples/top_k/main.cpp)
 system_headers=()
 for headers in "$(.venv/bin/python -m nanobind --include_dir)" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"; do
@@ -71,7 +71,7 @@ fi
 
 printf '%s\0' build/lint/*.cpp "${programs[@]}" |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy --header-filter="^$PWD/[^b.]" {} -- \
-        -std=c++17 -mavx2 -mfma -mf16c -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
+        -std=c++17 -mavx2 -mfma -mf16c -I"$PWD/include" -I"$PWD/src" -I"$PWD/apps" -I"$PWD/examples" -I"$PWD/generators" -I"$PWD/test" -isystem "$halide" \
         -isystem build/generators -isystem build/test/runtime -isystem build/lint "${system_headers[@]}" \
         -DSPILLWAY_EIGEN='""' -DSPILLWAY_VERSION='""' -DSPILLWAY_PTXAS='""' -DSPILLWAY_BLUR_PLAN='""' \
         -DSPILLWAY_AUTOSCHEDULER='""'

@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 source scripts/install.sh
 need_wheel bin/pytest pytest
 need_wheel 'lib/python3*/site-packages/numpy' numpy
+need_pytorch
 patterns=$(mktemp -d)
 # With only that pattern, the bundle is of no use to anyone else, so any earlier one comes back.
 [ ! -e build/gpu-bundle ] || mv build/gpu-bundle "$patterns/earlier"

@@ -3,19 +3,13 @@
 #include <filesystem>
 #include <numeric>
 
-#include <fcntl.h>
 #include <malloc.h>
-#include <spawn.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <spillway/sparse/files.h>
 #include <spillway/sparse/frozen.h>
 
-#include "bench/sweep.h"
-#include "report/json.h"
-#include "report/table.h"
+#include "report/text.h"
 #include "support/output_file.h"
 #include "support/timing.h"
 #include "workloads/patterns.h"
@@ -84,7 +78,7 @@ public:
                 run();
             }
         });
-        const std::vector<double> seconds = time_in_turns(runs);
+        const std::vector<double> seconds = best_times(runs);
         return seconds.back() / std::accumulate(seconds.begin(), seconds.end() - 1, 0.0);
     }
 
@@ -109,97 +103,99 @@ private:
     sparse::LayerOptions options;
 };
 
-text::Json run_command(const std::string &title, std::vector<std::string> words) {
-    std::vector<char *> arguments(words.size() + 1);
-    std::transform(words.begin(), words.end(), arguments.begin(), [](std::string &word) { return word.data(); });
-    posix_spawn_file_actions_t quiet;
-    posix_spawn_file_actions_init(&quiet);
-    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    int status = -1;
-    rusage usage{};
-    const double seconds = seconds_of([&] {
-        if (pid_t child = 0; posix_spawn(&child, arguments[0], &quiet, nullptr, arguments.data(), environ) == 0) {
-            wait4(child, &status, 0, &usage);
+/** Runs the command on files that `write` makes in a folder of their own. */
+Case command_case(const std::string &name, const std::string &folder, const std::function<void()> &write,
+                  const std::vector<std::string> &command) {
+    const auto work = [=](const Send &send) {
+        const std::filesystem::path inputs = std::filesystem::absolute(folder) / ("inputs-" + std::to_string(getpid()));
+        std::filesystem::create_directory(inputs);
+        std::filesystem::current_path(inputs);
+        // A process's peak starts at its parent's, so the files are made by another.
+        comparing::ProcessEnd end = comparing::run_in_process([&](const Send &) { write(); });
+        const double seconds = seconds_of([&] {
+            end = end.problem.empty()
+                      ? comparing::run_in_process([&](const Send &) { comparing::become(command); }, {}, {{}, "log"})
+                      : end;
+        });
+        std::filesystem::remove_all(inputs);
+        if (!end.problem.empty()) {
+            throw std::runtime_error(end.problem);
         }
-    });
-    posix_spawn_file_actions_destroy(&quiet);
-    if (status != 0) {
-        throw std::runtime_error("the command failed on " + title);
-    }
-    return {{"case", title}, {"seconds", seconds}, {"peak_bytes", usage.ru_maxrss * 1024}};
+        send({{"case", name}, {"seconds", seconds}, {"peak_bytes", end.peak_bytes}});
+    };
+    return {name, "commands", work};
 }
 
-/** A child's peak starts at its parent's, so this comes first. */
-text::Json run_on_empty_layers(const std::string &command, const std::string &folder) {
+void write_square_layer() {
+    write_file("w.mtx", "%%MatrixMarket matrix coordinate real general\n16777216 16777216 1\n1 1 1\n");
+}
+
+void write_wide_layer() {
     constexpr int width = 4000000;
     constexpr int entries = 100000;
-    const std::string square = folder + "/square.mtx";
-    const std::string wide = folder + "/wide.npz";
-    const std::string x = folder + "/x.npy";
-    const std::string y = folder + "/y.npy";
-    write_file(square, "%%MatrixMarket matrix coordinate real general\n16777216 16777216 1\n1 1 1\n");
     sparse::Coo coo{64, width, {}, {}, {}};
     for (int entry = 0; entry < entries; entry++) {
         coo.row_indices.push_back(entry % coo.rows);
         coo.column_indices.push_back(entry * (width / entries));
     }
-    sparse::write_matrix(wide, from_coo(coo));
-    sparse::write_array(x, {1, width, std::vector<float>(width, 1)});
-    text::Json cases = {run_command("info on 2^24 x 2^24, with 1 entry", {command, "info", square}),
-                        run_command("forward on 64 x 4,000,000, with 100,000 entries, batch 1, bfloat16",
-                                    {command, "forward", wide, "--input", x, "--output", y, "--dtype", "bfloat16"})};
-    for (const std::string &path : {square, wide, x, y}) {
-        std::filesystem::remove(path);
-    }
-    return cases;
+    sparse::write_matrix("w.npz", from_coo(coo));
+    sparse::write_array("x.npy", {1, width, std::vector<float>(width, 1)});
 }
 
 }  // namespace
 
-std::string report_footprint(const std::vector<NamedPattern> &patterns, const sparse::LayerOptions &options,
-                             const std::string &command, const std::string &folder) {
-    std::string scratch = std::filesystem::temp_directory_path() / "spillway-XXXXXX";
-    if (mkdtemp(scratch.data()) == nullptr) {
-        throw std::runtime_error("could not make a folder like " + scratch);
-    }
-    const text::Json commands = run_on_empty_layers(command, scratch);
-    std::filesystem::remove(scratch);
-
-    constexpr std::array fields = {"frozen_bytes", "training_bytes", "in_turn", "in_turn_frozen"};
-    std::vector<text::Row> rows = {{"pattern", "entries", "frozen", "training", "in turn", "frozen"}};
-    text::Json layers = text::Json::array();
-    std::array<std::vector<double>, fields.size()> of_large_layers;
+std::vector<Case> footprint_cases(const std::vector<NamedPattern> &patterns, const sparse::LayerOptions &options,
+                                  const std::string &folder) {
+    const std::string command = "/proc/self/exe";
+    std::vector<Case> cases = {
+        command_case("info on 2^24 x 2^24, with 1 entry", folder, write_square_layer, {command, "info", "w.mtx"}),
+        command_case("forward on 64 x 4,000,000, with 100,000 entries, batch 1, bfloat16", folder, write_wide_layer,
+                     {command, "forward", "w.npz", "--input", "x.npy", "--output", "y.npy", "--dtype", "bfloat16"})};
     for (const NamedPattern &named : patterns) {
-        const Footprint footprint(named.pattern, options);
-        const std::array figures = {footprint.frozen_bytes(), footprint.training_bytes(),
-                                    footprint.unsteadiness<sparse::Layer>(), footprint.unsteadiness<FrozenLayer>()};
-        rows.push_back({named.name, text::with_commas(named.pattern.nonzeros())});
-        layers.push_back({{"pattern", named.name}, {"nonzeros", named.pattern.nonzeros()}});
-        for (size_t i = 0; i < fields.size(); i++) {
-            rows.back().push_back(text::with_decimals(figures.at(i), 2));
-            layers.back()[fields.at(i)] = figures.at(i);
-            if (named.pattern.nonzeros() >= 100000) {
-                of_large_layers.at(i).push_back(figures.at(i));
+        const auto work = [=](const Send &send) {
+            const Footprint footprint(named.pattern, options);
+            send({{"pattern", named.name},
+                  {"nonzeros", named.pattern.nonzeros()},
+                  {"frozen_bytes", footprint.frozen_bytes()},
+                  {"training_bytes", footprint.training_bytes()},
+                  {"in_turn", footprint.unsteadiness<sparse::Layer>()},
+                  {"in_turn_frozen", footprint.unsteadiness<FrozenLayer>()}});
+        };
+        cases.push_back({named.name, "layers", work});
+    }
+    return cases;
+}
+
+std::string write_footprint_report(const std::string &folder, Report &report) {
+    std::vector<text::Row> rows = {{"pattern", "entries", "frozen", "training", "in turn", "frozen"}};
+    std::map<size_t, std::vector<double>> of_large_layers;
+    for (const Json &layer : report.lists["layers"]) {
+        rows.push_back({layer.at("pattern"), text::with_commas(layer.at("nonzeros"))});
+        for (const char *field : {"frozen_bytes", "training_bytes", "in_turn", "in_turn_frozen"}) {
+            rows.back().push_back(text::with_decimals(layer.at(field), 2));
+            if (layer.at("nonzeros") >= 100000) {
+                of_large_layers[rows.back().size()].push_back(layer.at(field));
             }
         }
     }
-    if (!of_large_layers.front().empty()) {
+    if (!of_large_layers.empty()) {
         rows.push_back({"geometric mean", "100,000 up"});
-        for (const std::vector<double> &figures : of_large_layers) {
-            rows.back().push_back(text::with_decimals(geometric_mean(figures), 2));
-        }
+    }
+    for (const auto &[column, figures] : of_large_layers) {
+        rows.back().push_back(text::with_decimals(geometric_mean(figures), 2));
     }
     std::vector<text::Row> runs = {{"the whole command", "time (s)", "peak bytes"}};
-    for (const text::Json &each : commands) {
-        runs.push_back({each.at("case"), text::with_decimals(each.at("seconds"), 2),
-                        text::with_commas(each.at("peak_bytes").get<int64_t>())});
+    for (const Json &each : report.lists["commands"]) {
+        runs.push_back(
+            {each.at("case"), text::with_decimals(each.at("seconds"), 2), text::with_commas(each.at("peak_bytes"))});
     }
     std::string tables =
         "Bytes for each entry: frozen, after batches of 1, 20, 50 and 256; and in training at batch 256,\n"
         "beside the caller's values and gradient. Then the time of those batches in turn, over each alone.\n\n" +
         text::aligned(rows, "lrrrrr") + "\n" + text::aligned(runs, "lrr");
     write_file(folder + "/memory.txt", tables);
-    write_file(folder + "/memory.json", text::written({{"layers", layers}, {"commands", commands}}));
+    write_file(folder + "/memory.json",
+               text::written({{"layers", report.lists["layers"]}, {"commands", report.lists["commands"]}}));
     return tables;
 }
 

@@ -5,14 +5,17 @@
  * What the layer costs a program that embeds it: its memory, and its time when the batch keeps changing.
  */
 
+#include "bench/harness.h"
 #include "bench/problem.h"
 
 namespace spillway::bench {
 
-/** Measures on the CPU, writes memory.txt and memory.json, and returns the tables. `command` is the spillway
- * command, which it runs on two layers that are almost empty. */
-std::string report_footprint(const std::vector<NamedPattern> &patterns, const sparse::LayerOptions &options,
-                             const std::string &command, const std::string &folder);
+/** On the CPU. Two of them run this program, which must be the spillway command, on almost empty layers in `folder`. */
+std::vector<Case> footprint_cases(const std::vector<NamedPattern> &patterns, const sparse::LayerOptions &options,
+                                  const std::string &folder);
+
+/** Writes memory.txt and memory.json, and returns the tables. */
+std::string write_footprint_report(const std::string &folder, Report &report);
 
 }  // namespace spillway::bench
 

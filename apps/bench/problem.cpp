@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <sstream>
 
 #include "workloads/patterns.h"
 
@@ -30,12 +29,6 @@ const char *name_of(Layout layout) {
     return layout == Layout::FeatureMajor ? "feature-major" : "batch-major";
 }
 
-std::string name_of(Pass pass) {
-    std::ostringstream name;
-    name << pass;
-    return name.str();
-}
-
 Array::Array(int samples, int width, Layout order) : batch(samples), features(width), layout(order) {
     constexpr size_t line = 64;
     const size_t count = static_cast<size_t>(batch) * static_cast<size_t>(features);
@@ -49,10 +42,6 @@ Array::Array(int samples, int width, Layout order) : batch(samples), features(wi
 sparse::Tensor Array::view() const {
     return sparse::Tensor::view(data(), sparse::Type::Float32, batch, features, is_feature_major() ? 1 : features,
                                 is_feature_major() ? batch : 1);
-}
-
-double NamedPattern::sparsity() const {
-    return 1 - pattern.nonzeros() / std::max(static_cast<double>(pattern.rows()) * pattern.columns(), 1.0);
 }
 
 Problem::Problem(NamedPattern source, int samples, const sparse::LayerOptions &chosen)
@@ -100,10 +89,6 @@ const workloads::Sums &Problem::expected(Pass pass) const {
         sums = workloads::reference_of(pass, w, xs.back().view(), dys.back().view());
     }
     return sums;
-}
-
-double Problem::flops() const {
-    return 2.0 * w.pattern().nonzeros() * batch;
 }
 
 }  // namespace spillway::bench

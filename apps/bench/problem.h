@@ -11,6 +11,7 @@
 
 #include <spillway/sparse/layer.h>
 
+#include "bench/named_patterns.h"
 #include "sparse/data/type_names.h"
 #include "workloads/passes.h"
 
@@ -24,7 +25,6 @@ using workloads::all_passes;
 inline constexpr std::array both_layouts = {Layout::FeatureMajor, Layout::BatchMajor};
 
 const char *name_of(Layout layout);
-std::string name_of(Pass pass);
 
 /** Float32 activations that start on a cache line. Copies share them. */
 struct Array {
@@ -48,13 +48,6 @@ struct Array {
     std::shared_ptr<float> memory;
 };
 
-struct NamedPattern {
-    std::string name;
-    sparse::Pattern pattern;
-
-    double sparsity() const;
-};
-
 /** A pattern, with seeded values that the layer's type holds exactly. */
 class Problem {
 public:
@@ -74,9 +67,6 @@ public:
     std::vector<float> entries_of(const float *dense) const;
 
     const workloads::Sums &expected(Pass pass) const;
-
-    /** Of a pass, counting only W's entries. */
-    double flops() const;
 
     NamedPattern named;
     int batch;

@@ -8,11 +8,22 @@
 #include <functional>
 
 #include "bench/problem.h"
+#include "report/json.h"
 
 namespace spillway::bench {
 
-/** Only the first two compute in float32. The others may round operands and partial sums. */
-enum class Role { Sparse, Dense, DenseBFloat16, DenseFloat16, DenseTf32, Sparse16Bit };
+/** What kind of code a contender is. Only the first four compute in float32. */
+enum class Role { Planned, Forced, Sparse, Dense, DenseBFloat16, DenseFloat16, DenseTf32, Sparse16Bit };
+
+// NOLINTNEXTLINE(modernize-avoid-c-arrays)
+NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::Planned, "planned"},
+                                    {Role::Forced, "forced"},
+                                    {Role::Sparse, "sparse float32"},
+                                    {Role::Dense, "dense float32"},
+                                    {Role::DenseBFloat16, "dense bfloat16"},
+                                    {Role::DenseFloat16, "dense float16"},
+                                    {Role::DenseTf32, "dense TF32"},
+                                    {Role::Sparse16Bit, "sparse 16-bit"}})
 
 struct Contender {
     /** Of those that share a name, only the fastest is reported. */
@@ -23,10 +34,11 @@ struct Contender {
     /** Batch-major, or in the pattern's order. */
     std::function<std::vector<float>()> result;
     double packing_seconds = 0;
-    int64_t packed_bytes = 0;
     /** Of the pass, in one `run`. */
     int repeats = 1;
     Role role = Role::Sparse;
+    /** Stands in for the check of `result`. */
+    std::function<bool()> is_right = {};
 };
 
 /** Another library. */
@@ -52,31 +64,13 @@ struct Time {
     Role role;
 };
 
-/** Null if there is none. */
-const Time *time_of(const std::vector<Time> &times, const std::string &name);
+using Times = std::vector<Time>;
 
 /** Of those that share its name. */
-void keep_if_fastest(std::vector<Time> &times, const Time &time);
+void keep_if_fastest(Times &times, const Time &time);
 
-constexpr const char *our_name = "Spillway";
-
-/** The layer, through its public API. */
-Contender enter_layer(const Problem &problem, Pass pass, Layout layout,
-                      sparse::Schedule forced = sparse::Schedule::Automatic);
-
-/** Layer::backward, as a contender for gradA and one for gradW that share their run. */
-std::pair<Contender, Contender> enter_backward(const Problem &problem, Layout layout);
-
-/** Throws unless its latest result is right. */
-void check(const Problem &problem, Pass pass, const Contender &contender);
-
-/** The best time of each, in seconds. They take turns in short bursts, so that noise reaches them alike and each
- * runs with its caches and threads warm. */
-std::vector<double> time_in_turns(const std::vector<std::function<void()>> &runs);
-
-/** Returns a time for each name, in order. Throws if a result is wrong, unless there are `problems` to note it in. */
-std::vector<Time> race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders,
-                       std::vector<std::string> *problems = nullptr);
+/** Returns a time for each name, in order. A contender that is wrong gets none, and is added to `wrong`. */
+Times race(const Problem &problem, Pass pass, const std::vector<Contender> &contenders, std::string &wrong);
 
 }  // namespace spillway::bench
 

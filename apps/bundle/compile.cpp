@@ -5,17 +5,17 @@
 #include <thread>
 
 #include "bundle/compiler.h"
+#include "pipelines/buffers.h"
+#include "pipelines/fault_schedules.h"
 #include "support/output_file.h"
 #include "support/timing.h"
-#include "workloads/buffers.h"
-#include "workloads/fault_schedules.h"
 #include "workloads/suite.h"
 
 namespace spillway::bundle {
 namespace {
 
 using Halide::Func;
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 using workloads::Workload;
 
 /** So that a small grid makes the slots loop. */
@@ -33,7 +33,7 @@ Options within(int shared_limit) {
 
 ScheduleVariant fused(const std::string &name, const Workload &workload, Halide::MemoryType memory,
                       const Options &options = {}) {
-    return {name, [workload, memory] { return workload.build({Schedule::Fused, memory}); }, options};
+    return {name, [workload, memory] { return workload.build({PipelineSchedule::Fused, memory}); }, options};
 }
 
 /** The first few blocks of its output, which a sanitizer or an interpreter has time for. */
@@ -53,7 +53,7 @@ public:
 
     void add_fault(const workloads::FaultSchedule &fault) {
         const workloads::Scheduled scheduled = fault.build(MemoryType::Global);
-        Case added{fault.name, "pool", Role::SmallCheck};
+        AotPipeline added{fault.name, "pool", Purpose::SmallCheck};
         added.call = compiler.compile({"", [&] { return scheduled.output; }, few_slots()});
         added.expected = compiler.store(scheduled.expected);
         if (scheduled.on_device.defined()) {
@@ -73,7 +73,7 @@ public:
         Func out("out");
         stage(x, y) = x * 7 + y * y;
         out(x, y) = stage(x - reach, y - reach) + 3 * stage(x + reach, y + reach);
-        Case added{"ThreadsThatStride", variant, Role::SmallCheck};
+        AotPipeline added{"ThreadsThatStride", variant, Purpose::SmallCheck};
         added.expected = compiler.store(workloads::reference(out, {64, 48}));
         out.gpu_tile(x, y, xo, yo, x, y, 16, 16).set_estimates({{0, 64}, {0, 48}});
         stage.compute_at(out, xo).store_in(memory).gpu_threads(x, y);
@@ -87,13 +87,13 @@ public:
     }
 
     void add_workload(const std::string &name, const Workload &workload, const std::vector<ScheduleVariant> &variants,
-                      Role role) {
+                      Purpose role) {
         const Func plain = workload.build({});
-        const Call reference = compiler.compile_reference(plain);
+        const AotCall reference = compiler.compile_reference(plain);
         for (const ScheduleVariant &variant : variants) {
-            Case added{name, variant.name, role, !variant.options || variant.name == workloads::shared_variant};
-            if (role == Role::Timed && variant.name.rfind("pool, ", 0) == 0) {
-                added.role = Role::PoolSetting;
+            AotPipeline added{name, variant.name, role, !variant.options || variant.name == workloads::shared_variant};
+            if (role == Purpose::Timed && variant.name.rfind("pool, ", 0) == 0) {
+                added.role = Purpose::PoolSetting;
             }
             added.compile_seconds = seconds_of([&] { added.call = compiler.compile(variant); });
             added.expected = {false, plain.type().code(), plain.type().bits(), workload.sizes};
@@ -123,19 +123,19 @@ public:
             throw std::logic_error(name + " has left its tier, with " + std::to_string(bytes) + " bytes");
         }
         const size_t first = cases.size();
-        add_workload(name + " (" + std::to_string(bytes >> 10) + " KB)", workload, variants, Role::Tier);
+        add_workload(name + " (" + std::to_string(bytes >> 10) + " KB)", workload, variants, Purpose::Tier);
         // Some GPUs have only 99 KB.
         cases[first].is_baseline = most_kilobytes > 99;
         for (size_t i = first; i < first + variants.size(); i++) {
-            if (Case check = cases[i]; !check.is_baseline) {
-                check.role = Role::SmallCheck;
+            if (AotPipeline check = cases[i]; !check.is_baseline) {
+                check.role = Purpose::SmallCheck;
                 check.expected.sizes = corner_of(workload);
                 cases.push_back(check);
             }
         }
     }
 
-    std::vector<Case> cases;
+    std::vector<AotPipeline> cases;
 
 private:
     Compiler &compiler;
@@ -152,7 +152,7 @@ void add_checks(Catalogue &catalogue, bool is_for_cuda) {
         spills.push_back(fused("within " + std::to_string(kilobytes) + " KB", chain, Halide::MemoryType::Auto,
                                within(kilobytes << 10)));
     }
-    catalogue.add_workload("AutomaticSpill", chain, spills, Role::SmallCheck);
+    catalogue.add_workload("AutomaticSpill", chain, spills, Purpose::SmallCheck);
     catalogue.add_wide_stage("shared", Halide::MemoryType::Auto, 30, false);
     catalogue.add_wide_stage("pool", MemoryType::Global, 30, false);
     catalogue.add_wide_stage("300 KB with no store_in", Halide::MemoryType::Auto, 131, false);
@@ -163,7 +163,7 @@ void add_checks(Catalogue &catalogue, bool is_for_cuda) {
     }
     // Under Heap, this one passes 2^31 elements.
     const Workload median = workloads::median_workload(4096, 2160);
-    catalogue.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global)}, Role::LargeCheck);
+    catalogue.add_workload("LargeGrid", median, {fused("pool", median, MemoryType::Global)}, Purpose::LargeCheck);
 }
 
 /** Within the ordinary limit, within half of an H100's multiprocessor, and past that. */
@@ -182,11 +182,11 @@ void add_tiers(Catalogue &catalogue) {
 void add_suite(Catalogue &catalogue, const Device &device) {
     for (const std::string &name : workloads::workload_names()) {
         Workload workload = workloads::make_workload(name);
-        catalogue.add_workload(name, workload, workloads::variants_of(workload, true, device), Role::Timed);
+        catalogue.add_workload(name, workload, workloads::variants_of(workload, true, device), Purpose::Timed);
         if (workload.is_ragged) {
             workload.sizes = corner_of(workload);
             catalogue.add_workload(name, workload, {fused("pool, 3 slots", workload, MemoryType::Global, few_slots())},
-                                   Role::SmallCheck);
+                                   Purpose::SmallCheck);
         }
     }
 }

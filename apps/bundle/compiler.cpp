@@ -2,7 +2,7 @@
 
 #include "bundle/data_file.h"
 #include "compare/probes.h"
-#include "workloads/buffers.h"
+#include "pipelines/buffers.h"
 
 namespace spillway::bundle {
 namespace {
@@ -27,17 +27,17 @@ Compiler::Compiler(std::string api_name, fs::path objects_folder, fs::path bundl
                            : portable_target().with_feature(Target::OpenCL)),
       objects(std::move(objects_folder)), bundle(std::move(bundle_folder)) {}
 
-Call Compiler::compile(const ScheduleVariant &variant) {
+AotCall Compiler::compile(const ScheduleVariant &variant) {
     return compile(variant, target);
 }
 
-Call Compiler::compile_reference(const Func &plain) {
+AotCall Compiler::compile_reference(const Func &plain) {
     return compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, portable_target());
 }
 
-Call Compiler::compile(const ScheduleVariant &variant, const Halide::Target &for_target) {
+AotCall Compiler::compile(const ScheduleVariant &variant, const Halide::Target &for_target) {
     Halide::Pipeline pipeline = comparing::with_probes(variant);
-    Call call{"case_" + api + "_" + std::to_string(count++), {}};
+    AotCall call{"case_" + api + "_" + std::to_string(count++), {}};
     std::vector<Halide::Argument> arguments;
     for (const InferredArgument &inferred :
          Halide::Internal::infer_arguments(Halide::Internal::Stmt(), {pipeline.outputs().front().function()})) {
@@ -51,16 +51,16 @@ Call Compiler::compile(const ScheduleVariant &variant, const Halide::Target &for
     return call;
 }
 
-Argument Compiler::store(const Halide::Parameter &scalar) const {
+AotArgument Compiler::store(const Halide::Parameter &scalar) const {
     Func value;
     value() = scalar.scalar_expr();
-    Argument argument = store(Buffer<>(value.realize(std::vector<int>(), Halide::get_host_target())));
+    AotArgument argument = store(Buffer<>(value.realize(std::vector<int>(), Halide::get_host_target())));
     argument.is_scalar = true;
     return argument;
 }
 
-Argument Compiler::store(const Buffer<> &buffer) const {
-    Argument argument{false, buffer.type().code(), buffer.type().bits(), workloads::sizes_of(buffer)};
+AotArgument Compiler::store(const Buffer<> &buffer) const {
+    AotArgument argument{false, buffer.type().code(), buffer.type().bits(), workloads::sizes_of(buffer)};
     const auto bytes_of = [](const Buffer<> &of) {
         return std::string_view(static_cast<const char *>(of.data()),
                                 of.number_of_elements() * static_cast<size_t>(of.type().bytes()));
@@ -72,7 +72,10 @@ Argument Compiler::store(const Buffer<> &buffer) const {
         // Named by its bytes, so that variants and APIs share it.
         argument.file = std::to_string(std::hash<std::string_view>()(bytes_of(buffer)));
         if (const fs::path path = bundle / "data" / argument.file; !fs::exists(path)) {
-            write_data(path, bytes_of(buffer));
+            // The other API's compiler may be writing it too.
+            const std::string own = path.string() + "." + api;
+            write_packed(own, bytes_of(buffer));
+            fs::rename(own, path);
         }
     }
     return argument;

@@ -3,7 +3,7 @@
 
 #include <spillway/compare.h>
 
-#include "bundle/case.h"
+#include "bundle/aot_pipeline.h"
 
 namespace spillway::bundle {
 
@@ -12,17 +12,17 @@ class Compiler {
 public:
     Compiler(std::string api_name, std::filesystem::path objects_folder, std::filesystem::path bundle_folder);
 
-    Call compile(const ScheduleVariant &variant);
+    AotCall compile(const ScheduleVariant &variant);
     /** For the CPU, with stock Halide. */
-    Call compile_reference(const Halide::Func &plain);
-    Argument store(const Halide::Buffer<> &buffer) const;
+    AotCall compile_reference(const Halide::Func &plain);
+    AotArgument store(const Halide::Buffer<> &buffer) const;
 
     const std::string api;
     const Halide::Target target;
 
 private:
-    Call compile(const ScheduleVariant &variant, const Halide::Target &for_target);
-    Argument store(const Halide::Parameter &scalar) const;
+    AotCall compile(const ScheduleVariant &variant, const Halide::Target &for_target);
+    AotArgument store(const Halide::Parameter &scalar) const;
 
     std::filesystem::path objects;
     std::filesystem::path bundle;

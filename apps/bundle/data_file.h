@@ -2,38 +2,34 @@
 #define SPILLWAY_APPS_BUNDLE_DATA_FILE_H
 
 /** \file
- * The bytes of a buffer, packed by zlib to keep the bundle small.
+ * The bundle's buffers and its library of pipelines are packed by gzip, to keep it small.
  */
 
-#include <fstream>
-#include <sstream>
+#include <memory>
+#include <stdexcept>
+#include <string>
 
 #include <zlib.h>
 
-#include "support/output_file.h"
-
 namespace spillway::bundle {
 
-inline void write_data(const std::string &path, std::string_view bytes) {
-    std::string packed(compressBound(bytes.size()), '\0');
-    uLongf size = packed.size();
-    if (compress(reinterpret_cast<Bytef *>(packed.data()), &size, reinterpret_cast<const Bytef *>(bytes.data()),
-                 bytes.size()) != Z_OK) {
-        throw std::runtime_error("could not pack " + path);
+inline void write_packed(const std::string &path, std::string_view bytes) {
+    gzFile file = gzopen(path.c_str(), "wb");
+    const bool is_whole = gzfwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+    if (gzclose(file) != Z_OK || !is_whole) {
+        throw std::runtime_error("could not write " + path);
     }
-    write_file(path, {packed.data(), size});
 }
 
-inline void read_data(const std::string &path, void *to, size_t bytes) {
-    std::ostringstream contents;
-    contents << std::ifstream(path, std::ios::binary).rdbuf();
-    const std::string packed = contents.str();
-    uLongf size = bytes;
-    if (uncompress(static_cast<Bytef *>(to), &size, reinterpret_cast<const Bytef *>(packed.data()), packed.size()) !=
-            Z_OK ||
-        size != bytes) {
-        throw std::runtime_error("could not read " + path);
+inline std::string read_packed(const std::string &path) {
+    gzFile file = gzopen(path.c_str(), "rb");
+    std::string bytes;
+    std::string piece(size_t{1} << 20, '\0');
+    int count = 0;
+    while ((count = gzread(file, piece.data(), static_cast<unsigned>(piece.size()))) > 0) {
+        bytes.append(piece, 0, static_cast<size_t>(count));
     }
+    return gzclose(file) == Z_OK && count == 0 ? bytes : throw std::runtime_error(path + " can't be unpacked");
 }
 
 }  // namespace spillway::bundle

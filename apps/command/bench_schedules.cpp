@@ -1,11 +1,9 @@
 #include <iostream>
 
-#include "bench/sweep.h"
-#include "command/bench.h"
-#include "command/child.h"
-#include "report/escape.h"
+#include "bench/layer_case.h"
+#include "command/commands.h"
 #include "report/measurement_json.h"
-#include "report/table.h"
+#include "report/text.h"
 #include "workloads/suite.h"
 
 namespace spillway::command {
@@ -35,124 +33,99 @@ std::string summary_of(const Comparison &comparison, const std::string &title) {
     return times.empty() ? "" : "\n" + text::aligned(lines, "lrr");
 }
 
+/** The harness knows nothing of Halide, whose errors are not standard exceptions. */
+std::function<void(const bench::Send &)> with_halides_errors(const std::function<void(const bench::Send &)> &work) {
+    return [work](const bench::Send &send) {
+        try {
+            work(send);
+        } catch (const Halide::Error &error) {
+            throw std::runtime_error(error.what());
+        }
+    };
+}
+
 /** A CPU's OpenCL device has so few slots that its bytes say little of a GPU's. */
-text::Row bytes_on_an_h100(const std::string &name, const workloads::Workload &workload) {
-    Halide::Func fused = workload.build({workloads::Schedule::Fused});
+bench::Json bytes_on_an_h100(const std::string &name, const workloads::Workload &workload) {
+    Halide::Func fused = workload.build({workloads::PipelineSchedule::Fused});
     const MemoryPlan plan = explain(fused.set_estimates(region_of(workload)),
                                     Halide::get_host_target().with_feature(Halide::Target::CUDA), Device());
-    return {name, text::with_commas(plan.peak_bytes_at_root), text::with_commas(plan.peak_bytes_in_heap),
-            text::with_commas(plan.peak_bytes)};
+    return {{"cells", text::Row{name, text::with_commas(plan.peak_bytes_at_root),
+                                text::with_commas(plan.peak_bytes_in_heap), text::with_commas(plan.peak_bytes)}}};
 }
 
-/** On CUDA, one variant's bad address fails every later run of the process, so their rows would be unfair. */
-void require_working_device(const Halide::Target &target) {
-    if (target.has_gpu_feature()) {
-        const Halide::Var x;
-        Halide::Func probe;
-        probe(x) = x;
-        probe.gpu_blocks(x).realize({1}, target);
-    }
+/** Asked in another process, so that this one can still start cases. */
+Device device_of(const Halide::Target &target) {
+    Device device;
+    const auto ask = [&](const bench::Send &send) {
+        const Device found = Device::query(target);
+        send({{"units", found.compute_units}, {"threads", found.threads_per_unit}});
+    };
+    const auto take = [&](const bench::Json &found) { device = {found.at("units"), found.at("threads")}; };
+    const std::string problem = comparing::run_in_process(with_halides_errors(ask), take).problem;
+    return problem.empty() ? device : throw std::runtime_error(problem);
 }
 
-/** Runs one pipeline's variants in other processes, so that a crash costs only its own row. */
-class Contest {
-public:
-    Contest(std::string pipeline, workloads::Workload chosen, const Halide::Target &where, const Device &device)
-        : name(std::move(pipeline)), workload(std::move(chosen)), target(where),
-          variants(workloads::variants_of(workload, target.has_gpu_feature(), device)) {}
-
-    /** Appends a line to `notes` if the variants could not take turns. */
-    std::vector<Measurement> run(std::string &notes) const {
-        try {
-            return in_child([&] {
-                std::vector<Measurement> rows = rows_of(variants);
-                require_working_device(target);
-                return rows;
-            });
-        } catch (const std::runtime_error &error) {
-            notes += name + "'s variants ran one by one, since together they failed (" + line_of(error) + ").\n";
-        }
-        std::vector<Measurement> rows;
-        for (const ScheduleVariant &variant : variants) {
-            try {
-                rows.push_back(in_child([&] { return rows_of({variant}).front(); }));
-            } catch (const std::runtime_error &error) {
-                rows.push_back({name, variant.name, line_of(error)});
-            }
-        }
-        return rows;
-    }
-
-    text::Row plan() const {
-        try {
-            return in_child([&] { return bytes_on_an_h100(name, workload); });
-        } catch (const std::runtime_error &error) {
-            return {name, line_of(error)};
+/** `is_ragged` picks the pipelines of one kind. */
+Comparison comparison_in(bench::Report &report, std::optional<bool> is_ragged = std::nullopt) {
+    Comparison comparison;
+    for (const bench::Json &row : report.lists["schedules"]) {
+        if (!is_ragged || row.value("is_ragged", false) == *is_ragged) {
+            comparison.rows.push_back(row);
         }
     }
-
-private:
-    static std::string line_of(const std::runtime_error &error) {
-        std::string line = error.what();
-        std::replace(line.begin(), line.end(), '\n', ' ');
-        return text::printable(line);
-    }
-
-    std::vector<Measurement> rows_of(const std::vector<ScheduleVariant> &chosen) const {
-        CompareOptions settings{name};
-        settings.progress = [&](const std::string &variant) { std::cerr << name + ", " + variant + '\n'; };
-        return compare(workload.build({}), chosen, workload.sizes, target, settings).rows;
-    }
-
-    std::string name;
-    workloads::Workload workload;
-    Halide::Target target;
-    std::vector<ScheduleVariant> variants;
-};
+    return comparison;
+}
 
 }  // namespace
 
-void bench_schedules(const Options &options) {
+void bench_schedules(const Flags &options) {
     Halide::Target target = Halide::get_host_target();
     if (options.schedules_device != sparse::Device::Cpu) {
         target.set_feature(options.schedules_device == sparse::Device::Cuda ? Halide::Target::CUDA
                                                                             : Halide::Target::OpenCL);
     }
-    const std::vector<int> limits = in_child([&] {
-        // Halide would abort where the layer says that there is no driver.
-        sparse::Layer(sparse::from_dense({}), {options.schedules_device, sparse::Type::Float32, {}}).wait();
-        const Device found = Device::query(target);
-        return std::vector{found.compute_units, found.threads_per_unit};
-    });
-    const Device device{limits.at(0), limits.at(1)};
+    // Halide would abort where the layer says that there is no driver.
+    bench::require_device(options.schedules_device);
+    const Device device = device_of(target);
     const std::optional<workloads::Workload> graph =
         options.graph.empty()
             ? std::nullopt
             : std::optional(workloads::graph_workload(bench::read_patterns({options.graph}).front().pattern));
     bench::prepare_folder(options.report_folder);
-    Comparison all;
-    Comparison even;
-    Comparison ragged;
-    std::string notes;
-    std::vector<text::Row> plans = {{"bytes on an H100's plan", "compute_root", "Heap", "pool"}};
+
+    std::vector<bench::Case> cases;
     for (const std::string &name : options.pipelines.empty() ? workloads::workload_names() : options.pipelines) {
-        const workloads::Workload workload = name == "graph" && graph ? *graph : workloads::make_workload(name);
-        const Contest contest(name, workload, target, device);
-        const std::vector<Measurement> rows = contest.run(notes);
-        for (Comparison *group : {&all, workload.is_ragged ? &ragged : &even}) {
-            group->rows.insert(group->rows.end(), rows.begin(), rows.end());
-        }
+        const auto make = [&graph, name] { return name == "graph" && graph ? *graph : workloads::make_workload(name); };
+        const auto race = [=](const bench::Send &send) {
+            const workloads::Workload workload = make();
+            CompareOptions settings{name};
+            settings.progress = [&](const std::string &variant) { std::cerr << name + ", " + variant + '\n'; };
+            const std::vector<ScheduleVariant> variants = variants_of(workload, target.has_gpu_feature(), device);
+            for (const Measurement &measured :
+                 compare(workload.build({}), variants, workload.sizes, target, settings).rows) {
+                bench::Json row = measured;
+                row["is_ragged"] = workload.is_ragged;
+                send(row);
+            }
+        };
+        cases.push_back({name, "schedules", with_halides_errors(race), "", "", Measurement{name, "all", ""}});
         if (target.has_gpu_feature()) {
-            plans.push_back(contest.plan());
+            const auto plan = [=](const bench::Send &send) { send(bytes_on_an_h100(name, make())); };
+            cases.push_back({name + ", on an H100's plan", "plans", with_halides_errors(plan)});
         }
-        // After each pipeline, so that stopping a long run loses little.
-        all.write(options.report_folder + "/schedules");
     }
-    std::cout << "Each result that has a time equals the CPU's.\n"
-              << notes << '\n'
-              << all.table() << summary_of(even, "the pool over Heap") << summary_of(ragged, "the same, where ragged")
-              << (plans.size() > 1 ? "\n" + text::aligned(plans, "lrrr") : "");
-    std::cout << "\nWrote schedules.txt, schedules.json and schedules.svg to " << text::printable(options.report_folder)
+    const auto save = [&](bench::Report &so_far) { comparison_in(so_far).write(options.report_folder + "/schedules"); };
+    bench::Report report = run_cases(cases, {0, "", save});
+
+    std::vector<text::Row> plans = {{"bytes on an H100's plan", "compute_root", "Heap", "pool"}};
+    for (const bench::Json &plan : report.lists["plans"]) {
+        plans.push_back(plan.at("cells"));
+    }
+    std::cout << "Each result that has a time equals the CPU's.\n\n"
+              << comparison_in(report).table() << summary_of(comparison_in(report, false), "the pool over Heap")
+              << summary_of(comparison_in(report, true), "the same, where ragged")
+              << (plans.size() > 1 ? "\n" + text::aligned(plans, "lrrr") : "")
+              << "\nWrote schedules.txt, schedules.json and schedules.svg to " << text::printable(options.report_folder)
               << '\n';
 }
 

@@ -1,33 +1,39 @@
 #include <iostream>
 
 #include "bench/footprint.h"
-#include "bench/sweep.h"
-#include "command/bench.h"
-#include "report/escape.h"
+#include "bench/layer_case.h"
+#include "bench/layer_report.h"
+#include "command/commands.h"
+#include "report/text.h"
 
 namespace spillway::command {
 
-void bench_sparse(const Options &options) {
+void bench_sparse(const Flags &options) {
     const std::vector<bench::NamedPattern> patterns =
         options.files.empty() ? bench::generated_patterns(options.layer.block) : bench::read_patterns(options.files);
-    bench::prepare_folder(options.report_folder);
+    const std::string &folder = options.report_folder;
+    bench::prepare_folder(folder);
     if (options.measures_memory) {
-        std::cout << bench::report_footprint(patterns, options.layer, "/proc/self/exe", options.report_folder)
-                  << "\nWrote memory.txt and memory.json to " << text::printable(options.report_folder) << '\n';
-        return;
+        bench::Report report = run_cases(footprint_cases(patterns, options.layer, folder));
+        std::cout << write_footprint_report(folder, report) << "\nWrote memory.txt and memory.json to "
+                  << text::printable(folder) << '\n';
+        return report.require_success();
     }
-    std::vector<bench::Result> results;
+    bench::require_device(options.layer.device);
+    std::vector<bench::Case> cases;
     for (const bench::NamedPattern &named : patterns) {
-        const bench::Problem problem(named, options.batch, options.layer);
-        for (const sparse::Pass pass : bench::all_passes) {
-            results.push_back(
-                bench::measure(problem, pass, options.layout, options.threads, {},
-                               options.times_each_schedule || options.layer.device != sparse::Device::Cpu));
-        }
+        bench::LayerCase each{named, options.layer, options.batch, {options.layout}};
+        each.threads = options.threads;
+        each.has_forced = options.times_each_schedule || options.layer.device != sparse::Device::Cpu;
+        cases.push_back(timing_of(each));
     }
-    std::cout << bench::table_of(results);
-    bench::write_report(options.report_folder, results);
-    std::cout << "\nWrote sparse.txt, sparse.json and sparse.svg to " << text::printable(options.report_folder) << '\n';
+    bench::Report report = run_cases(cases);
+    if (const bench::LayerRows rows = bench::joined(report.lists["layer"]); !rows.empty()) {
+        bench::write_layer_report(folder, rows);
+        std::cout << bench::table_of(rows) << "\nWrote sparse.txt, sparse.json and sparse.svg to "
+                  << text::printable(folder) << '\n';
+    }
+    report.require_success();
 }
 
 }  // namespace spillway::command

@@ -1,34 +1,31 @@
-#include "command/demo.h"
+#include "command/commands.h"
 
 #include <cstdio>
 
 #include <spillway/sparse/files.h>
-#include <spillway/sparse/layer.h>
 
-#include "report/table.h"
-#include "support/timing.h"
-#include "workloads/opencl_spy.h"
-#include "workloads/passes.h"
+#include "bench/layer_case.h"
+#include "report/text.h"
 #include "workloads/patterns.h"
 #include "workloads/suite.h"
 
 namespace spillway::command {
 namespace {
 
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 
 /** Spillway's schedule of a pipeline, and the best that stock Halide has within a GPU's 48 KB of shared memory. */
 void contest(const std::string &title, const workloads::Workload &workload) {
     std::printf("%s\n", title.c_str());
     std::fflush(stdout);
-    const auto build = [&](const Schedule &schedule) { return [=] { return workload.build(schedule); }; };
+    const auto build = [&](const PipelineSchedule &schedule) { return [=] { return workload.build(schedule); }; };
     std::vector<ScheduleVariant> variants = {
-        {"compute_root", build({Schedule::Root}), std::nullopt},
-        {"fused, in Heap", build({Schedule::Fused, Halide::MemoryType::Heap}), std::nullopt}};
+        {"compute_root", build({PipelineSchedule::Root}), std::nullopt},
+        {"fused, in Heap", build({PipelineSchedule::Fused, Halide::MemoryType::Heap}), std::nullopt}};
     if (!workload.rival.empty()) {
-        variants.push_back({workload.rival, build({Schedule::Rival}), std::nullopt});
+        variants.push_back({workload.rival, build({PipelineSchedule::Rival}), std::nullopt});
     }
-    variants.push_back({"fused, in Spillway's pool", build({Schedule::Fused})});
+    variants.push_back({"fused, in Spillway's pool", build({PipelineSchedule::Fused})});
     const Halide::Target target = Halide::get_host_target().with_feature(Halide::Target::OpenCL);
     const std::vector<Measurement> rows = compare(workload.build({}), variants, workload.sizes, target).rows;
     std::printf("  %-26s %10s %14s  %s\n", "schedule", "time (ms)", "scratch bytes", "result");
@@ -50,30 +47,18 @@ void compare_schedules() {
     std::printf("Where tiles overlap widely, as in a long chain of stencils, compute_root wins on time.\n");
 }
 
-void run_layer(const sparse::Pattern &pattern, const std::string &source) {
-    constexpr int batch = 256;
-    sparse::Layer layer(workloads::random_matrix(pattern, 1));
-    const auto tensor = [](int features, unsigned seed) {
-        sparse::Tensor made(batch, features, sparse::Type::Float32, sparse::Layout::FeatureMajor);
-        made.assign(workloads::random_values(static_cast<size_t>(features) * batch, seed));
-        return made;
-    };
-    workloads::Operands operands = workloads::operands_for(layer, tensor(layer.inputs(), 2), tensor(layer.outputs(), 3),
-                                                           sparse::Layout::FeatureMajor);
-    std::vector<double> seconds;
-    for (const sparse::Pass pass : workloads::all_passes) {
-        seconds.push_back(best_times({[&] { operands.run(layer, pass); }}, 50).front());
-        if (operands.error(pass, layer.weights()) > 1) {
-            throw std::runtime_error("the sparse layer is wrong on " + source);
-        }
-    }
+void run_layer(const bench::NamedPattern &named) {
+    const bench::LayerCase each{named, {}, 256, {sparse::Layout::FeatureMajor}};
     std::printf("\nA sparse layer of %d outputs, %d inputs and %d nonzeros (%s), at batch %d, on the CPU.\n\n",
-                pattern.rows(), pattern.columns(), pattern.nonzeros(), source.c_str(), batch);
-    const std::array<const char *, 3> names = {"forward", "gradA", "gradW"};
-    for (size_t i = 0; i < names.size(); i++) {
-        std::printf("  %-8s %8.3f ms %7.1f GFLOP/s  equals a plain loop's result\n", names[i], seconds[i] * 1e3,
-                    2e-9 * pattern.nonzeros() * batch / seconds[i]);
-    }
+                named.pattern.rows(), named.pattern.columns(), named.pattern.nonzeros(), named.name.c_str(),
+                each.batch);
+    timing_of(each).work([](const bench::Json &row) {
+        for (const bench::Json &time : row.at("times")) {
+            std::printf("  %-8s %8.3f ms %7.1f GFLOP/s  equals a plain loop's result\n",
+                        row.at("pass").get<std::string>().c_str(), time.at("seconds").get<double>() * 1e3,
+                        time.at("gflops").get<double>());
+        }
+    });
 }
 
 }  // namespace
@@ -86,11 +71,13 @@ void demo(const std::string &weights) {
         throw std::runtime_error(weights + ": the demo takes at most " + std::to_string(largest_side) +
                                  " rows and columns");
     }
-    if (!workloads::has_opencl_device()) {
+    try {
+        bench::require_device(sparse::Device::OpenCL);
+    } catch (const std::runtime_error &) {
         throw std::runtime_error("the demo needs an OpenCL device; on Debian, install pocl-opencl-icd");
     }
     compare_schedules();
-    run_layer(pattern, weights.empty() ? "generated" : weights);
+    run_layer({weights.empty() ? "generated" : weights, pattern});
 }
 
 }  // namespace spillway::command

@@ -1,4 +1,4 @@
-#include "command/info.h"
+#include "command/commands.h"
 
 #include <algorithm>
 #include <iostream>
@@ -48,7 +48,7 @@ void print_row_lengths(std::ostream &out, const sparse::Pattern &pattern) {
 
 }  // namespace
 
-void info(const Options &options) {
+void info(const Flags &options) {
     const sparse::Layer layer(sparse::read_matrix(options.weights), options.layer);
     // Gathered first, so that a failure prints only its error.
     std::ostringstream report;

@@ -7,10 +7,7 @@
 #include <CLI/CLI.hpp>
 #include <Halide.h>
 
-#include "command/bench.h"
-#include "command/demo.h"
-#include "command/info.h"
-#include "command/passes.h"
+#include "command/commands.h"
 #include "workloads/suite.h"
 
 namespace spillway::command {
@@ -56,7 +53,7 @@ void add_choice(CLI::App *command, const std::string &flag, Choice &target,
 const std::map<std::string, sparse::Device> devices = {
     {"cpu", sparse::Device::Cpu}, {"opencl", sparse::Device::OpenCL}, {"cuda", sparse::Device::Cuda}};
 
-void add_layer_flags(CLI::App *command, Options &options) {
+void add_layer_flags(CLI::App *command, Flags &options) {
     sparse::LayerOptions &layer = options.layer;
 
     using sparse::Type;
@@ -73,7 +70,7 @@ void add_layer_flags(CLI::App *command, Options &options) {
         "--no-dense", [&layer] { layer.allow_dense = false; }, "Never choose a dense plan");
 }
 
-void add_layer_commands(CLI::App &app, Options &options) {
+void add_layer_commands(CLI::App &app, Flags &options) {
     struct File {
         const char *flag;
         std::string *path;
@@ -83,7 +80,7 @@ void add_layer_commands(CLI::App &app, Options &options) {
     const File x{"--input", &options.input, "X, [batch, in]: .npy"};
     const File dy{"--grad", &options.grad, "dY, [batch, out]: .npy"};
     const auto output = [&](const char *description) { return File{"--output", &options.output, description}; };
-    const auto add = [&](const char *name, const char *description, void (*action)(const Options &),
+    const auto add = [&](const char *name, const char *description, void (*action)(const Flags &),
                          const std::vector<File> &files) {
         CLI::App *command = app.add_subcommand(name, description);
         for (const File &file : files) {
@@ -100,10 +97,10 @@ void add_layer_commands(CLI::App &app, Options &options) {
     add_count(info_command, "--batch", set_batch, "The batch to plan for; 256 by default");
 }
 
-void add_bench_commands(CLI::App &app, Options &options) {
+void add_bench_commands(CLI::App &app, Flags &options) {
     CLI::App *bench =
         app.add_subcommand("bench", "Check and time, and write a table, JSON and a plot")->require_subcommand(1);
-    const auto add = [&](const char *name, const char *description, void (*action)(const Options &)) {
+    const auto add = [&](const char *name, const char *description, void (*action)(const Flags &)) {
         CLI::App *command = bench->add_subcommand(name, description);
         command->add_option("--output", options.report_folder, "Where to write; spillway-bench by default")
             ->type_name("FOLDER");
@@ -135,11 +132,11 @@ int run(int argc, char **argv) {
     app.set_version_flag("--version", SPILLWAY_VERSION);
     app.require_subcommand(0, 1);
 
-    Options options;
+    Flags options;
     add_layer_commands(app, options);
     add_bench_commands(app, options);
     CLI::App *demo_command =
-        app.add_subcommand("demo", "Compare schedules of a stencil chain, then run the sparse layer");
+        app.add_subcommand("demo", "Compare schedules of two pipelines, then run the sparse layer");
     demo_command->add_option("W", options.weights, "The weights; by default, generated ones")->type_name("FILE");
     demo_command->callback([&] { demo(options.weights); });
 

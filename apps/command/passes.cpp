@@ -1,4 +1,4 @@
-#include "command/passes.h"
+#include "command/commands.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -50,16 +50,16 @@ std::string shape_of(const std::vector<int> &leading, int columns) {
 }
 
 /** X or dY, with a row for each sample. */
-struct Operand {
+struct SampleFile {
     Dense samples;
     /** The file's extents before the features, which a result gets too. A vector is a batch of one. */
     std::vector<int> batch;
 };
 
 /** `name` is X or dY, which has a column for each of W's `features`. */
-Operand read_operand(const std::string &path, const std::string &name, int features, const Options &options,
-                     const sparse::Pattern &weights) {
-    Operand operand;
+SampleFile read_operand(const std::string &path, const std::string &name, int features, const Flags &options,
+                        const sparse::Pattern &weights) {
+    SampleFile operand;
     operand.samples = sparse::read_array(path, operand.batch);
     if (operand.batch.empty()) {
         operand.batch = {1};
@@ -73,11 +73,11 @@ Operand read_operand(const std::string &path, const std::string &name, int featu
     return operand;
 }
 
-Operand read_x(const Options &options, const sparse::Pattern &weights) {
+SampleFile read_x(const Flags &options, const sparse::Pattern &weights) {
     return read_operand(options.input, "X", weights.columns(), options, weights);
 }
 
-Operand read_dy(const Options &options, const sparse::Pattern &weights) {
+SampleFile read_dy(const Flags &options, const sparse::Pattern &weights) {
     return read_operand(options.grad, "dY", weights.rows(), options, weights);
 }
 
@@ -93,7 +93,7 @@ Tensor as_tensor(const Dense &array, Type type) {
 
 /** Has `pass` fill a tensor with `features` for each sample of `operand`, and saves that. */
 template<typename Pass>
-void write_result(const Options &options, const Operand &operand, int features, Pass pass) {
+void write_result(const Flags &options, const SampleFile &operand, int features, Pass pass) {
     const int batch = operand.samples.rows;
     const uint64_t count = static_cast<uint64_t>(batch) * static_cast<uint64_t>(features);
     if (count > INT32_MAX) {
@@ -115,29 +115,29 @@ void write_result(const Options &options, const Operand &operand, int features, 
 
 }  // namespace
 
-void forward(const Options &options) {
+void forward(const Flags &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Operand x = read_x(options, weights.pattern());
+    const SampleFile x = read_x(options, weights.pattern());
     const sparse::Layer layer(std::move(weights), options.layer);
     write_result(options, x, layer.outputs(),
                  [&](Tensor &y) { layer.forward(as_tensor(x.samples, options.layer.type), y); });
 }
 
-void grad_a(const Options &options) {
+void grad_a(const Flags &options) {
     check_output(options.output, {".npy"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Operand dy = read_dy(options, weights.pattern());
+    const SampleFile dy = read_dy(options, weights.pattern());
     const sparse::Layer layer(std::move(weights), options.layer);
     write_result(options, dy, layer.inputs(),
                  [&](Tensor &dx) { layer.grad_a(as_tensor(dy.samples, options.layer.type), dx); });
 }
 
-void grad_w(const Options &options) {
+void grad_w(const Flags &options) {
     check_output(options.output, {".mtx", ".npz"});
     sparse::Matrix weights = sparse::read_matrix(options.weights);
-    const Operand x = read_x(options, weights.pattern());
-    const Operand dy = read_dy(options, weights.pattern());
+    const SampleFile x = read_x(options, weights.pattern());
+    const SampleFile dy = read_dy(options, weights.pattern());
     // Equal counts in other shapes, such as [batch, sequence] and [sequence, batch], would pair the wrong samples.
     if (x.batch != dy.batch) {
         throw Error(options.input + " has a batch of " + joined(x.batch, " x ") + ", but " + options.grad +

@@ -2,11 +2,11 @@
 
 #include <spillway/sparse/formats.h>
 
-#include "workloads/buffers.h"
-#include "workloads/large_tiles.h"
+#include "pipelines/buffers.h"
+#include "pipelines/large_tiles.h"
+#include "pipelines/ragged_pipelines.h"
+#include "pipelines/sparse_pipelines.h"
 #include "workloads/patterns.h"
-#include "workloads/ragged_pipelines.h"
-#include "workloads/sparse_pipelines.h"
 
 namespace spillway::workloads {
 namespace {
@@ -23,9 +23,10 @@ Func unit_floats(const Func &integers) {
 }
 
 Workload image_workload(Type type, const std::vector<int> &sizes,
-                        const std::function<Func(const Func &, const Schedule &)> &build) {
+                        const std::function<Func(const Func &, const PipelineSchedule &)> &build) {
     const ImageParam input = random_input(type, sizes);
-    return {sizes, [=](const Schedule &schedule) { return build(BoundaryConditions::repeat_edge(input), schedule); }};
+    return {sizes,
+            [=](const PipelineSchedule &schedule) { return build(BoundaryConditions::repeat_edge(input), schedule); }};
 }
 
 constexpr int inputs = 512;
@@ -40,14 +41,14 @@ Workload pass_workload(sparse::Pass pass) {
     const std::vector<int> sizes = pass == sparse::Pass::GradW
                                        ? std::vector{w.pattern().nonzeros()}
                                        : std::vector{samples, pass == sparse::Pass::Forward ? outputs : inputs};
-    return {sizes, [=](const Schedule &schedule) { return sparse_pass(pass, w, x, dy, samples, schedule); }};
+    return {sizes, [=](const PipelineSchedule &schedule) { return sparse_pass(pass, w, x, dy, samples, schedule); }};
 }
 
 Workload two_layers_workload() {
     const sparse::Matrix first = random_matrix(uneven_pattern(outputs, inputs, 0.1, 1, {}, 0.5), 1);
     const sparse::Matrix second = random_matrix(uneven_pattern(inputs, outputs, 0.1, 2, {}, 0.5), 2);
     const ImageParam x = random_input(Float(32), {batch, inputs});
-    return {{batch, inputs}, [=](const Schedule &schedule) { return two_layers(first, second, x, schedule); }};
+    return {{batch, inputs}, [=](const PipelineSchedule &schedule) { return two_layers(first, second, x, schedule); }};
 }
 
 /** Heavy-tailed, with a mean of a tenth of the bound. */
@@ -55,7 +56,7 @@ sparse::Compressed segments_of(int count, int bound) {
     return to_csr(random_matrix(uneven_pattern(count, bound, 0.1, 1), 1));
 }
 
-Segments segments_at(const std::vector<int32_t> &offsets, int bound) {
+SegmentOffsets segments_at(const std::vector<int32_t> &offsets, int bound) {
     std::vector<int32_t> owners;
     for (size_t next = 1; next < offsets.size(); next++) {
         owners.resize(static_cast<size_t>(offsets[next]), static_cast<int32_t>(next - 1));
@@ -72,7 +73,7 @@ Workload warping_workload() {
         series.dim(1).set_estimate(0, length);
     }
     return {{pairs},
-            [=](const Schedule &schedule) { return time_warping(first, second, length, schedule); },
+            [=](const PipelineSchedule &schedule) { return time_warping(first, second, length, schedule); },
             false,
             "narrow blocks"};
 }
@@ -83,12 +84,12 @@ Workload sequences_workload() {
     constexpr int sequences = 64;
     constexpr int bound = 8192;
     const std::vector<int32_t> offsets = segments_of(sequences, bound).offsets;
-    const Segments segments = segments_at(offsets, bound);
+    const SegmentOffsets segments = segments_at(offsets, bound);
     const ImageParam query = random_input(Float(32), {features, queries, sequences});
     const ImageParam key = random_input(Float(32), {features, offsets.back()});
     const ImageParam value = random_input(Float(32), {features, offsets.back() + 1});
     return {{features, queries, sequences},
-            [=](const Schedule &schedule) {
+            [=](const PipelineSchedule &schedule) {
                 return attention_over_sequences(segments, query, key, value, features, schedule);
             },
             true};
@@ -101,12 +102,12 @@ Workload top_k_workload() {
     constexpr int items = 16384;
     constexpr int levels = 16;  // which keeps a key within an int
     const sparse::Compressed lists = segments_of(searches, items);
-    const Segments segments = segments_at(lists.offsets, items);
+    const SegmentOffsets segments = segments_at(lists.offsets, items);
     const ImageParam candidates = input_of(lists.indices);
     const ImageParam query = random_input(UInt(8), {features, searches}, levels);
     const ImageParam item = random_input(UInt(8), {features, items}, levels);
     return {{count, searches},
-            [=](const Schedule &schedule) {
+            [=](const PipelineSchedule &schedule) {
                 return top_of_segments(segments, candidates, query, item, features, count, schedule);
             },
             true};
@@ -114,7 +115,7 @@ Workload top_k_workload() {
 
 const std::vector<std::pair<std::string, std::function<Workload()>>> &makers() {
     using Input = const Func &;
-    using How = const Schedule &;
+    using How = const PipelineSchedule &;
     static const std::vector<std::pair<std::string, std::function<Workload()>>> all = {
         {"chain", [] { return chain_workload(full_hd[0], full_hd[1], 12); }},
         {"blur",
@@ -170,7 +171,7 @@ Workload make_workload(const std::string &name) {
 }
 
 Workload chain_workload(int width, int height, int stages, int tile) {
-    return image_workload(UInt(32), {width, height}, [=](const Func &input, const Schedule &schedule) {
+    return image_workload(UInt(32), {width, height}, [=](const Func &input, const PipelineSchedule &schedule) {
         return stencil_chain(input, stages, 2, schedule, tile);
     });
 }
@@ -181,7 +182,7 @@ Workload attention_workload(int keys) {
     const ImageParam query = random_input(Float(32), {features, queries});
     const ImageParam key = random_input(Float(32), {features, keys});
     const ImageParam value = random_input(Float(32), {features, keys + 1});
-    return {{features, queries}, [=](const Schedule &schedule) {
+    return {{features, queries}, [=](const PipelineSchedule &schedule) {
                 return attention(unit_floats(query), unit_floats(key), value, features, keys, schedule);
             }};
 }
@@ -190,14 +191,14 @@ Workload fft_workload(int signals) {
     const ImageParam input = random_input(Float(32), {8192, 2, signals});
     std::vector<int> sizes(fft_radices.begin(), fft_radices.end());
     sizes.insert(sizes.end(), {2, signals});
-    return {sizes, [=](const Schedule &schedule) { return fft(input, schedule); }, false, "two kernels"};
+    return {sizes, [=](const PipelineSchedule &schedule) { return fft(input, schedule); }, false, "two kernels"};
 }
 
 Workload scan_workload(int width) {
     constexpr int height = 1600;
     const ImageParam input = random_input(Float(32), {width, height});
     return {{width, height},
-            [=](const Schedule &schedule) { return scan_of_strips(input, height, schedule); },
+            [=](const PipelineSchedule &schedule) { return scan_of_strips(input, height, schedule); },
             false,
             "in the output"};
 }
@@ -213,44 +214,46 @@ Workload graph_workload(const sparse::Pattern &edges) {
         throw std::invalid_argument("the graph has no edges");
     }
     const sparse::Compressed lists = to_csr(random_matrix(edges, 1));
-    const Segments segments = segments_at(lists.offsets, edges.columns());
+    const SegmentOffsets segments = segments_at(lists.offsets, edges.columns());
     const ImageParam neighbours = input_of(lists.indices);
     const ImageParam query = random_input(Float(32), {features, heads, edges.rows()});
     const ImageParam key = random_input(Float(32), {features, heads, edges.columns() + 1});
     const ImageParam value = random_input(Float(32), {features, heads, edges.columns() + 2});
     return {{features, heads, edges.rows()},
-            [=](const Schedule &schedule) {
+            [=](const PipelineSchedule &schedule) {
                 return attention_over_edges(segments, neighbours, query, key, value, features, heads, schedule);
             },
             true};
 }
 
 std::vector<ScheduleVariant> variants_of(const Workload &workload, bool on_gpu, const Device &device) {
-    const auto build = [&](const Schedule &schedule) {
+    const auto build = [&](const PipelineSchedule &schedule) {
         return [workload, schedule] { return workload.build(schedule); };
     };
     const auto fused = [&](Halide::MemoryType memory) {
-        return build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, memory});
+        return build({on_gpu ? PipelineSchedule::Fused : PipelineSchedule::FusedOnCpu, memory});
     };
     std::vector<ScheduleVariant> variants = {
-        {"compute_root", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu}), std::nullopt},
+        {"compute_root", build({on_gpu ? PipelineSchedule::Root : PipelineSchedule::RootOnCpu}), std::nullopt},
         {"Heap", fused(Halide::MemoryType::Heap), std::nullopt},
         {"pool", fused(MemoryType::Global)}};
     if (workload.is_ragged) {
         const Halide::MemoryType heap = Halide::MemoryType::Heap;
         variants.insert(
             variants.end(),
-            {{"compute_root, by hand", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu, heap, true}),
+            {{"compute_root, by hand",
+              build({on_gpu ? PipelineSchedule::Root : PipelineSchedule::RootOnCpu, heap, true}), std::nullopt},
+             {"Heap, by hand", build({on_gpu ? PipelineSchedule::Fused : PipelineSchedule::FusedOnCpu, heap, true}),
               std::nullopt},
-             {"Heap, by hand", build({on_gpu ? Schedule::Fused : Schedule::FusedOnCpu, heap, true}), std::nullopt},
-             {"packed", build({on_gpu ? Schedule::Root : Schedule::RootOnCpu, heap, false, true}), std::nullopt}});
+             {"packed", build({on_gpu ? PipelineSchedule::Root : PipelineSchedule::RootOnCpu, heap, false, true}),
+              std::nullopt}});
     }
     if (!on_gpu) {
         variants.push_back({"no store_in", fused(Halide::MemoryType::Auto), std::nullopt});
         return variants;
     }
     if (!workload.rival.empty()) {
-        variants.push_back({workload.rival, build({Schedule::Rival}), std::nullopt});
+        variants.push_back({workload.rival, build({PipelineSchedule::Rival}), std::nullopt});
     }
     // A CPU's OpenCL device has far more shared memory than a GPU has.
     Options as_on_a_gpu;

@@ -8,14 +8,14 @@
 #include <spillway/compare.h>
 #include <spillway/sparse/matrix.h>
 
-#include "workloads/pipelines.h"
+#include "pipelines/pipelines.h"
 
 namespace spillway::workloads {
 
 struct Workload {
     std::vector<int> sizes;
     /** Its inputs are set, to the same values at every call. */
-    std::function<Halide::Func(const Schedule &)> build;
+    std::function<Halide::Func(const PipelineSchedule &)> build;
     bool is_ragged = false;
     /** What its Schedule::Rival is called; empty if it has none. */
     std::string rival = {};

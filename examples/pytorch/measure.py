@@ -1,7 +1,8 @@
-"""What prune.py and serve.py measure with."""
+"""What the examples measure with."""
 
 import ctypes
 import gc
+import math
 import statistics
 import time
 import warnings
@@ -44,6 +45,35 @@ def milliseconds(contenders: dict[str, Work], turns: int) -> dict[str, float]:
                 work()
                 times[name].append(1000 * (time.perf_counter() - start))
     return {name: statistics.median(each[1:] or each) for name, each in times.items()}
+
+
+def cold_seconds(contenders: list[Work], device: torch.device, turns: int) -> list[float]:
+    """The best turn of each. A served model's other layers push this one out of the caches, and so does `others`.
+
+    On a GPU, reading `others` also keeps the device busy while the host queues the work, so only the device's time counts.
+    """
+    is_cuda = device.type == "cuda"
+    others, best = torch.ones(2**28 if is_cuda else 2**26, device=device), [math.inf] * len(contenders)
+
+    def seconds(work: Work) -> float:
+        others.sum()
+        if not is_cuda:
+            before = time.perf_counter()
+            work()
+            return time.perf_counter() - before
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    for turn in range(turns):
+        # A type that the processor has no instructions for takes seconds.
+        best = [
+            least if turn > 1 and least > 0.5 else min(least, seconds(work)) for least, work in zip(best, contenders)
+        ]
+    return best
 
 
 def in_int8(model: nn.Module) -> nn.Module:

@@ -5,13 +5,13 @@ import copy
 import json
 import math
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import spillway.torch as st
 import torch
 from matplotlib.figure import Figure
-from measure import heap_bytes, in_int8, processor
+from measure import cold_seconds, heap_bytes, in_int8, processor
 from torch import nn
 
 TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torch.int8}
@@ -56,20 +56,11 @@ def contenders(dense: nn.Module, sparsities: list[float], types: list[str]) -> l
 
 
 def time_in_turns(found: list[Contender], features: int, tokens: int, turns: int) -> None:
-    """The best turn counts. A served model's other layers push this one out of the caches, and so does `others`."""
-    others, x = torch.ones(2**26), torch.randn(tokens, features)
-    for turn in range(turns):
-        for each in found:
-            # A type that the processor has no instructions for takes seconds.
-            if turn > 1 and each.milliseconds[tokens] > 500:
-                continue
-            inputs = x.to(each.dtype)
-            others.sum()
-            start = time.perf_counter()
-            each.model(inputs)
-            each.milliseconds[tokens] = min(
-                each.milliseconds.get(tokens, math.inf), 1000 * (time.perf_counter() - start)
-            )
+    x = torch.randn(tokens, features)
+    for each, seconds in zip(
+        found, cold_seconds([partial(each.model, x.to(each.dtype)) for each in found], x.device, turns)
+    ):
+        each.milliseconds[tokens] = 1000 * seconds
 
 
 def plot(found: list[Contender], tokens: list[int], title: str, path: Path) -> None:

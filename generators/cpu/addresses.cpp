@@ -1,4 +1,4 @@
-#include "cpu/addresses.h"
+#include "cpu/tuning.h"
 
 namespace spillway::sparse::stages {
 namespace {
@@ -6,11 +6,11 @@ namespace {
 namespace ir = Halide::Internal;
 
 /** Its terms are int64, each with a factor. */
-struct Sum {
+struct AddressSum {
     std::vector<std::pair<Expr, int64_t>> terms;
     int64_t constant = 0;
 
-    Sum &add(const Sum &other, int64_t factor) {
+    AddressSum &add(const AddressSum &other, int64_t factor) {
         for (const auto &[term, its_factor] : other.terms) {
             terms.emplace_back(term, its_factor * factor);
         }
@@ -65,7 +65,7 @@ private:
     using IRMutator::visit;
 
     /** Halide takes signed indices never to overflow, so they can be summed in any order and in 64 bits. */
-    Sum sum_of(const Expr &index) {
+    AddressSum sum_of(const Expr &index) {
         if (const std::optional<int64_t> constant = ir::as_const_int(index)) {
             return {{}, *constant};
         }
@@ -76,11 +76,12 @@ private:
             return sum_of(subtract->a).add(sum_of(subtract->b), -1);
         }
         if (const auto *multiply = index.as<ir::Mul>(); multiply != nullptr && ir::as_const_int(multiply->b)) {
-            return Sum().add(sum_of(multiply->a), ir::as_const_int(multiply->b).value_or(0));
+            return AddressSum().add(sum_of(multiply->a), ir::as_const_int(multiply->b).value_or(0));
         }
         if (const auto *shift = ir::Call::as_intrinsic(index, {ir::Call::shift_left});
             shift != nullptr && ir::as_const_uint(shift->args[1])) {
-            return Sum().add(sum_of(shift->args[0]), int64_t{1} << ir::as_const_uint(shift->args[1]).value_or(0));
+            return AddressSum().add(sum_of(shift->args[0]),
+                                    int64_t{1} << ir::as_const_uint(shift->args[1]).value_or(0));
         }
         if (const auto *cast = index.as<ir::Cast>();
             cast != nullptr && cast->type.can_represent(cast->value.type()) && cast->value.type().bits() >= 32) {
@@ -91,8 +92,8 @@ private:
             return sum_of(ir::lower_intrinsic(index.as<ir::Call>()));
         }
         const auto *variable = index.as<ir::Variable>();
-        const Sum *known = variable != nullptr ? sums.find(variable->name) : nullptr;
-        return known != nullptr ? *known : Sum{{{Halide::cast<int64_t>(mutate(index)), 1}}, 0};
+        const AddressSum *known = variable != nullptr ? sums.find(variable->name) : nullptr;
+        return known != nullptr ? *known : AddressSum{{{Halide::cast<int64_t>(mutate(index)), 1}}, 0};
     }
 
     template<typename Let>
@@ -103,10 +104,10 @@ private:
         }
         // Scratch may have changed by the time that the sum is used.
         const bool is_index = op->value.type() == Halide::Int(32) || op->value.type() == Halide::Int(64);
-        const Sum sum = is_index && !loads.of_scratch ? sum_of(op->value) : Sum();
+        const AddressSum sum = is_index && !loads.of_scratch ? sum_of(op->value) : AddressSum();
         const bool has_parts =
             sum.constant != 0 || sum.terms.size() > 1 || (!sum.terms.empty() && sum.terms[0].second != 1);
-        const ir::ScopedBinding<Sum> binding(has_parts, sums, op->name, sum);
+        const ir::ScopedBinding<AddressSum> binding(has_parts, sums, op->name, sum);
         return IRMutator::visit(op);
     }
 
@@ -119,19 +120,19 @@ private:
     }
 
     /** Empty unless it is of adjacent elements, from one that varies. */
-    std::optional<Sum> start_of(const Expr &index) {
+    std::optional<AddressSum> start_of(const Expr &index) {
         const auto *ramp = index.as<ir::Ramp>();
         const Expr start = ramp != nullptr && ir::is_const_one(ramp->stride) ? ramp->base : index;
         return start.type().is_scalar() && !ir::is_const(start) ? std::optional(sum_of(start)) : std::nullopt;
     }
 
-    static Expr ramp_from(const Sum &start, int lanes) {
+    static Expr ramp_from(const AddressSum &start, int lanes) {
         const Expr first = start.total() + Expr(start.constant);
         return lanes == 1 ? first : ir::Ramp::make(first, Expr(int64_t{1}), lanes);
     }
 
     /** LLVM would fold a plain sum into every access, so this one is taken between two rotations. */
-    static Expr pinned(const ir::Load *op, const Sum &fixed, const Sum &data) {
+    static Expr pinned(const ir::Load *op, const AddressSum &fixed, const AddressSum &data) {
         int64_t factors = 64;
         for (const auto &[term, factor] : data.terms) {
             factors |= factor;
@@ -146,7 +147,7 @@ private:
         // LLVM must know which stores the load follows. So it keeps the buffer's name, and hides that its index is
         // a constant, since Halide takes two of those never to meet.
         const std::string zero = ir::unique_name('t');
-        const Sum offset{{{ir::Variable::make(Halide::Int(64), zero), 1}}, small};
+        const AddressSum offset{{{ir::Variable::make(Halide::Int(64), zero), 1}}, small};
         const Expr load = ir::Load::make(op->type, op->name, ramp_from(offset, op->type.lanes()), {}, op->param,
                                          op->predicate, op->alignment);
         return ir::Let::make(op->name, Halide::reinterpret(Halide::Handle(), address),
@@ -154,12 +155,12 @@ private:
     }
 
     Expr visit(const ir::Load *op) override {
-        const std::optional<Sum> start = start_of(op->index);
+        const std::optional<AddressSum> start = start_of(op->index);
         if (!start) {
             return IRMutator::visit(op);
         }
-        Sum fixed{{}, start->constant};
-        Sum data;
+        AddressSum fixed{{}, start->constant};
+        AddressSum data;
         for (const auto &term : start->terms) {
             (FindLoads(term.first, loaded_names).of_any ? data : fixed).terms.push_back(term);
         }
@@ -171,14 +172,14 @@ private:
     }
 
     ir::Stmt visit(const ir::Store *op) override {
-        const std::optional<Sum> start = start_of(op->index);
+        const std::optional<AddressSum> start = start_of(op->index);
         return start ? ir::Store::make(op->name, mutate(op->value), ramp_from(*start, op->index.type().lanes()),
                                        op->param, op->predicate, op->alignment)
                      : IRMutator::visit(op);
     }
 
     bool pins;
-    ir::Scope<Sum> sums;
+    ir::Scope<AddressSum> sums;
     std::set<std::string> loaded_names;
 };
 

@@ -1,7 +1,5 @@
 #include "cpu/tuning.h"
 
-#include "cpu/addresses.h"
-
 namespace spillway::sparse::stages {
 namespace {
 
@@ -67,9 +65,9 @@ private:
     bool is_x86;
 };
 
-class Tuning : public ir::IRMutator {
+class PickInstructions : public ir::IRMutator {
 public:
-    Tuning(bool is_for_x86, bool should_pin) : is_x86(is_for_x86), pins(should_pin) {}
+    PickInstructions(bool is_for_x86, bool should_pin) : is_x86(is_for_x86), pins(should_pin) {}
 
     using IRMutator::mutate;
     ir::Stmt mutate(const ir::Stmt &lowered) override {
@@ -85,7 +83,8 @@ private:
 }  // namespace
 
 void tune(Halide::Pipeline &pipeline, const Halide::Target &target, bool pins) {
-    pipeline.add_custom_lowering_pass(new Tuning(target.arch == Halide::Target::X86 && target.bits == 64, pins));
+    pipeline.add_custom_lowering_pass(
+        new PickInstructions(target.arch == Halide::Target::X86 && target.bits == 64, pins));
 }
 
 Expr transpose_fours(const std::array<Expr, 4> &vectors, const Expr &row) {

@@ -16,6 +16,11 @@ void tune(Halide::Pipeline &pipeline, const Halide::Target &target, bool pins);
  * be all that a stage computes, in whole vectors, with `row` unrolled. */
 Expr transpose_fours(const std::array<Expr, 4> &vectors, const Expr &row);
 
+/** Has the vectors that lie a constant apart share one address, so that a loop's addresses fit the registers. With
+ * `pins`, one that depends on data is a single register too, since Intel splits an FMA in two if its address has an
+ * index register. */
+Halide::Internal::Stmt share_addresses(const Halide::Internal::Stmt &lowered, bool pins);
+
 }  // namespace spillway::sparse::stages
 
 #endif

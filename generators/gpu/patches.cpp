@@ -1,5 +1,5 @@
 // A block takes one patch through one part of the batch, a strip at a time. It copies the patch's X and dY to a panel,
-// and each thread adds to the dots of one chunk. src/sparse/pack/patches.h has the packed form.
+// and each thread adds to the dots of one chunk. src/sparse/pack/chunks.h has the packed form.
 
 #include "dots.h"
 #include "gpu/panel.h"

@@ -29,14 +29,18 @@ struct CompareOptions {
     std::string name = {};
     /** Of a float, as a fraction of its reference's magnitude plus the median one. Integers must be equal. */
     double tolerance = 1e-4;
-    /** Called with each variant's name before it is compiled. */
+    /** Called with each variant's name before it is compiled, which after a crash happens again. */
     std::function<void(const std::string &)> progress = {};
 };
 
 /** Realizes each variant on `target`, with every output at `sizes`, and checks it against `reference`, which stock
- * Halide runs on the CPU. The variants take turns to be timed. One that fails or is wrong gets a row that says why,
- * though on CUDA a bad address also fails every later run. Memoized Funcs are measured with their cache full. It
- * frees the cached pools, and must not run beside other pipelines, which it would count. */
+ * Halide runs on the CPU. The variants take turns to be timed. One that fails, is wrong or crashes gets a row that says
+ * why. Memoized Funcs are measured with their cache full. It frees the cached pools, and must not run beside other
+ * pipelines.
+ *
+ * The variants are built in this process, but compiled and run in a forked one, so the caller does not see what their
+ * extern functions change. A fork would break other threads and a GPU's driver. If the program has started either,
+ * the variants run in this process, which then ends if one crashes. Halide's own threads don't count. */
 Comparison compare(const Halide::Pipeline &reference, const std::vector<ScheduleVariant> &variants,
                    const std::vector<int> &sizes, const Halide::Target &target, const CompareOptions &options = {});
 

@@ -1,12 +1,16 @@
 #include <spillway/compare.h>
 
 #include <cstring>
+#include <filesystem>
+#include <numeric>
 #include <sstream>
 
 #include "compare/meter.h"
 #include "compare/probes.h"
+#include "compare/process.h"
 #include "compare/values.h"
 #include "lowering/ir/ir.h"
+#include "report/measurement_json.h"
 #include "support/timing.h"
 
 namespace spillway {
@@ -51,7 +55,7 @@ Realization allocate(const Halide::Pipeline &pipeline, const std::vector<int> &s
     return Realization(std::move(buffers));
 }
 
-struct Contender {
+struct CompiledVariant {
     Halide::Pipeline pipeline;
     /** Variants that differ only in being tuned have the same code, so they can't share one Tuning. */
     Tuning tuning;
@@ -78,7 +82,7 @@ public:
         use_tuning(callers_tuning);
     }
 
-    Contender prepare(const ScheduleVariant &variant, Measurement &row) {
+    CompiledVariant prepare(const ScheduleVariant &variant, Measurement &row) {
         Halide::Pipeline pipeline;
         row.compile_seconds = seconds_of([&] {
             pipeline = comparing::with_probes(variant);
@@ -101,9 +105,43 @@ public:
         return {pipeline, current_tuning()};
     }
 
-    double time(Contender &contender) {
-        use_tuning(contender.tuning);
-        return seconds_of([&] { run(contender.pipeline); });
+    /** On CUDA, one variant's bad address fails every later run of the process, so their rows would be unfair. */
+    void require_working_device() const {
+        Measurement probe;
+        attempt(probe, [&] {
+            const Halide::Var x;
+            Halide::Func tiny;
+            tiny(x) = x;
+            tiny.gpu_blocks(x).realize({1}, target);
+        });
+        if (!probe.problem.empty()) {
+            throw std::runtime_error(probe.problem);
+        }
+    }
+
+    /** Fills in the rows of the chosen variants, which take turns. */
+    void measure(const std::vector<ScheduleVariant> &variants, const std::vector<size_t> &chosen,
+                 std::vector<Measurement> &rows, const std::function<void(size_t)> &progress) {
+        std::vector<size_t> timed;
+        std::vector<Tuning> tunings;
+        std::vector<std::function<void()>> runs;
+        for (const size_t i : chosen) {
+            progress(i);
+            attempt(rows[i], [&] {
+                CompiledVariant compiled = prepare(variants[i], rows[i]);
+                timed.push_back(i);
+                tunings.push_back(compiled.tuning);
+                runs.emplace_back([this, &row = rows[i], pipeline = compiled.pipeline]() mutable {
+                    attempt(row, [&] { run(pipeline); });
+                });
+            });
+        }
+        const std::vector<double> seconds = best_times(runs, 0.5, [&](size_t turn) { use_tuning(tunings[turn]); });
+        for (size_t turn = 0; turn < timed.size(); turn++) {
+            Measurement &row = rows[timed[turn]];
+            row.seconds = row.problem.empty() ? seconds[turn] : 0;
+        }
+        release_pools();
     }
 
 private:
@@ -142,6 +180,26 @@ private:
     const Tuning callers_tuning = current_tuning();
 };
 
+/** A forked process has only the thread that forked it, so a GPU's driver or a pool of threads would hang there.
+ * Halide's own pool is stopped first, and starts again when it is next needed. */
+bool can_fork() {
+    const Halide::Target host = Halide::get_host_target().with_feature(Halide::Target::JIT);
+    for (const auto &runtime : Halide::Internal::JITSharedRuntime::get(nullptr, host, false)) {
+        if (const auto stop = runtime.exports().find("halide_shutdown_thread_pool"); stop != runtime.exports().end()) {
+            reinterpret_cast<void (*)()>(stop->second.address)();
+        }
+    }
+    // A thread is still listed for a moment after it has been joined.
+    for (int tries = 0; tries < 50; tries++) {
+        std::error_code error;
+        if (std::distance(std::filesystem::directory_iterator("/proc/self/task", error), {}) == 1) {
+            return true;
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return false;
+}
+
 }  // namespace
 
 Comparison compare(const Halide::Pipeline &reference, const std::vector<ScheduleVariant> &variants,
@@ -152,32 +210,63 @@ Comparison compare(const Halide::Pipeline &reference, const std::vector<Schedule
     // Halide numbers the Funcs that share a name.
     const std::string output = reference.outputs().front().name();
     const std::string name = options.name.empty() ? output.substr(0, output.rfind('$')) : options.name;
+    release_pools();
     Bench bench(reference, sizes, target, options.tolerance);
-    Comparison comparison;
-    std::vector<Contender> contenders(variants.size());
-    for (size_t i = 0; i < variants.size(); i++) {
+    std::vector<Measurement> blank;
+    // The caller's functions run here, so that what they change is seen.
+    std::vector<ScheduleVariant> built = variants;
+    for (ScheduleVariant &variant : built) {
+        attempt(blank.emplace_back(Measurement{name, variant.name, ""}), [&] {
+            variant.build = [pipeline = variant.build ? variant.build() : Halide::Pipeline()] { return pipeline; };
+        });
+    }
+    const auto progress = [&](size_t i) {
         if (options.progress) {
             options.progress(variants[i].name);
         }
-        Measurement &row = comparison.rows.emplace_back(Measurement{name, variants[i].name, ""});
-        attempt(row, [&] { contenders[i] = bench.prepare(variants[i], row); });
+    };
+    Comparison comparison{blank};
+    std::vector<size_t> all(variants.size());
+    std::iota(all.begin(), all.end(), 0);
+    if (!can_fork()) {
+        bench.measure(built, all, comparison.rows, progress);
+        return comparison;
     }
 
-    constexpr int least_turns = 3;
-    constexpr int most_turns = 200;
-    const double enough_seconds = static_cast<double>(variants.size());
-    double spent = 0;
-    for (int turn = 0; turn < least_turns || (turn < most_turns && spent < enough_seconds); turn++) {
-        for (size_t i = 0; i < variants.size(); i++) {
-            Measurement &row = comparison.rows[i];
-            attempt(row, [&] {
-                const double seconds = bench.time(contenders[i]);
-                row.seconds = turn == 0 ? seconds : std::min(row.seconds, seconds);
-                spent += seconds;
-            });
+    const auto measure_apart = [&](const std::vector<size_t> &chosen) {
+        const auto work = [&](const comparing::Send &send) {
+            bench.measure(built, chosen, blank, [&](size_t i) { send({{"index", i}}); });
+            if (chosen.size() > 1 && target.has_gpu_feature()) {
+                bench.require_working_device();
+            }
+            for (const size_t i : chosen) {
+                send({{"index", i}, {"row", blank[i]}});
+            }
+        };
+        const auto receive = [&](const text::Json &message) {
+            const size_t i = message.at("index");
+            if (!message.contains("row")) {
+                return progress(i);
+            }
+            comparison.rows[i] = message.at("row");
+            // JSON has changed any bytes of the names that are not UTF-8.
+            std::tie(comparison.rows[i].pipeline, comparison.rows[i].variant) = std::pair(name, variants[i].name);
+        };
+        return comparing::run_in_process(work, receive).problem;
+    };
+    if (!measure_apart(all).empty()) {
+        // The variant that was running may only have met another's damage, so each runs alone.
+        std::vector<size_t> sound;
+        for (const size_t i : all) {
+            if (const std::string problem = measure_apart({i}); !problem.empty()) {
+                comparison.rows[i] = {name, variants[i].name, on_one_line(problem)};
+            } else if (comparison.rows[i].problem.empty()) {
+                sound.push_back(i);
+            }
         }
+        // If they can't take turns even now, the times that they had alone stand.
+        measure_apart(sound);
     }
-    release_pools();
     return comparison;
 }
 

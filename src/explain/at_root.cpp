@@ -1,4 +1,4 @@
-#include "explain/at_root.h"
+#include "explain/steps.h"
 
 #include "lowering/prepare/carrier.h"
 #include "lowering/prepare/loop_nest.h"

@@ -36,7 +36,7 @@ struct Description {
     std::string name;
 };
 
-std::optional<Description> describe(const runtime::Device &device, int host_threads) {
+std::optional<Description> describe(const runtime::DeviceQueue &device, int host_threads) {
     struct alignas(std::max_align_t) Opaque {
         std::array<char, runtime::opaque_bytes> bytes;
     } call, lease;
@@ -53,7 +53,7 @@ std::optional<Description> describe(const runtime::Device &device, int host_thre
 
 std::optional<Description> describe_gpu(const Target &target, DeviceAPI api) {
     JitRuntime jit(target);
-    runtime::Device device;
+    runtime::DeviceQueue device;
     // Acquiring a context does not load the OpenCL library, but synchronizing does.
     if (api == DeviceAPI::OpenCL &&
         jit.call("halide_opencl_device_sync", static_cast<halide_buffer_t *>(nullptr)) == 0 &&

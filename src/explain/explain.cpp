@@ -1,8 +1,6 @@
 #include <algorithm>
 
-#include "explain/at_root.h"
-#include "explain/launch.h"
-#include "explain/peak.h"
+#include "explain/steps.h"
 #include "lowering/pass.h"
 #include "lowering/prepare/trial.h"
 #include "lowering/size/estimates.h"
@@ -44,7 +42,7 @@ int64_t peak_in_heap(const Peak &halides, const std::vector<LaunchPlan> &launche
     return peak;
 }
 
-void add_peaks(MemoryPlan &plan, const Pass &pass, const Stmt &before_pass, const Device &device) {
+void add_peaks(MemoryPlan &plan, const PoolPass &pass, const Stmt &before_pass, const Device &device) {
     const int64_t threads = runtime::host_limits(device.host_threads).compute_units;
     const Peak halides = peak_of(before_pass, pass.marks, threads);
     std::set<std::string> fused;
@@ -89,14 +87,14 @@ public:
 };
 
 /** `fresh` has the Funcs that `pass` was made for, and no pass of its own. */
-MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &target, const Device &device) {
+MemoryPlan explain_enabled(const PoolPass &pass, Pipeline fresh, const Target &target, const Device &device) {
     if (device.compute_units < 1 || device.threads_per_unit < 0 || device.shared_per_block < 0 ||
         device.host_threads < 0 || device.max_threads < 1 ||
         *std::min_element(device.max_thread_extents.begin(), device.max_thread_extents.end()) < 1) {
         refuse("a spillway::Device needs at least one compute unit and one thread, and no negative limit.");
     }
     std::vector<LaunchRecord> records;
-    Pass recording(pass.marks, pass.options, {}, &records);
+    PoolPass recording(pass.marks, pass.options, {}, &records);
     Snapshot before_pass;
     fresh.add_custom_lowering_pass(&before_pass, nullptr);
     fresh.add_custom_lowering_pass(&recording, nullptr);
@@ -127,7 +125,7 @@ MemoryPlan explain_enabled(const Pass &pass, Pipeline fresh, const Target &targe
 }
 
 template<typename Handle>
-const Pass &enabled_pass(Handle &handle) {
+const PoolPass &enabled_pass(Handle &handle) {
     if (!handle.defined() || find_pass(handle.custom_lowering_passes()) == nullptr) {
         enable(handle);
     }
@@ -138,13 +136,13 @@ const Pass &enabled_pass(Handle &handle) {
 
 MemoryPlan explain(const Halide::Func &output, const Halide::Target &target, const Device &device) {
     Func handle = output;
-    const Pass &pass = enabled_pass(handle);
+    const PoolPass &pass = enabled_pass(handle);
     return explain_enabled(pass, Pipeline(handle), target, device);
 }
 
 MemoryPlan explain(const Halide::Pipeline &pipeline, const Halide::Target &target, const Device &device) {
     Pipeline handle = pipeline;
-    const Pass &pass = enabled_pass(handle);
+    const PoolPass &pass = enabled_pass(handle);
     return explain_enabled(pass, Pipeline(handle.outputs(), handle.requirements()), target, device);
 }
 

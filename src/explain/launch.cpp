@@ -1,8 +1,7 @@
-#include "explain/launch.h"
+#include "explain/steps.h"
 
 #include <algorithm>
 
-#include "explain/reasons.h"
 #include "lowering/size/sizes.h"
 #include "runtime/shared_memory.h"
 #include "runtime/threads.h"
@@ -13,7 +12,7 @@ namespace {
 using namespace lowering;
 
 /** How long the rows of ragged Funcs are taken to be. */
-enum class Rows { Longest, Bound };
+enum class FuncRows { Longest, Bound };
 
 void note_shared_space(std::vector<FuncPlan> &funcs) {
     for (FuncPlan &func : funcs) {
@@ -30,7 +29,7 @@ void note_shared_space(std::vector<FuncPlan> &funcs) {
 
 class LaunchExplainer {
 public:
-    LaunchExplainer(const LaunchRecord &launch, const Device &machine, Rows taken)
+    LaunchExplainer(const LaunchRecord &launch, const Device &machine, FuncRows taken)
         : record(launch), device(machine), options(launch.options), rows(taken),
           numbers(launch.host, Estimator::Fallback::CurrentValues) {}
 
@@ -98,7 +97,7 @@ private:
 
     void define_lengths() {
         Estimator own(record.host, Estimator::Fallback::CurrentValues);
-        const bool are_measured = rows == Rows::Longest && own.evaluate(record.lengths.are_wanted) != 0;
+        const bool are_measured = rows == FuncRows::Longest && own.evaluate(record.lengths.are_wanted) != 0;
         for (const Length &length : record.lengths.to_measure) {
             std::optional<int64_t> longest;
             if (are_measured) {
@@ -221,7 +220,7 @@ private:
     }
 
     void count_slots(const LeaseRequest &wanted) {
-        runtime::Request request;
+        runtime::PoolRequest request;
         request.blocks = blocks;
         request.threads = plan.threads = is_host() ? 1 : number(wanted.threads);
         request.shared_bytes = plan.shared_bytes;
@@ -240,7 +239,7 @@ private:
         }
     }
 
-    void describe_funcs(const Version &version, const Layout &layout) {
+    void describe_funcs(const Version &version, const SliceLayout &layout) {
         std::vector<size_t> ids;
         for (size_t a = 0; a < version.arenas.size(); a++) {
             const Arena &arena = version.arenas[a];
@@ -315,7 +314,7 @@ private:
     const LaunchRecord &record;
     const Device &device;
     const LaunchOptions &options;
-    const Rows rows;
+    const FuncRows rows;
     Estimator numbers;
     int64_t blocks = 0;  // the most that there can be, if the plan's are unknown
     std::set<std::string> missing;
@@ -328,9 +327,9 @@ private:
 }  // namespace
 
 LaunchPlan explain_launch(const LaunchRecord &record, const Device &device) {
-    LaunchPlan plan = LaunchExplainer(record, device, Rows::Longest).explain();
+    LaunchPlan plan = LaunchExplainer(record, device, FuncRows::Longest).explain();
     if (!record.lengths.to_measure.empty()) {
-        plan.heap_bytes = LaunchExplainer(record, device, Rows::Bound).explain().heap_bytes;
+        plan.heap_bytes = LaunchExplainer(record, device, FuncRows::Bound).explain().heap_bytes;
     }
     return plan;
 }

@@ -1,4 +1,4 @@
-#include "explain/peak.h"
+#include "explain/steps.h"
 
 #include "lowering/ragged/lengths.h"
 #include "lowering/ragged/markers.h"

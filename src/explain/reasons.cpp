@@ -1,4 +1,4 @@
-#include "explain/reasons.h"
+#include "explain/steps.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@ namespace {
 
 using namespace lowering;
 
-std::string why_it_spills(const Plan &plan, const FuncPlan &func, const LaunchPlan &launch) {
+std::string why_it_spills(const VersionPlan &plan, const FuncPlan &func, const LaunchPlan &launch) {
     int64_t bytes = 0;  // of all the elements of a Tuple
     for (const FuncPlan &other : launch.funcs) {
         const bool is_live_with_it = other.first_step <= func.last_step && func.first_step <= other.last_step;

@@ -9,8 +9,7 @@
 
 #include <spillway/explain.h>
 
-#include "report/escape.h"
-#include "report/table.h"
+#include "report/text.h"
 
 namespace spillway::text {
 

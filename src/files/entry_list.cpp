@@ -14,12 +14,12 @@ constexpr size_t least_room = size_t{1} << 20U;
 /** How many float32 terms it can take to spell a float64. */
 constexpr ptrdiff_t terms_of_a_double = 3;
 
-struct Entry {
+struct ListedEntry {
     int32_t row;
     int32_t column;
     float value;
 
-    bool operator<(const Entry &other) const {
+    bool operator<(const ListedEntry &other) const {
         return std::pair(row, column) < std::pair(other.row, other.column);
     }
 };
@@ -57,7 +57,7 @@ void EntryList::make_room() {
 }
 
 void EntryList::sum_duplicates() {
-    std::vector<Entry> entries(coo.values.size());
+    std::vector<ListedEntry> entries(coo.values.size());
     for (size_t i = 0; i < entries.size(); i++) {
         entries[i] = {coo.row_indices[i], coo.column_indices[i], coo.values[i]};
     }
@@ -67,11 +67,11 @@ void EntryList::sum_duplicates() {
     coo.column_indices.clear();
     coo.values.clear();
     for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
-        end = std::find_if(first, entries.end(), [&](const Entry &entry) { return *first < entry; });
+        end = std::find_if(first, entries.end(), [&](const ListedEntry &entry) { return *first < entry; });
         double sum = std::accumulate(first + 1, end, double{first->value},
-                                     [](double so_far, const Entry &entry) { return so_far + entry.value; });
+                                     [](double so_far, const ListedEntry &entry) { return so_far + entry.value; });
         if (end - first <= terms_of_a_double || formats::overflows_float32(sum)) {
-            std::for_each(first, end, [&](const Entry &entry) { append(entry.row, entry.column, entry.value); });
+            std::for_each(first, end, [&](const ListedEntry &entry) { append(entry.row, entry.column, entry.value); });
             continue;
         }
         // More duplicates may follow, so the sum is not rounded. It is kept as terms that add up to it exactly.

@@ -1,10 +1,7 @@
 #include <spillway/sparse/files.h>
 
-#include "files/gzip.h"
-#include "files/mtx.h"
+#include "files/codecs.h"
 #include "files/npy.h"
-#include "files/npz.h"
-#include "files/smtx.h"
 #include "sparse/formats/checks.h"
 
 namespace spillway::sparse {

@@ -1,4 +1,4 @@
-#include "files/gzip.h"
+#include "files/codecs.h"
 
 #include <cerrno>
 #include <cstring>

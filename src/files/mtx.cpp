@@ -1,4 +1,4 @@
-#include "files/mtx.h"
+#include "files/codecs.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "files/npz.h"
+#include "files/codecs.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "files/smtx.h"
+#include "files/codecs.h"
 
 #include <algorithm>
 

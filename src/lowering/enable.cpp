@@ -3,7 +3,6 @@
 #include "lowering/offload/offload.h"
 #include "lowering/pass.h"
 #include "lowering/prepare/prepare.h"
-#include "lowering/prepare/serializable.h"
 #include "runtime/abi.h"
 
 namespace spillway {
@@ -34,7 +33,7 @@ void check(Halide::Pipeline pipeline) {
 
 /** Gives a Func or a Pipeline the original's handlers and passes, between ours unless `first` is null. */
 template<typename Handle>
-void add_passes(Handle &copy, Handle &original, const lowering::Function &output, lowering::Pass *first) {
+void add_passes(Handle &copy, Handle &original, const lowering::Function &output, lowering::PoolPass *first) {
     if (first != nullptr) {
         copy.add_custom_lowering_pass(first);
     }
@@ -58,18 +57,18 @@ Halide::Pipeline changed_copy(Halide::Pipeline original, Change change) {
     return copy;
 }
 
-lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const Options &options,
-                          const std::optional<Halide::Target> &target = std::nullopt) {
+lowering::PoolPass *make_pass(const std::vector<lowering::Function> &outputs, const Options &options,
+                              const std::optional<Halide::Target> &target = std::nullopt) {
     expose_runtime_to_jit();
     const std::vector<lowering::Function> originals =
         lowering::copy_funcs(std::vector<Halide::Func>(outputs.begin(), outputs.end()));
     lowering::Marks marks = lowering::prepare(outputs, options, target);
-    return new lowering::Pass(std::move(marks), lowering::checked_options(outputs, options), originals);
+    return new lowering::PoolPass(std::move(marks), lowering::checked_options(outputs, options), originals);
 }
 
 /** Null if the generator has Spillway turned off. */
-lowering::Pass *make_pass(const std::vector<lowering::Function> &outputs, const Halide::Target &target,
-                          const internal::GeneratorSettings &settings) {
+lowering::PoolPass *make_pass(const std::vector<lowering::Function> &outputs, const Halide::Target &target,
+                              const internal::GeneratorSettings &settings) {
     if (settings.is_on) {
         return make_pass(outputs, settings.options, target);
     }
@@ -107,7 +106,7 @@ Halide::Pipeline serializable(const Halide::Pipeline &pipeline) {
         refuse("the Pipeline has no outputs. Construct it from its Funcs before spillway::serializable.");
     }
     const bool has_pass = lowering::find_pass(Halide::Pipeline(pipeline).custom_lowering_passes()) != nullptr;
-    return changed_copy(pipeline, [&](const auto &outputs) -> lowering::Pass * {
+    return changed_copy(pipeline, [&](const auto &outputs) -> lowering::PoolPass * {
         for (auto &[name, func] : Halide::Internal::build_environment(outputs)) {
             if (has_pass || lowering::has_carrier(func)) {
                 refuse("Func " + name + " belongs to a pipeline that is already enabled, which can't be serialized. " +
@@ -140,7 +139,7 @@ Halide::AutoschedulerParams internal::then_enable(const Halide::AutoschedulerPar
         for (const Halide::Func &output : pipeline.outputs()) {
             outputs.push_back(output.function());
         }
-        if (lowering::Pass *pass = make_pass(outputs, target, settings)) {
+        if (lowering::PoolPass *pass = make_pass(outputs, target, settings)) {
             pipeline.add_custom_lowering_pass(pass);
             lowering::Offload::add_to(pipeline, outputs.front(), pass->options);
         }

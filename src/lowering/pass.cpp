@@ -1,16 +1,11 @@
 #include "lowering/pass.h"
 
 #include "lowering/capture/launches.h"
-#include "lowering/emit/emit_kernel.h"
-#include "lowering/emit/emit_stock.h"
-#include "lowering/emit/emit_tasks.h"
-#include "lowering/emit/empty_buffers.h"
-#include "lowering/emit/profiler.h"
-#include "lowering/emit/query.h"
-#include "lowering/ir/fingerprint.h"
+#include "lowering/emit/emit.h"
+#include "lowering/emit/workarounds.h"
+#include "lowering/ir/analyses.h"
 #include "lowering/plan/accumulators.h"
-#include "lowering/plan/plan_kernel.h"
-#include "lowering/plan/plan_tasks.h"
+#include "lowering/plan/plan.h"
 #include "lowering/ragged/markers.h"
 #include "lowering/size/sizes.h"
 
@@ -27,7 +22,7 @@ bool uses_our_runtime(const Stmt &pipeline, const Marks &marks) {
 
 }  // namespace
 
-Stmt Pass::mutate(const Stmt &pipeline) {
+Stmt PoolPass::mutate(const Stmt &pipeline) {
     Stmt s = name_unknowns(reveal_sizes(pipeline));
     const std::set<std::string> strays = funcs_with_stray_lengths(s);
     if (uses_our_runtime(pipeline, marks)) {
@@ -42,7 +37,7 @@ Stmt Pass::mutate(const Stmt &pipeline) {
     return detach_carriers(drop_sizes_of_lanes(resolve_other_lengths(s, marks)), marks);
 }
 
-Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::string> unmeasured) const {
+Stmt PoolPass::expand_kernel(const For *loop, const Context &host, std::set<std::string> unmeasured) const {
     for (const auto &[func, mark] : has_driver(loop->device_api) ? Marks() : marks) {
         unmeasured.insert(func);
     }
@@ -62,8 +57,8 @@ Stmt Pass::expand_kernel(const For *loop, const Context &host, std::set<std::str
     return has_driver(kernel.api) ? emit_kernel(kernel, record) : emit_as_stock_halide(kernel, record);
 }
 
-Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
-                        const std::set<std::string> &unmeasured) const {
+Stmt PoolPass::expand_tasks(const For *loop, const Context &host, Share share,
+                            const std::set<std::string> &unmeasured) const {
     Lengths lengths;
     const Stmt resolved = resolve_lengths(loop, host, marks, unmeasured, 0, lengths);
     const Context estimated = lengths.estimated(host);
@@ -76,15 +71,15 @@ Stmt Pass::expand_tasks(const For *loop, const Context &host, Share share,
     return with_exact_bounds(emit_tasks(tasks, record));
 }
 
-void Pass::report(const LaunchRecord &record) const {
+void PoolPass::report(const LaunchRecord &record) const {
     if (records != nullptr) {
         records->push_back(record);
     }
 }
 
-const Pass *find_pass(const std::vector<CustomLoweringPass> &passes) {
+const PoolPass *find_pass(const std::vector<CustomLoweringPass> &passes) {
     for (const CustomLoweringPass &each : passes) {
-        if (const auto *ours = dynamic_cast<const Pass *>(each.pass)) {
+        if (const auto *ours = dynamic_cast<const PoolPass *>(each.pass)) {
             return ours;
         }
     }

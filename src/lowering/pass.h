@@ -8,9 +8,9 @@ namespace spillway::lowering {
 
 /** The first custom lowering pass that `enable` adds, and Offload is the last. One object serves every compile of its
  * pipeline, so it keeps no state between them. */
-class Pass : public IRMutator {
+class PoolPass : public IRMutator {
 public:
-    Pass(Marks placed, Options chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)
+    PoolPass(Marks placed, Options chosen, std::vector<Function> outputs, LaunchRecords listener = nullptr)
         : marks(std::move(placed)), options(std::move(chosen)), originals(std::move(outputs)), records(listener) {}
 
     using IRMutator::mutate;
@@ -31,7 +31,7 @@ private:
 };
 
 /** Null if the pipeline with these passes is not enabled. */
-const Pass *find_pass(const std::vector<CustomLoweringPass> &passes);
+const PoolPass *find_pass(const std::vector<CustomLoweringPass> &passes);
 
 }  // namespace spillway::lowering
 

@@ -5,7 +5,7 @@
 #include "report/files.h"
 #include "report/measurement_json.h"
 #include "report/plot.h"
-#include "report/table.h"
+#include "report/text.h"
 
 namespace spillway {
 

@@ -1,4 +1,4 @@
-#include "report/escape.h"
+#include "report/text.h"
 
 #include "report/json.h"
 

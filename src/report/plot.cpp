@@ -6,8 +6,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "report/escape.h"
-#include "report/table.h"
+#include "report/text.h"
 
 namespace spillway::text {
 namespace {

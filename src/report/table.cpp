@@ -1,10 +1,8 @@
-#include "report/table.h"
+#include "report/text.h"
 
 #include <algorithm>
 #include <iomanip>
 #include <sstream>
-
-#include "report/escape.h"
 
 namespace spillway::text {
 namespace {

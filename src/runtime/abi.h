@@ -128,7 +128,7 @@ struct Site {
 };
 
 /** What one launch of a kernel or a parallel loop wants. Generated code fills it in this order. */
-struct Request {
+struct PoolRequest {
     int64_t blocks = 0;         // or tasks
     int64_t threads = 0;        // of a block; on the host, of Halide's thread pool (0 until it starts)
     int64_t shared_bytes = 0;   // of a block

@@ -8,7 +8,7 @@
 namespace spillway::runtime {
 namespace {
 
-static_assert(sizeof(Call) <= opaque_bytes);
+static_assert(sizeof(PipelineCall) <= opaque_bytes);
 
 /** A call takes this for as long as it runs, so that a pipeline called from one of its extern
  * stages does not get the same workspace. */
@@ -44,11 +44,11 @@ int spillway::with_workspace(const Workspace &workspace, const std::function<int
     return runtime::run_in_scope(scope, call);
 }
 
-using spillway::runtime::Call;
+using spillway::runtime::PipelineCall;
 
 int spillway_call_begin_at(void *call, int32_t version) {
     using namespace spillway::runtime;
-    (new (call) Call)->scope = std::exchange(unclaimed_scope, nullptr);
+    (new (call) PipelineCall)->scope = std::exchange(unclaimed_scope, nullptr);
     return version == abi_version
                ? 0
                : fail(halide_error_code_generic_error,
@@ -58,11 +58,11 @@ int spillway_call_begin_at(void *call, int32_t version) {
 }
 
 void spillway_call_end(void * /*user_context*/, void *call) {
-    spillway::runtime::unclaimed_scope = static_cast<Call *>(call)->scope;
-    static_cast<Call *>(call)->workspace_use.discard();
-    static_cast<Call *>(call)->~Call();
+    spillway::runtime::unclaimed_scope = static_cast<PipelineCall *>(call)->scope;
+    static_cast<PipelineCall *>(call)->workspace_use.discard();
+    static_cast<PipelineCall *>(call)->~PipelineCall();
 }
 
 int spillway_call_is_query(const void *call) {
-    return static_cast<const Call *>(call)->is_query() ? 1 : 0;
+    return static_cast<const PipelineCall *>(call)->is_query() ? 1 : 0;
 }

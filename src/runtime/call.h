@@ -18,7 +18,7 @@ struct WorkspaceScope {
 };
 
 /** One run of a pipeline, shared by all of its tasks. */
-struct Call {
+struct PipelineCall {
     WorkspaceScope *scope = nullptr;
     Tuner *tuner = running_tuner();
     /** Held from a device pool's lease until its kernel is enqueued, so that a call needs only one

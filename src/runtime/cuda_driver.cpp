@@ -41,7 +41,7 @@ std::optional<Limits> ask_for_limits(int ordinal) {
     return ok ? std::optional(limits) : std::nullopt;
 }
 
-std::optional<Limits> cuda_limits(const Device &device) {
+std::optional<Limits> cuda_limits(const DeviceQueue &device) {
     static std::mutex mutex;
     // Never destroyed, since pipelines may run during exit.
     static auto *const by_ordinal = new std::map<int, std::optional<Limits>>;
@@ -61,7 +61,7 @@ uint64_t buffer_id(uint64_t address) {
     return call_cuda(Cu::PointerGetAttribute, &id, cu_pointer_buffer_id, address) == 0 ? id : 0;
 }
 
-std::optional<Memory> cuda_allocate(const Device &device, int64_t bytes) {
+std::optional<Memory> cuda_allocate(const DeviceQueue &device, int64_t bytes) {
     const CudaScope scope(device.context);
     uint64_t address = 0;
     if (call_cuda(Cu::MemAlloc, &address, static_cast<size_t>(bytes)) != 0) {
@@ -70,7 +70,7 @@ std::optional<Memory> cuda_allocate(const Device &device, int64_t bytes) {
     return Memory{address, buffer_id(address)};
 }
 
-std::optional<Memory> cuda_allocate_zeroed(const Device &device, int64_t bytes) {
+std::optional<Memory> cuda_allocate_zeroed(const DeviceQueue &device, int64_t bytes) {
     const CudaScope scope(device.context);
     std::optional<Memory> memory = cuda_allocate(device, bytes);
     // The driver has staged pageable memory by the time that it returns.
@@ -83,19 +83,19 @@ std::optional<Memory> cuda_allocate_zeroed(const Device &device, int64_t bytes) 
 }
 
 /** Destroying a context frees its memory, and a new context can reuse both addresses. */
-bool cuda_is_alive(const Device & /*device*/, const Memory &memory) {
+bool cuda_is_alive(const DeviceQueue & /*device*/, const Memory &memory) {
     return buffer_id(memory.handle) == memory.identity;
 }
 
 /** cuMemFree only may wait. */
-void cuda_wait(const Device &device, const Memory &memory) {
+void cuda_wait(const DeviceQueue &device, const Memory &memory) {
     if (cuda_is_alive(device, memory)) {
         const CudaScope scope(device.context);
         memory.last_use.finish(device);
     }
 }
 
-void cuda_free(const Device &device, const Memory &memory) {
+void cuda_free(const DeviceQueue &device, const Memory &memory) {
     if (cuda_is_alive(device, memory)) {
         const CudaScope scope(device.context);
         memory.last_use.discard();
@@ -103,18 +103,18 @@ void cuda_free(const Device &device, const Memory &memory) {
     }
 }
 
-bool cuda_read(const Device &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
+bool cuda_read(const DeviceQueue &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
     const CudaScope scope(device.context);
     return call_cuda(Cu::StreamSynchronize, device.queue) == 0 &&
            call_cuda(Cu::MemcpyDtoH, to, handle + static_cast<uint64_t>(offset), static_cast<size_t>(bytes)) == 0;
 }
 
-void cuda_finish(const Device &device) {
+void cuda_finish(const DeviceQueue &device) {
     const CudaScope scope(device.context);
     call_cuda(Cu::StreamSynchronize, device.queue);
 }
 
-std::string cuda_name(const Device &device) {
+std::string cuda_name(const DeviceQueue &device) {
     const CudaScope scope(device.context);
     int ordinal = 0;
     std::array<char, 256> name{};

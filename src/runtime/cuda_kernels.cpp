@@ -31,7 +31,7 @@ Loaded &loaded() {
 }
 
 /** These return a CUresult. The context must be current, and the mutex held. */
-int find_context_id(const Device &device, uint64_t &id) {
+int find_context_id(const DeviceQueue &device, uint64_t &id) {
     if (cuda_function(Cu::CtxGetId) != nullptr) {
         return call_cuda(Cu::CtxGetId, device.context, &id);
     }
@@ -60,7 +60,7 @@ int load_function(const Limits &limits, const CudaKernel &kernel, Module &module
     return result;
 }
 
-int find_function(const Device &device, const Limits &limits, const CudaKernel &kernel, void *&function) {
+int find_function(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel, void *&function) {
     const std::lock_guard lock(loaded().mutex);
     uint64_t context = 0;
     if (const int result = find_context_id(device, context); result != 0) {
@@ -83,8 +83,8 @@ std::string described(int result) {
 
 }  // namespace
 
-int64_t cuda_resident_blocks(const Device &device, const Limits &limits, const CudaKernel &kernel,
-                             const Request &request) {
+int64_t cuda_resident_blocks(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel,
+                             const PoolRequest &request) {
     const CudaScope scope(device.context);
     void *function = nullptr;
     int blocks = 0;
@@ -95,8 +95,8 @@ int64_t cuda_resident_blocks(const Device &device, const Limits &limits, const C
                : 0;
 }
 
-std::string cuda_launch(const Device &device, const Limits &limits, const CudaKernel &kernel, const CudaShape &shape,
-                        void **arguments) {
+std::string cuda_launch(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel,
+                        const CudaShape &shape, void **arguments) {
     const CudaScope scope(device.context);
     void *function = nullptr;
     if (const int result = find_function(device, limits, kernel, function); result != 0) {

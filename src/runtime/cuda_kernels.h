@@ -15,12 +15,12 @@
 namespace spillway::runtime {
 
 /** On each multiprocessor, given the kernel's registers; 0 if the driver won't say. */
-int64_t cuda_resident_blocks(const Device &device, const Limits &limits, const CudaKernel &kernel,
-                             const Request &request);
+int64_t cuda_resident_blocks(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel,
+                             const PoolRequest &request);
 
 /** Returns why it failed, or else an empty string. */
-std::string cuda_launch(const Device &device, const Limits &limits, const CudaKernel &kernel, const CudaShape &shape,
-                        void **arguments);
+std::string cuda_launch(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel,
+                        const CudaShape &shape, void **arguments);
 
 }  // namespace spillway::runtime
 

@@ -14,12 +14,12 @@ constexpr unsigned cu_event_disable_timing = 2;
 constexpr unsigned cu_user_object_no_destructor_sync = 1;
 constexpr unsigned cu_graph_user_object_move = 1;
 
-bool is_callers_stream(const Device &device) {
+bool is_callers_stream(const DeviceQueue &device) {
     return device.api == Api::CUDA && reinterpret_cast<uintptr_t>(device.queue) > cu_stream_legacy;
 }
 
 /** A graph orders its own launches. */
-bool needs_event(const Device &device) {
+bool needs_event(const DeviceQueue &device) {
     return (is_callers_stream(device) || (device.api == Api::CUDA && device.is_for_layers)) && device.graph == nullptr;
 }
 
@@ -27,7 +27,7 @@ void clear_flag(void *flag) {
     *static_cast<std::atomic<bool> *>(flag) = false;
 }
 
-bool call_when_graph_ends(const Device &device, void (*function)(void *), void *argument) {
+bool call_when_graph_ends(const DeviceQueue &device, void (*function)(void *), void *argument) {
     const CudaScope scope(device.context);
     void *object = nullptr;
     return call_cuda(Cu::UserObjectCreate, &object, argument, function, 1U, cu_user_object_no_destructor_sync) == 0 &&
@@ -50,7 +50,7 @@ void leave(void *ended) {
 
 }  // namespace
 
-void identify_queue(Device &device, std::thread::id caller) {
+void identify_queue(DeviceQueue &device, std::thread::id caller) {
     if (!is_callers_stream(device)) {
         return;
     }
@@ -68,11 +68,11 @@ void identify_queue(Device &device, std::thread::id caller) {
     }
 }
 
-bool clear_when_graph_ends(const Device &device, std::atomic<bool> &is_held) {
+bool clear_when_graph_ends(const DeviceQueue &device, std::atomic<bool> &is_held) {
     return call_when_graph_ends(device, clear_flag, &is_held);
 }
 
-bool keep_for_graph(const Device &device, std::shared_ptr<void> kept) {
+bool keep_for_graph(const DeviceQueue &device, std::shared_ptr<void> kept) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the driver hands it back
     return call_when_graph_ends(device, leave, new KeptForGraph{std::move(kept)});
 }
@@ -84,7 +84,7 @@ void drop_what_graphs_kept() {
     }
 }
 
-bool LastUse::precede(const Device &device) const {
+bool LastUse::precede(const DeviceQueue &device) const {
     if (event == nullptr || device.graph != nullptr) {
         return true;
     }
@@ -92,7 +92,7 @@ bool LastUse::precede(const Device &device) const {
     return call_cuda(Cu::StreamWaitEvent, device.queue, event, 0U) == 0;
 }
 
-void LastUse::record(const Device &device) {
+void LastUse::record(const DeviceQueue &device) {
     if (!needs_event(device)) {
         return;
     }
@@ -103,12 +103,12 @@ void LastUse::record(const Device &device) {
     }
 }
 
-bool LastUse::has_ended(const Device &device) const {
+bool LastUse::has_ended(const DeviceQueue &device) const {
     const CudaScope scope(device.context);
     return event != nullptr && call_cuda(Cu::EventQuery, event) == 0;
 }
 
-void LastUse::finish(const Device &device) const {
+void LastUse::finish(const DeviceQueue &device) const {
     if (event != nullptr) {
         call_cuda(Cu::EventSynchronize, event);
     } else if (!is_callers_stream(device) && !device.is_for_layers) {

@@ -12,7 +12,7 @@
 #include <thread>
 
 namespace spillway::runtime {
-struct Device;
+struct DeviceQueue;
 }
 
 // Spillway::Sparse uses these too.
@@ -20,15 +20,15 @@ struct Device;
 namespace spillway::runtime {
 
 /** Sets the device's `owner` and `graph`. `caller` is the thread that called the pipeline. */
-void identify_queue(Device &device, std::thread::id caller);
+void identify_queue(DeviceQueue &device, std::thread::id caller);
 
 /** Has the graph that is being captured clear `is_held` once it is gone, with every executable made from it,
  * and their launches have ended. Returns false if the driver refuses. */
-bool clear_when_graph_ends(const Device &device, std::atomic<bool> &is_held);
+bool clear_when_graph_ends(const DeviceQueue &device, std::atomic<bool> &is_held);
 
 /** Holds `kept` for as long. The driver's own thread may not call CUDA, so it is let go by the next
  * drop_what_graphs_kept. */
-bool keep_for_graph(const Device &device, std::shared_ptr<void> kept);
+bool keep_for_graph(const DeviceQueue &device, std::shared_ptr<void> kept);
 void drop_what_graphs_kept();
 
 /** The end of the latest work on some memory. Only the legacy stream is sure to be one queue, so only a kernel's pool
@@ -36,14 +36,14 @@ void drop_what_graphs_kept();
 class LastUse {
 public:
     /** Makes the queue's later work wait for it. Returns false if the driver refuses. */
-    bool precede(const Device &device) const;
+    bool precede(const DeviceQueue &device) const;
     /** Moves it to the end of the queue's work so far. */
-    void record(const Device &device);
+    void record(const DeviceQueue &device);
     /** False if that can't be known without waiting. */
-    bool has_ended(const Device &device) const;
+    bool has_ended(const DeviceQueue &device) const;
 
     /** Waits for it. The context must be current. */
-    void finish(const Device &device) const;
+    void finish(const DeviceQueue &device) const;
     /** Call it once, while the context lives. */
     void discard() const;
 

@@ -17,7 +17,7 @@ namespace spillway::runtime {
 
 /** Where a launch runs. Work on one queue runs in order, so the next launch on it can reuse a pool
  * as soon as this one is enqueued. */
-struct Device {
+struct DeviceQueue {
     Api api = Api::Host;
     void *context = nullptr;
     void *queue = nullptr;
@@ -29,7 +29,7 @@ struct Device {
      */
     bool is_for_layers = false;
 
-    bool same_queue(const Device &other) const {
+    bool same_queue(const DeviceQueue &other) const {
         return api == other.api && context == other.context && queue == other.queue && owner == other.owner &&
                graph == other.graph && is_for_layers == other.is_for_layers;
     }
@@ -50,21 +50,21 @@ struct Memory {
 
 /** The operations of one device API. */
 struct Driver {
-    std::optional<Limits> (*limits)(const Device &);
-    std::optional<Memory> (*allocate)(const Device &, int64_t bytes);
+    std::optional<Limits> (*limits)(const DeviceQueue &);
+    std::optional<Memory> (*allocate)(const DeviceQueue &, int64_t bytes);
     /** The queue's later work sees zeros. Null on the host. */
-    std::optional<Memory> (*allocate_zeroed)(const Device &, int64_t bytes);
+    std::optional<Memory> (*allocate_zeroed)(const DeviceQueue &, int64_t bytes);
     /** False once the memory has gone with its context, or its allocator has been replaced. */
-    bool (*is_alive)(const Device &, const Memory &);
+    bool (*is_alive)(const DeviceQueue &, const Memory &);
     /** Waits for its last use, where freeing would not. */
-    void (*wait)(const Device &, const Memory &);
-    void (*free)(const Device &, const Memory &);
+    void (*wait)(const DeviceQueue &, const Memory &);
+    void (*free)(const DeviceQueue &, const Memory &);
     /** Waits for the queue, then copies to the host. */
-    bool (*read)(const Device &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
+    bool (*read)(const DeviceQueue &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
     /** Waits for the queue. */
-    void (*finish)(const Device &);
+    void (*finish)(const DeviceQueue &);
     /** As its maker calls it. */
-    std::string (*name)(const Device &);
+    std::string (*name)(const DeviceQueue &);
 };
 
 extern const Driver host_driver, opencl_driver, cuda_driver;
@@ -72,11 +72,11 @@ extern const Driver host_driver, opencl_driver, cuda_driver;
 /** The caller holds the pool cache's lock, as for every other use of the host's memory. */
 void replace_host_allocator(std::shared_ptr<const HostAllocator> allocator);
 
-inline const Driver &driver_of(const Device &device) {
+inline const Driver &driver_of(const DeviceQueue &device) {
     return device.api == Api::Host ? host_driver : device.api == Api::OpenCL ? opencl_driver : cuda_driver;
 }
 
-inline void need_not_wait(const Device & /*device*/, const Memory & /*memory*/) {}
+inline void need_not_wait(const DeviceQueue & /*device*/, const Memory & /*memory*/) {}
 
 inline void *as_pointer(uint64_t handle) {
     return reinterpret_cast<void *>(static_cast<uintptr_t>(handle));  // NOLINT(performance-no-int-to-ptr)

@@ -8,7 +8,7 @@
 namespace spillway::runtime {
 namespace {
 
-std::optional<Limits> host_default_limits(const Device & /*device*/) {
+std::optional<Limits> host_default_limits(const DeviceQueue & /*device*/) {
     return host_limits(0);
 }
 
@@ -18,7 +18,7 @@ std::shared_ptr<const HostAllocator> &current_allocator() {
     return *allocator;
 }
 
-std::optional<Memory> host_allocate(const Device & /*device*/, int64_t bytes) {
+std::optional<Memory> host_allocate(const DeviceQueue & /*device*/, int64_t bytes) {
     const std::shared_ptr<const HostAllocator> &allocator = current_allocator();
     const auto size = static_cast<size_t>(bytes);
     constexpr size_t slack = slice_alignment - 1;
@@ -30,22 +30,22 @@ std::optional<Memory> host_allocate(const Device & /*device*/, int64_t bytes) {
     return Memory{(address + slack) & ~slack, address, allocator};
 }
 
-bool host_is_alive(const Device & /*device*/, const Memory &memory) {
+bool host_is_alive(const DeviceQueue & /*device*/, const Memory &memory) {
     return memory.allocator == current_allocator();
 }
 
-void host_free(const Device & /*device*/, const Memory &memory) {
+void host_free(const DeviceQueue & /*device*/, const Memory &memory) {
     memory.allocator ? memory.allocator->free(as_pointer(memory.identity)) : std::free(as_pointer(memory.identity));
 }
 
-bool host_read(const Device & /*device*/, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
+bool host_read(const DeviceQueue & /*device*/, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
     std::memcpy(to, static_cast<const char *>(as_pointer(handle)) + offset, static_cast<size_t>(bytes));
     return true;
 }
 
-void host_finish(const Device & /*device*/) {}
+void host_finish(const DeviceQueue & /*device*/) {}
 
-std::string host_name(const Device & /*device*/) {
+std::string host_name(const DeviceQueue & /*device*/) {
     static ForkSafeMutex mutex;
     static std::string *model = nullptr;  // never destroyed, since pipelines may run during exit
     const std::lock_guard lock(mutex);

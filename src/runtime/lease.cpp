@@ -28,7 +28,7 @@ bool logging() {
 
 }  // namespace
 
-int Lease::open(Call *owner, const Device &where) {
+int Lease::open(PipelineCall *owner, const DeviceQueue &where) {
     call = owner;
     device = where;
     const auto found = driver_of(device).limits(device);
@@ -60,7 +60,7 @@ bool Lease::choose(const char *launch, const Site &site, bool is_first_attempt) 
     } else if (has_tuning()) {
         choice = tuned_choice(device_name(site.host_threads), launch, site);
     }
-    choice = is_first_attempt ? choice : Choice();
+    choice = is_first_attempt ? choice : TuningChoice();
     return true;
 }
 
@@ -86,7 +86,7 @@ int64_t Lease::choose_threads(const ThreadRequest &request, const char *launch, 
     return striding;
 }
 
-int Lease::acquire(const char *launch, const char *funcs, Request request, const CudaKernel *kernel) {
+int Lease::acquire(const char *launch, const char *funcs, PoolRequest request, const CudaKernel *kernel) {
     request.max_slots = slots_within(choice.slots, request.max_slots);
     slots = 0;
     bytes = 0;
@@ -170,7 +170,8 @@ void Lease::release() {
     }
 }
 
-int Lease::reserve(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel, bool runs) {
+int Lease::reserve(const char *launch, const char *funcs, const PoolRequest &request, const CudaKernel *kernel,
+                   bool runs) {
     const auto refuse = [&](halide_error_code_t code, const std::string &problem) {
         return fail(code, std::string("one slot for ") + funcs + " in " + launch + " needs " +
                               to_string(request.slot_bytes) + " bytes, but " + problem);
@@ -233,7 +234,7 @@ int Lease::reserve(const char *launch, const char *funcs, const Request &request
     return 0;
 }
 
-std::string Lease::describe_limit(const Request &request) const {
+std::string Lease::describe_limit(const PoolRequest &request) const {
     const int64_t limit = byte_limit(limits, request);
     if (request.budget == 0 || limit < request.budget / request.shares) {
         return "a pool here can hold at most " + to_string(limit) + ". Use smaller tiles.";
@@ -243,7 +244,7 @@ std::string Lease::describe_limit(const Request &request) const {
     return "max_pool_bytes is " + to_string(request.budget) + divided + ". Raise it, or use smaller tiles.";
 }
 
-void Lease::record_need(const Request &request) const {
+void Lease::record_need(const PoolRequest &request) const {
     const std::lock_guard lock(call->scope->query_mutex);
     Workspace &need = call->scope->workspace;
     const int64_t wanted = slots * request.slot_bytes;
@@ -254,7 +255,7 @@ void Lease::record_need(const Request &request) const {
     }
 }
 
-std::optional<Lease::Region> Lease::workspace_region(const Request &request) const {
+std::optional<Lease::Region> Lease::workspace_region(const PoolRequest &request) const {
     if (call->scope == nullptr || call->is_query()) {
         return std::nullopt;
     }

@@ -12,7 +12,7 @@ namespace spillway::runtime {
 /** One task's use of a device, and of one pool at a time. What can fail returns a halide_error_code_t. */
 class Lease {
 public:
-    int open(Call *owner, const Device &where);
+    int open(PipelineCall *owner, const DeviceQueue &where);
     /** See spillway_lease_choose. */
     bool choose(const char *launch, const Site &site, bool is_first_attempt);
     bool give_up_choice();
@@ -21,7 +21,7 @@ public:
     /** See striding_threads. */
     int64_t choose_threads(const ThreadRequest &request, const char *launch, const Program *program);
     /** `kernel` may be null. */
-    int acquire(const char *launch, const char *funcs, Request request, const CudaKernel *kernel);
+    int acquire(const char *launch, const char *funcs, PoolRequest request, const CudaKernel *kernel);
     int launch_kernel(const char *launch, const CudaKernel &kernel, const CudaShape &shape, void **arguments) const;
     uint64_t counter(int64_t blocks, int64_t budget);
     int read_maxima(int64_t count, int64_t *maxima) const;
@@ -43,19 +43,19 @@ private:
         int64_t bytes;
     };
 
-    int reserve(const char *launch, const char *funcs, const Request &request, const CudaKernel *kernel, bool runs);
-    std::string describe_limit(const Request &request) const;
-    void record_need(const Request &request) const;
-    std::optional<Region> workspace_region(const Request &request) const;
+    int reserve(const char *launch, const char *funcs, const PoolRequest &request, const CudaKernel *kernel, bool runs);
+    std::string describe_limit(const PoolRequest &request) const;
+    void record_need(const PoolRequest &request) const;
+    std::optional<Region> workspace_region(const PoolRequest &request) const;
 
-    Call *call = nullptr;
-    Device device;
+    PipelineCall *call = nullptr;
+    DeviceQueue device;
     Pool *pool = nullptr;
     LastUse *last_use = nullptr;  // of the device's memory, while it is held
     int64_t bytes = 0;
     bool holds_device_mutex = false;
 
-    Choice choice;
+    TuningChoice choice;
     bool has_given_up = false;
     /** While `tune` times the launch. */
     Tuner::Trial *trial = nullptr;

@@ -26,11 +26,11 @@ static_assert(sizeof(Lease) <= opaque_bytes && std::is_trivially_destructible_v<
 using namespace spillway::runtime;
 
 int spillway_lease_open(void *lease, void *call, int32_t api, void *context, void *queue, void *const *symbols) {
-    Device device{static_cast<Api>(api), context, queue};
+    DeviceQueue device{static_cast<Api>(api), context, queue};
     if (device.api == Api::OpenCL) {
         std::copy_n(symbols, device.symbols.size(), device.symbols.begin());
     }
-    return (new (lease) Lease)->open(static_cast<Call *>(call), device);
+    return (new (lease) Lease)->open(static_cast<PipelineCall *>(call), device);
 }
 
 int spillway_lease_choose(void *lease, const char *launch, const int64_t *site, int32_t attempt) {
@@ -53,7 +53,7 @@ int spillway_lease_striding_threads(void *lease, const int64_t *request, const c
 
 int spillway_lease_acquire(void *lease, const char *launch, const char *funcs, const int64_t *request,
                            const void *kernel) {
-    return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<Request>(request),
+    return static_cast<Lease *>(lease)->acquire(launch, funcs, unpack<PoolRequest>(request),
                                                 static_cast<const CudaKernel *>(kernel));
 }
 

@@ -31,7 +31,7 @@ void assume_a_recent_gpu(Limits &limits) {
     limits.spare_shared = opencl_spare_shared;
 }
 
-std::optional<Limits> opencl_limits(const Device &device) {
+std::optional<Limits> opencl_limits(const DeviceQueue &device) {
     void *id = device_id(device);
     size_t threads = 0;
     std::array<size_t, 16> extents{};  // a device may have more than three dimensions
@@ -58,7 +58,7 @@ std::optional<Limits> opencl_limits(const Device &device) {
 }
 
 /** `contents` may be null. */
-std::optional<Memory> create_buffer(const Device &device, int64_t bytes, void *contents) {
+std::optional<Memory> create_buffer(const DeviceQueue &device, int64_t bytes, void *contents) {
     const uint64_t flags = cl_mem_read_write | (contents != nullptr ? cl_mem_copy_host_ptr : 0);
     int32_t error = 0;
     void *memory = device.symbol<void *(void *, uint64_t, size_t, void *, int32_t *)>(CreateBuffer)(
@@ -69,24 +69,24 @@ std::optional<Memory> create_buffer(const Device &device, int64_t bytes, void *c
     return Memory{reinterpret_cast<uintptr_t>(memory)};
 }
 
-std::optional<Memory> opencl_allocate(const Device &device, int64_t bytes) {
+std::optional<Memory> opencl_allocate(const DeviceQueue &device, int64_t bytes) {
     return create_buffer(device, bytes, nullptr);
 }
 
-std::optional<Memory> opencl_allocate_zeroed(const Device &device, int64_t bytes) {
+std::optional<Memory> opencl_allocate_zeroed(const DeviceQueue &device, int64_t bytes) {
     return create_buffer(device, bytes, std::vector<char>(static_cast<size_t>(bytes)).data());
 }
 
 /** A cl_mem keeps its context alive. */
-bool opencl_is_alive(const Device & /*device*/, const Memory & /*memory*/) {
+bool opencl_is_alive(const DeviceQueue & /*device*/, const Memory & /*memory*/) {
     return true;
 }
 
-void opencl_free(const Device &device, const Memory &memory) {
+void opencl_free(const DeviceQueue &device, const Memory &memory) {
     device.symbol<int32_t(void *)>(ReleaseMemObject)(as_pointer(memory.handle));
 }
 
-bool opencl_read(const Device &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
+bool opencl_read(const DeviceQueue &device, uint64_t handle, int64_t offset, int64_t bytes, void *to) {
     using Read = int32_t(void *, void *, uint32_t, size_t, size_t, void *, uint32_t, const void *, void *);
     const uint32_t blocking = 1;
     return device.symbol<Read>(EnqueueReadBuffer)(device.queue, as_pointer(handle), blocking,
@@ -94,11 +94,11 @@ bool opencl_read(const Device &device, uint64_t handle, int64_t offset, int64_t 
                                                   nullptr, nullptr) == 0;
 }
 
-void opencl_finish(const Device &device) {
+void opencl_finish(const DeviceQueue &device) {
     device.symbol<int32_t(void *)>(Finish)(device.queue);
 }
 
-std::string opencl_name(const Device &device) {
+std::string opencl_name(const DeviceQueue &device) {
     std::array<char, 1024> name{};
     get_info(device, GetDeviceInfo, device_id(device), cl_device_name, name);
     return std::string("OpenCL on ") + name.data();

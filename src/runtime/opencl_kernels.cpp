@@ -57,7 +57,7 @@ Result call(const Program &program, ProgramSymbol function, Args... args) {
 }
 
 /** Those that Halide's runtime builds with, so that the driver gives the same code, or finds it cached. */
-std::string options_for(const Device &device, void *id, const Program &program) {
+std::string options_for(const DeviceQueue &device, void *id, const Program &program) {
     uint64_t constant_bytes = 0;
     uint32_t constant_args = 0;
     get_info(device, GetDeviceInfo, id, cl_device_max_constant_buffer_size, constant_bytes);
@@ -70,7 +70,7 @@ std::string_view source_of(const Program &program) {
     return {reinterpret_cast<const char *>(program.source->host), program.source->size_in_bytes()};
 }
 
-KernelLimits build_and_ask(const Device &device, void *id, const Program &program) {
+KernelLimits build_and_ask(const DeviceQueue &device, void *id, const Program &program) {
     const std::string source(source_of(program));
     const char *text = source.c_str();
     int32_t error = 0;
@@ -104,7 +104,7 @@ KernelLimits build_and_ask(const Device &device, void *id, const Program &progra
 
 }  // namespace
 
-std::optional<int64_t> kernel_threads(const Device &device, int64_t identity, const char *launch,
+std::optional<int64_t> kernel_threads(const DeviceQueue &device, int64_t identity, const char *launch,
                                       const Program &program) {
     void *id = device_id(device);
     const std::lock_guard lock(answers().mutex);

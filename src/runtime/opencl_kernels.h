@@ -18,7 +18,7 @@ inline int64_t threads_whatever_the_registers(const Limits &limits) {
 
 /** The fewest threads that any kernel of the launch is allowed; empty if the driver won't say. A program
  * is built once for a device, and read once for an `identity`. */
-std::optional<int64_t> kernel_threads(const Device &device, int64_t identity, const char *launch,
+std::optional<int64_t> kernel_threads(const DeviceQueue &device, int64_t identity, const char *launch,
                                       const Program &program);
 
 }  // namespace spillway::runtime

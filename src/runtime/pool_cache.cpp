@@ -60,7 +60,7 @@ bool has_outlived_its_graph(const Pool &pool) {
 /** Freeing can wait for the whole device, which would end a capture. So one graph takes over another's pool. The
  * layers' scratch also passes from a stream that has finished with it to any other, or each stream would keep its own.
  */
-bool can_serve(const Pool &pool, const Device &device) {
+bool can_serve(const Pool &pool, const DeviceQueue &device) {
     if (pool.device.same_queue(device)) {
         return true;
     }
@@ -73,7 +73,7 @@ bool can_serve(const Pool &pool, const Device &device) {
                : device.is_for_layers && pool.device.graph == nullptr && pool.memory.last_use.has_ended(device);
 }
 
-Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
+Pool *smallest_idle_pool(const DeviceQueue &device, int64_t slots, int64_t slot_bytes) {
     Pool *best = nullptr;
     for (Pool &pool : cache().pools) {
         if (!pool.in_use && can_serve(pool, device) && pool.bytes_wanted >= slots * slot_bytes &&
@@ -85,7 +85,7 @@ Pool *smallest_idle_pool(const Device &device, int64_t slots, int64_t slot_bytes
     return best;
 }
 
-Pool *allocate_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
+Pool *allocate_pool(const DeviceQueue &device, int64_t slots, int64_t slot_bytes) {
     // The new pool serves whatever the idle ones did, and keeping them could break a budget.
     if (device.graph == nullptr) {
         // A program may make a stream for each request.
@@ -109,7 +109,7 @@ Pool *allocate_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
     return nullptr;
 }
 
-bool give_to_graph(Pool &pool, const Device &device) {
+bool give_to_graph(Pool &pool, const DeviceQueue &device) {
     pool.device = device;
     if (!pool.is_held_by_graph.exchange(true) && !clear_when_graph_ends(device, pool.is_held_by_graph)) {
         pool.is_held_by_graph = false;
@@ -119,7 +119,7 @@ bool give_to_graph(Pool &pool, const Device &device) {
 
 }  // namespace
 
-Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes) {
+Pool *take_pool(const DeviceQueue &device, int64_t slots, int64_t slot_bytes) {
     const std::lock_guard lock(cache().mutex);
     Pool *pool = smallest_idle_pool(device, slots, slot_bytes);
     if (pool == nullptr) {

@@ -10,7 +10,7 @@
 namespace spillway::runtime {
 
 struct Pool {
-    Device device;
+    DeviceQueue device;
     Memory memory;
     int64_t bytes = 0;
     int64_t bytes_wanted = 0;  // above `bytes` if the device refused more
@@ -25,7 +25,7 @@ struct Pool {
 /** Takes a pool for the caller alone, from the cache if it can. It holds at least one slot, and
  * all of them unless memory ran short. Null if not even one slot could be allocated.
  * A queue that is being captured gets a pool that only its graph will use. */
-Pool *take_pool(const Device &device, int64_t slots, int64_t slot_bytes);
+Pool *take_pool(const DeviceQueue &device, int64_t slots, int64_t slot_bytes);
 
 /** The counter of a pool that the caller has taken, with at least so many bytes. 0 if it could not be allocated. */
 uint64_t counter_of(Pool &pool, int64_t bytes);

@@ -19,7 +19,7 @@ int64_t default_thread_count() {
 
 /** Every block that can be resident, unless their slots overflow the cache. Then as many as fit it,
  * but no fewer than a quarter, which still have to hide the latency of memory. */
-int64_t slots_per_unit(const Limits &limits, const Request &request, int64_t resident) {
+int64_t slots_per_unit(const Limits &limits, const PoolRequest &request, int64_t resident) {
     resident = resident > 0 ? resident : resident_blocks(limits, request.threads, request.shared_bytes);
     const int64_t cached = limits.cache_bytes / limits.compute_units / request.slot_bytes;
     return std::clamp(cached, (resident + 3) / 4, resident);
@@ -38,12 +38,12 @@ Limits host_limits(int64_t threads) {
     return limits;
 }
 
-int64_t byte_limit(const Limits &limits, const Request &request) {
+int64_t byte_limit(const Limits &limits, const PoolRequest &request) {
     const int64_t limit = std::min(limits.max_allocation, request.index_limit);
     return request.budget > 0 ? std::min(limit, request.budget / request.shares) : limit;
 }
 
-int64_t choose_slots(const Limits &limits, const Request &request, int64_t resident) {
+int64_t choose_slots(const Limits &limits, const PoolRequest &request, int64_t resident) {
     // The divisions below would be much of a tiny pipeline's time.
     if (request.blocks == 1) {
         return request.slot_bytes <= byte_limit(limits, request) ? 1 : 0;

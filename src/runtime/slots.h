@@ -30,11 +30,11 @@ inline int64_t slots_within(int64_t tuned, int64_t allowed) {
 }
 
 /** The most bytes that the request's pool may take. */
-int64_t byte_limit(const Limits &limits, const Request &request);
+int64_t byte_limit(const Limits &limits, const PoolRequest &request);
 
 /** The slots of the request's pool; 0 if not even one fits in byte_limit. `resident` is the
  * blocks that a compute unit holds at once, or 0 to estimate them. */
-int64_t choose_slots(const Limits &limits, const Request &request, int64_t resident = 0);
+int64_t choose_slots(const Limits &limits, const PoolRequest &request, int64_t resident = 0);
 
 }  // namespace spillway::runtime
 

@@ -13,6 +13,7 @@ add_library(spillway_planning OBJECT
             pack/tiles.cpp
             plan/costs.cpp
             plan/gpu_costs.cpp
+            plan/plan_bytes.cpp
             plan/planner.cpp
             plan/scratch.cpp)
 # The public names that those need.
@@ -55,6 +56,7 @@ add_library(spillway_layer OBJECT
             run/non_finite.cpp
             run/opencl.cpp
             run/operands.cpp
+            run/packed_copies.cpp
             run/passes.cpp
             run/pointwise.cpp
             run/prebuilt.cpp

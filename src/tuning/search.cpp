@@ -26,7 +26,7 @@ bool is_same_launch(const Outcome &a, const Outcome &b) {
     return std::tie(a.slots, a.version, a.striding_threads) == std::tie(b.slots, b.version, b.striding_threads);
 }
 
-bool is_usual(const Choice &choice) {
+bool is_usual(const TuningChoice &choice) {
     return choice.slots == 0 && choice.shared_limit == 0 && choice.threads == 0;
 }
 
@@ -51,7 +51,7 @@ void Search::record(const Outcome &outcome, double seconds) {
     }
     spent += seconds;
     Candidate &candidate = candidates[turn];
-    const Choice choice = candidate.choice;
+    const TuningChoice choice = candidate.choice;
     candidate.outcome = outcome;
     candidate.seconds = candidate.runs++ == 0 ? seconds : std::min(candidate.seconds, seconds);
     untuned = is_usual(choice) ? candidate.seconds : untuned;

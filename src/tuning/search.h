@@ -15,7 +15,7 @@
 namespace spillway::runtime {
 
 /** Each is 0 for the usual rule. */
-struct Choice {
+struct TuningChoice {
     int64_t slots = 0;
     int64_t shared_limit = 0;
     int64_t threads = 0;
@@ -33,7 +33,7 @@ struct Outcome {
 class Search {
 public:
     struct Candidate {
-        Choice choice;
+        TuningChoice choice;
         Outcome outcome = {};
         int runs = 0;
         double seconds = 0;  // its best

@@ -9,9 +9,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "report/escape.h"
 #include "report/json.h"
-#include "report/table.h"
+#include "report/text.h"
 #include "support/output_file.h"
 
 namespace spillway {

@@ -131,7 +131,7 @@ bool has_tuning() {
     return is_any_in_use;
 }
 
-Choice tuned_choice(const std::string &device, const char *launch, const Site &site) {
+TuningChoice tuned_choice(const std::string &device, const char *launch, const Site &site) {
     const std::lock_guard lock(in_use().mutex);
     for (const TunedLaunch &each : in_use().tuning.launches) {
         if (is_for(each, device, site)) {

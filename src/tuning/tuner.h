@@ -44,7 +44,7 @@ Tuner *running_tuner();
 /** Without taking a lock. */
 bool has_tuning();
 
-Choice tuned_choice(const std::string &device, const char *launch, const Site &site);
+TuningChoice tuned_choice(const std::string &device, const char *launch, const Site &site);
 
 }  // namespace spillway::runtime
 

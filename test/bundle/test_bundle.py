@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -30,7 +31,7 @@ class Bundle:
 
     def run(self, api, *flags, status=0, **variables):
         """Returns the report."""
-        environment = {**os.environ, "SPILLWAY_SANITIZER": "", **variables}
+        environment = {**os.environ, "SPILLWAY_SANITIZER": "", "SPILLWAY_PYTHON": "", **variables}
         result = subprocess.run(self.command(api, *flags), capture_output=True, env=environment, check=False)
         assert result.returncode == status, result.stderr.decode()
         return json.loads(Path("spillway-gpu/report.json").read_text())
@@ -129,7 +130,9 @@ def test_the_checks_pass(bundle, api):
     # The interpreter would take hours over the large grid.
     report = bundle.run(api, "--checks-only", *(["--small-checks"] if api == "cuda" else []))
     names = {check["name"] for check in report["checks"]}
-    assert {f"{step}, automatic" for step in STEPS} | {f"{name}, pool, 3 slots" for name in RAGGED} <= names
+    assert {f"{step}, automatic" for step in [*STEPS, "frozen"]} | {
+        f"{name}, pool, 3 slots" for name in RAGGED
+    } <= names
     assert any(name.endswith("large shared") for name in names) == (api == "cuda")
     assert ("LargeGrid, pool" in names) == (api == "opencl")
     assert not report["layer"]
@@ -147,7 +150,7 @@ def test_a_pipeline_that_is_wrong_or_crashes_costs_only_itself(bundle):
     bundle.edit_cases("opencl", spoil)
     wrong, first, crashed, second = bundle.run("opencl", "--only", "pipelines", status=1)["schedules"]
     assert "values are wrong" in wrong["problem"]
-    assert crashed["problem"].startswith("Segmentation fault")
+    assert crashed["problem"].startswith("crashed: Segmentation fault")
     assert first["seconds"] > 0
     assert second["seconds"] > 0
 
@@ -193,11 +196,6 @@ def test_the_layer_is_timed_in_every_shape_on_the_bundled_pattern(bundle):
 
 
 def test_the_peers_agree_with_the_cpu_in_every_shape(bundle, peers_on_cpu):
-    # The layer runs on PoCL here, since the interpreter would take minutes over these shapes.
-    worker = bundle.folder / "bin/run_layer"
-    worker.rename(worker.with_suffix(".real"))
-    worker.write_text('#!/bin/sh\nexec "$0.real" "$1" opencl "$3"\n')
-    worker.chmod(0o755)
     flags = ["--only", "layer,dense,shapes,more-shapes", *tiny_patterns(ODD_NAME)]
     report = bundle.run("cuda", *flags, **peers_on_cpu)
     for step, results in report["layer"].items():
@@ -218,12 +216,12 @@ def test_the_peers_agree_with_the_cpu_in_every_shape(bundle, peers_on_cpu):
     assert first["backward"]["cuSPARSE, same layout"]["seconds"] == pytest.approx(both)
 
 
-@pytest.mark.parametrize(("fault", "problem"), [("crash", "Aborted"), ("wrong", "has the wrong gradW")])
+@pytest.mark.parametrize(("fault", "problem"), [("crash", "Aborted"), ("wrong", "in gradW, cuSPARSE (SDDMM) is wrong")])
 def test_a_failing_peer_costs_only_its_own_times(bundle, peers_on_cpu, fault, problem):
     report = bundle.run("cuda", "--only", "layer", *tiny_patterns(*"abc"), status=1, PEER_FAULT=fault, **peers_on_cpu)
     problems = problems_in(report)
-    assert len(problems) == 6
-    assert all(name.startswith("cuSPARSE, gradW") and problem in found for name, found in problems.items())
+    assert len(problems) == 3
+    assert all(name.startswith("cuSPARSE, float32") and problem in found for name, found in problems.items())
     for step, results in report["layer"].items():
         names = ["Spillway"] + (["cuSPARSE", "cuSPARSE, same layout"] if step in ["forward", "gradA"] else [])
         assert [list(times_of(result)) for result in results] == 3 * [names]
@@ -232,7 +230,8 @@ def test_a_failing_peer_costs_only_its_own_times(bundle, peers_on_cpu, fault, pr
 @pytest.mark.parametrize("fault", ["idle", "failed"])
 def test_one_bad_algorithm_is_reported(bundle, peers_on_cpu, fault):
     report = bundle.run("cuda", "--only", "layer", *tiny_patterns("a"), status=1, PEER_FAULT=fault, **peers_on_cpu)
-    assert len(problems_in(report)) == 4
+    [problem] = problems_in(report).values()
+    assert problem.count("SpMM CSR ALG2") == (4 if fault == "idle" else 1)
     # One that does nothing is the fastest, and leaves the right ones their time.
     assert ("cuSPARSE" in times_of(report["layer"]["forward"][0])) == (fault == "idle")
 
@@ -244,13 +243,13 @@ def test_a_stage_brings_the_one_that_it_compares_with(bundle, peers_on_cpu):
 
 def test_a_hang_is_cut_short_and_the_time_limit_holds(bundle, peers_on_cpu):
     # The first of the two hangs is given 30 seconds, and the second what is left.
-    command = bundle.command("cuda", "--only", "layer", *tiny_patterns("a"))
+    command = bundle.command("cuda", "--only", "layer", *tiny_patterns("a", "b"))
     command[command.index("3600")] = "58"
     environment = {**os.environ, "PEER_FAULT": "hang", **peers_on_cpu}
     assert subprocess.run(command, env=environment, timeout=63, check=False).returncode == 1
     report = json.loads(Path("spillway-gpu/report.json").read_text())
     assert list(problems_in(report).values()) == ["ran out of time"]
-    assert report["not_run"] == {"layer": ["cuSPARSE, gradW, float32, batch-major, batch 256, a"]}
+    assert report["not_run"] == {"layer": ["cuSPARSE, float32, both layouts, batch 256, b"]}
 
 
 def test_a_missing_peer_is_one_failure(bundle):
@@ -261,12 +260,12 @@ def test_a_missing_peer_is_one_failure(bundle):
 
 
 def test_a_sanitizers_verdict_counts(bundle):
-    # It finds fault with each pipeline, and only as that ends.
+    # It finds fault with the first check after the one that opens the device, and only as that ends.
     sanitizer = Path("sanitizer").resolve()
     sanitizer.write_text("""#!/bin/sh
 shift 4
 "$@"
-case $1 in *run_pipeline) echo "========= ERROR SUMMARY: 1 error" && exit 1 ;; esac
+case $3 in 1) echo "========= ERROR SUMMARY: 1 error" && exit 1 ;; esac
 """)
     sanitizer.chmod(0o755)
     bundle.edit_cases("cuda", lambda cases: cases[:1])
@@ -275,11 +274,33 @@ case $1 in *run_pipeline) echo "========= ERROR SUMMARY: 1 error" && exit 1 ;; e
     assert report["sanitized_checks"] == len(report["checks"]) > 1
 
 
+def test_a_sanitizer_that_does_not_work_is_no_failure(bundle):
+    report = bundle.run("cuda", "--only", "sanitizer", SPILLWAY_SANITIZER="false")
+    assert report["sanitized_checks"] == 0
+    assert report["not_run"] == {"sanitizer": ["all, since it does not work here: exited early, with status 1"]}
+
+
+def test_the_language_model_runs_on_the_bundles_own_package(bundle):
+    # PyTorch needs a real GPU, so this Python rehearses it on the CPU, at a small size.
+    python = Path("python").resolve()
+    python.write_text(f"""#!/bin/sh
+case $5 in layer) size="512 256 --tokens 1 40" ;; *) size="--width 256 --blocks 2" ;; esac
+PYTHONPATH= exec {sys.executable} "$1" "$2" "$3" "$4" --device cpu --turns 1 "$5" $size
+""")
+    python.chmod(0o755)
+    rows = bundle.run("cuda", "--only", "language-model", SPILLWAY_PYTHON=str(python))["language_model"]
+    layer = [("512x256", sparsity, tokens) for sparsity in [0.5, 0.7, 0.9] for tokens in [1, 40]]
+    decoding = [("decoding", sparsity, 1) for sparsity in [0.5, 0.7, 0.9]]
+    assert [(row["name"], row["sparsity"], row["tokens"]) for row in rows] == 2 * layer + decoding
+    assert all(row["dense_seconds"] > 0 and row["sparse_seconds"] > 0 for row in rows)
+    assert "decoding" in Path("spillway-gpu/report.txt").read_text()
+
+
 def test_an_interruption_leaves_a_report_and_no_scratch(bundle):
     Path("scratch").mkdir()
     environment = {**os.environ, "TMPDIR": "scratch"}
     with subprocess.Popen(bundle.command("opencl"), stderr=subprocess.PIPE, text=True, env=environment) as process:
-        assert process.stderr.readline().startswith("Spillway, forward, float32, batch-major, batch 256")
+        assert process.stderr.readline().startswith("Spillway, float32, batch-major, batch 256")
         process.terminate()
         process.communicate()
     assert process.returncode == 128 + signal.SIGTERM

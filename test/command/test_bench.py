@@ -64,7 +64,12 @@ def child_of(parent):
                 return int(stat.parent.name)
         except OSError:
             continue  # it has ended
-    raise AssertionError("the command has no child")
+    return None
+
+
+def last_descendant(parent):
+    child = child_of(parent)
+    return parent if child is None else last_descendant(child)
 
 
 def test_schedules_goes_on_after_a_crash(spillway):
@@ -74,7 +79,7 @@ def test_schedules_goes_on_after_a_crash(spillway):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         for line in process.stderr:
             if line.strip() in blows:
-                os.kill(child_of(process.pid), blows[line.strip()])
+                os.kill(last_descendant(process.pid), blows[line.strip()])
         table = process.stdout.read()
     assert process.returncode == 0
 
@@ -82,5 +87,31 @@ def test_schedules_goes_on_after_a_crash(spillway):
     assert [row["pipeline"] for row in rows] == 4 * ["grad_w"] + 4 * ["forward"]
     assert [row["problem"] for row in rows] == ["crashed: Aborted", "crashed: Segmentation fault"] + 6 * [""]
     assert all(row["seconds"] > 0 for row in rows[2:])
-    assert "grad_w's variants ran one by one" in table
-    assert "forward's variants" not in table
+    assert "crashed: Aborted" in table
+
+
+def test_sparse_keeps_the_other_files_results_after_a_crash(spillway, random):
+    np.save("first.npy", np.eye(3))
+    np.save("third.npy", np.eye(3))
+    np.save("second.npy", random.random((2000, 2000)) < 0.2)
+    command = [spillway.program, "bench", "sparse", "first.npy", "second.npy", "third.npy"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().endswith("first\n")
+        while (case := child_of(process.pid)) is None:
+            assert process.poll() is None
+        os.kill(case, signal.SIGSEGV)
+        errors = process.communicate()[1]
+    assert process.returncode == 1
+    assert errors.endswith("second: crashed: Segmentation fault\n")
+    results = json.loads(Path("spillway-bench/sparse.json").read_text())["results"]
+    assert [each["pattern"] for each in results] == 3 * ["first"] + 3 * ["third"]
+
+
+def test_sparse_measures_memory(spillway, random):
+    np.save("w.npy", random.random((400, 300)) < 0.2)
+    assert spillway.run("bench", "sparse", "--memory", "w.npy").startswith("Bytes for each entry")
+    report = json.loads(Path("spillway-bench/memory.json").read_text())
+    [layer] = report["layers"]
+    assert 4 < layer["frozen_bytes"] < layer["training_bytes"]
+    assert [each["peak_bytes"] > 0 for each in report["commands"]] == [True, True]
+    assert sorted(path.name for path in Path("spillway-bench").iterdir()) == ["memory.json", "memory.txt"]

@@ -2,6 +2,8 @@
 
 #include <spillway/compare.h>
 
+#include <csignal>
+
 #include <nlohmann/json.hpp>
 
 #include "compare/values.h"
@@ -116,6 +118,41 @@ TEST(CompareOnCpu, ChecksEveryOutputOfAPipeline) {
     EXPECT_EQ(comparison.rows.at(0).problem, "");
     EXPECT_THAT(comparison.rows.at(1).problem, HasSubstr("256 of 256 values are wrong"));
     EXPECT_THAT(comparison.rows.at(2).problem, HasSubstr("no defined Func"));
+}
+
+extern "C" int spillway_test_crash(int x) {
+    return x < 0 ? x : raise(SIGSEGV);
+}
+
+TEST(CompareOnCpu, GivesACrashARowAndTimesTheOthers) {
+    // A new process, since earlier tests have started threads.
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto compare_and_print = [] {
+        const auto in_parallel = [] {
+            return two_taps([](const Func &, Func out, const Vars &v) { out.parallel(v.xo); });
+        };
+        const auto crashing = [] {
+            const Var x;
+            Func out;
+            out(x) = Internal::Call::make(Int(32), "crash", {x}, Internal::Call::Extern);
+            Pipeline pipeline(out.parallel(x));
+            pipeline.set_jit_externs({{"crash", JITExtern(spillway_test_crash)}});
+            return pipeline;
+        };
+        std::string started;
+        CompareOptions options;
+        options.progress = [&](const std::string &name) { started += name; };
+        const Comparison found = compare(in_parallel(), {{"a", in_parallel}, {"b", crashing}, {"c", in_parallel}},
+                                         {compared_width}, cpu(), options);
+        for (const Measurement &row : found.rows) {
+            std::cerr << (row.seconds > 0 ? "timed" : row.problem) << "; ";
+        }
+        // Halide's threads work again afterwards.
+        std::cerr << started << ' ' << Buffer<int>(in_parallel().realize({compared_width}))(0);
+        std::_Exit(0);
+    };
+    EXPECT_EXIT(compare_and_print(), testing::ExitedWithCode(0),
+                "timed; crashed: Segmentation fault; timed; ababcac 1000000");
 }
 
 TEST(CompareValues, AllowsRoundingButNotInfOrNaN) {

@@ -1,14 +1,14 @@
 #include <nlohmann/json.hpp>
 
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
 
 using testing::ElementsAre;
 using testing::Not;
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 
 class Explain : public OnGpu {
 protected:
@@ -294,7 +294,7 @@ TEST_F(Explain, GivesTheBytesThatTheDriverSees) {
     const ImageParam bytes = random_input(UInt(8), {8, 8});
     const Device device = Device::query(gpu());
     for (const Halide::MemoryType memory : {global, Halide::MemoryType::Auto}) {
-        const Schedule fused{Schedule::Fused, memory};
+        const PipelineSchedule fused{PipelineSchedule::Fused, memory};
         for (Func pipeline : {workloads::stencil_chain(BoundaryConditions::repeat_edge(words), 4, 8, fused),
                               workloads::box_blur(BoundaryConditions::repeat_edge(words), reach, fused),
                               workloads::median(BoundaryConditions::repeat_edge(bytes), fused)}) {

@@ -26,6 +26,8 @@ spillway_add_test_program(lowering_tests
                           on_cuda_test.cpp
                           other_apis_test.cpp
                           pocl_faults_test.cpp
+                          ragged_obstacles_test.cpp
+                          ragged_plan_test.cpp
                           ragged_safety_test.cpp
                           ragged_test.cpp
                           sizes_test.cpp

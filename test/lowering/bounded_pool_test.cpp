@@ -1,17 +1,17 @@
 // The pool's values are right at any slot count, and its size does not follow the problem's.
 
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
 
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 
 struct Workload {
     const char *name;
     Type type;
-    Func (*build)(const Func &input, const Expr &radius, const Schedule &);
+    Func (*build)(const Func &input, const Expr &radius, const PipelineSchedule &);
 };
 
 void PrintTo(const Workload &workload, std::ostream *out) {  // NOLINT(readability-identifier-naming)
@@ -20,7 +20,7 @@ void PrintTo(const Workload &workload, std::ostream *out) {  // NOLINT(readabili
 
 class Workloads : public OnGpu, public testing::WithParamInterface<Workload> {
 protected:
-    Func build(const Schedule &schedule) {
+    Func build(const PipelineSchedule &schedule) {
         return GetParam().build(BoundaryConditions::repeat_edge(input), radius, schedule);
     }
 
@@ -48,17 +48,17 @@ TEST_P(AnySlotCount, EqualsTheCpu) {
     const Buffer<> expected = build({}).realize({6 * tile + 3, 5}, cpu());
     for (const int slots : {1, 3, 0}) {
         SCOPED_TRACE(slots);
-        EXPECT_TRUE(pooled_computes(build({Schedule::Fused}), expected, gpu(), with_slots(slots)));
+        EXPECT_TRUE(pooled_computes(build({PipelineSchedule::Fused}), expected, gpu(), with_slots(slots)));
         EXPECT_TRUE(slots == 0 || gpu_log().launches.back().blocks == slots);
-        EXPECT_TRUE(pooled_computes(build({Schedule::FusedOnCpu}), expected, cpu(), with_slots(slots)));
+        EXPECT_TRUE(pooled_computes(build({PipelineSchedule::FusedOnCpu}), expected, cpu(), with_slots(slots)));
     }
 }
 
 TEST_P(PoolSize, StaysTheSameAndFarBelowHeap) {
     radius.set(256);
-    Func pooled = build({Schedule::Fused});
+    Func pooled = build({PipelineSchedule::Fused});
     enable(pooled);
-    Func heap = build({Schedule::Fused, Halide::MemoryType::Heap});
+    Func heap = build({PipelineSchedule::Fused, Halide::MemoryType::Heap});
     const int64_t at_4k = scratch_bytes(pooled, 3840, 2160);
     const int64_t at_16k = scratch_bytes(pooled, 16384, 16384);
     const int64_t heap_at_16k = scratch_bytes(heap, 16384, 16384);
@@ -69,11 +69,11 @@ TEST_P(PoolSize, StaysTheSameAndFarBelowHeap) {
 }
 
 template<int Stages>
-Func chain(const Func &input, const Expr & /*radius*/, const Schedule &schedule) {
+Func chain(const Func &input, const Expr & /*radius*/, const PipelineSchedule &schedule) {
     return workloads::stencil_chain(input, Stages, 2, schedule);
 }
 
-Func median(const Func &input, const Expr & /*radius*/, const Schedule &schedule) {
+Func median(const Func &input, const Expr & /*radius*/, const PipelineSchedule &schedule) {
     return workloads::median(input, schedule);
 }
 

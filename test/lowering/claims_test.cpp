@@ -1,7 +1,7 @@
 // Slots claim their blocks from a counter.
 
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
@@ -84,7 +84,7 @@ TEST_F(ClaimsInTurn, CostLittleMoreThanHeapWhereEveryBlockHasASlot) {
     const auto instructions_in = [&](Halide::MemoryType memory) {
         const ImageParam input = random_input(UInt(32), {8, 8});
         Func chain = workloads::stencil_chain(BoundaryConditions::repeat_edge(input), 2, 1,
-                                              {workloads::Schedule::Fused, memory});
+                                              {workloads::PipelineSchedule::Fused, memory});
         enable(chain);
         chain.realize({128, 128}, gpu());
         return static_cast<double>(interpreter()->launches.back().instructions);

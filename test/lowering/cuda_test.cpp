@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "pipelines/fault_schedules.h"
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/fault_schedules.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
@@ -65,7 +65,7 @@ TEST_F(Ptx, OfTheWorkloadsAssembles) {
     const Func words = BoundaryConditions::repeat_edge(ImageParam(UInt(32), 2));
     const Func bytes = BoundaryConditions::repeat_edge(ImageParam(UInt(8), 2));
     for (const Halide::MemoryType memory : {global, Halide::MemoryType::Auto}) {
-        const workloads::Schedule fused{workloads::Schedule::Fused, memory};
+        const workloads::PipelineSchedule fused{workloads::PipelineSchedule::Fused, memory};
         EXPECT_TRUE(assembles(ptx_of(workloads::stencil_chain(words, 4, 2, fused))));
         EXPECT_TRUE(assembles(ptx_of(workloads::box_blur(words, Param<int>(), fused))));
         EXPECT_TRUE(assembles(ptx_of(workloads::median(bytes, fused))));

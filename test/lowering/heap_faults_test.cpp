@@ -1,8 +1,8 @@
 // Each schedule that breaks MemoryType::Heap is right in the pool, and in shared memory as we pack it.
 
+#include "pipelines/fault_schedules.h"
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/fault_schedules.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
@@ -43,14 +43,15 @@ TEST_F(LargeProblem, MedianOfA4096By2160Image) {
         GTEST_SKIP() << "this takes the interpreter minutes; the GPU bundle's checks run it";
     }
     const Func input = BoundaryConditions::repeat_edge(random_input(UInt(8), {4096, 2160}));
-    const Buffer<> expected = workloads::median(input, {workloads::Schedule::FusedOnCpu, Halide::MemoryType::Auto})
-                                  .realize({4096, 2160}, cpu());
-    EXPECT_TRUE(pooled_computes(workloads::median(input, {workloads::Schedule::Fused}), expected, gpu(), {}));
+    const Buffer<> expected =
+        workloads::median(input, {workloads::PipelineSchedule::FusedOnCpu, Halide::MemoryType::Auto})
+            .realize({4096, 2160}, cpu());
+    EXPECT_TRUE(pooled_computes(workloads::median(input, {workloads::PipelineSchedule::Fused}), expected, gpu(), {}));
 }
 
 TEST_F(LargeProblem, SlotsPastTheIndexRangeAreDropped) {
     const Func input = BoundaryConditions::repeat_edge(random_input(UInt(8), {8, 8}));
-    Func median = workloads::median(input, {workloads::Schedule::Fused});
+    Func median = workloads::median(input, {workloads::PipelineSchedule::Fused});
     enable(median, with_slots(INT32_MAX));
     watch_gpu({true});
     Buffer<uint8_t> output(4096, 2160);

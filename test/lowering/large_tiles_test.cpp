@@ -2,17 +2,17 @@
 
 #include <complex>
 
+#include "pipelines/large_tiles.h"
 #include "support/halide_test.h"
-#include "workloads/large_tiles.h"
 
 namespace spillway::test {
 namespace {
 
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 
 class LargeTiles : public OnGpu {
 protected:
-    using Build = std::function<Func(const Schedule &)>;
+    using Build = std::function<Func(const PipelineSchedule &)>;
 
     /** The counts of all its launches, where there is an interpreter. */
     static LaunchCounts run(Func output, const Buffer<float> &expected) {
@@ -35,8 +35,8 @@ protected:
         return total;
     }
 
-    static void expect_fusing_wins(const Build &build, const Buffer<float> &expected, Schedule::Kind stock) {
-        Func fused = build({Schedule::Fused, Halide::MemoryType::Auto});
+    static void expect_fusing_wins(const Build &build, const Buffer<float> &expected, PipelineSchedule::Kind stock) {
+        Func fused = build({PipelineSchedule::Fused, Halide::MemoryType::Auto});
         enable(fused);
         const LaunchCounts ours = run(fused, expected);
         const LaunchCounts rival = run(build({stock}), expected);
@@ -64,7 +64,8 @@ TEST_F(LargeTiles, TheFftIsADiscreteFourierTransform) {
         expected.data()[k] = static_cast<float>(sum.real());
         expected.data()[points + k] = static_cast<float>(sum.imag());
     }
-    expect_fusing_wins([&](const Schedule &how) { return workloads::fft(input, how); }, expected, Schedule::Rival);
+    expect_fusing_wins([&](const PipelineSchedule &how) { return workloads::fft(input, how); }, expected,
+                       PipelineSchedule::Rival);
 }
 
 TEST_F(LargeTiles, TheScanAveragesDownAndUp) {
@@ -77,8 +78,8 @@ TEST_F(LargeTiles, TheScanAveragesDownAndUp) {
             expected(column, row) += 0.9F * (expected(column, row + (step < height ? -1 : 1)) - expected(column, row));
         }
     }
-    expect_fusing_wins([&](const Schedule &how) { return workloads::scan_of_strips(input, height, how); }, expected,
-                       Schedule::Rival);
+    expect_fusing_wins([&](const PipelineSchedule &how) { return workloads::scan_of_strips(input, height, how); },
+                       expected, PipelineSchedule::Rival);
 }
 
 TEST_F(LargeTiles, TimeWarpingFindsTheCheapestPath) {
@@ -100,9 +101,11 @@ TEST_F(LargeTiles, TimeWarpingFindsTheCheapestPath) {
         }
         expected(pair) = table(length, length);
     });
-    const Build build = [&](const Schedule &how) { return workloads::time_warping(first, second, length, how); };
-    expect_fusing_wins(build, expected, Schedule::Root);
-    run(build({Schedule::Rival}), expected);
+    const Build build = [&](const PipelineSchedule &how) {
+        return workloads::time_warping(first, second, length, how);
+    };
+    expect_fusing_wins(build, expected, PipelineSchedule::Root);
+    run(build({PipelineSchedule::Rival}), expected);
 }
 
 }  // namespace

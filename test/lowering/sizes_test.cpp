@@ -1,7 +1,7 @@
 // A slot is as large as the largest block or thread needs, and little more.
 
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
@@ -165,7 +165,7 @@ using SharedSpace = OnGpu;
 
 TEST_F(SharedSpace, AChainOfTwelveHoldsTwoStages) {
     const Func input = BoundaryConditions::repeat_edge(random_input(UInt(32), {8, 8}));
-    Func chain = workloads::stencil_chain(input, 12, 2, {workloads::Schedule::Fused});
+    Func chain = workloads::stencil_chain(input, 12, 2, {workloads::PipelineSchedule::Fused});
     enable(chain, with_slots(1));
     watch_gpu({true});
     Buffer<uint32_t> output(256, 256);

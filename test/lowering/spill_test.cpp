@@ -1,13 +1,13 @@
 // Funcs with no store_in stay in shared memory while they fit, and move to the pool when they don't.
 
+#include "pipelines/pipelines.h"
 #include "support/halide_test.h"
-#include "workloads/pipelines.h"
 
 namespace spillway::test {
 namespace {
 
 using Memory = Halide::MemoryType;
-using workloads::Schedule;
+using workloads::PipelineSchedule;
 
 Options with_limit(int bytes) {
     Options options = with_slots(3);
@@ -57,7 +57,7 @@ protected:
         return pooled_computes(out, expected, gpu(), options);
     }
 
-    static workloads::GpuLaunch launch() {
+    static test::GpuLaunch launch() {
         return gpu_log().launches.back();
     }
 
@@ -210,9 +210,10 @@ protected:
     static constexpr int limit = 48 << 10;
 
     /** Stock Halide asks for more than the limit, which a real device refuses, and we stay within it. */
-    static void expect_spills(const std::function<Func(const Schedule &)> &build, const std::vector<int> &sizes) {
+    static void expect_spills(const std::function<Func(const PipelineSchedule &)> &build,
+                              const std::vector<int> &sizes) {
         const Buffer<> expected = build({}).realize(sizes, cpu());
-        Func stock = build({Schedule::Fused, Memory::Auto});
+        Func stock = build({PipelineSchedule::Fused, Memory::Auto});
         {
             Buffer<> unused = make_buffer(expected.type(), sizes);
             watch_gpu({true});
@@ -234,17 +235,19 @@ protected:
 };
 
 TEST_F(TooLargeForSharedMemory, AChainOfTwelveStencils) {
-    expect_spills([&](const Schedule &s) { return workloads::stencil_chain(noise(UInt(32)), 12, 2, s); }, {64, 64});
+    expect_spills([&](const PipelineSchedule &s) { return workloads::stencil_chain(noise(UInt(32)), 12, 2, s); },
+                  {64, 64});
 }
 
 TEST_F(TooLargeForSharedMemory, AttentionOverRowsOf9000) {
     const Func operand = noise(Float(32), 16);
-    expect_spills([&](const Schedule &s) { return workloads::attention(operand, operand, operand, 4, 9000, s); },
-                  {4, 4});
+    expect_spills(
+        [&](const PipelineSchedule &s) { return workloads::attention(operand, operand, operand, 4, 9000, s); }, {4, 4});
 }
 
 TEST_F(TooLargeForSharedMemory, NonLocalMeans) {
-    expect_spills([&](const Schedule &s) { return workloads::non_local_means(noise(Float(32)), 3, s); }, {35, 16});
+    expect_spills([&](const PipelineSchedule &s) { return workloads::non_local_means(noise(Float(32)), 3, s); },
+                  {35, 16});
 }
 
 }  // namespace

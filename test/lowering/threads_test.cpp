@@ -91,7 +91,7 @@ TEST_F(Threads, KeepWithinWhatTheKernelsRegistersAllow) {
     expected = reference(out, {limit});
     out.gpu_tile(x, xo, xi, limit);
     enable(out, with_threads(limit));
-    workloads::GpuFaults faults;
+    test::GpuFaults faults;
     faults.kernel_threads = limit / 2;
     watch_gpu(faults);
     EXPECT_TRUE(computes(out, expected, gpu()));
@@ -274,7 +274,7 @@ TEST_F(Threads, SlotsAndSharedMemoryCanBeSetForOneKernel) {
     options.kernels[out.name()].shared_limit = 2000;
     watch_gpu();
     EXPECT_TRUE(pooled_computes(out, expected, gpu(), options));
-    const std::vector<workloads::GpuLaunch> launches = gpu_log().launches;
+    const std::vector<test::GpuLaunch> launches = gpu_log().launches;
     ASSERT_EQ(launches.size(), 2U);
     EXPECT_EQ(std::tuple(launches[0].blocks, launches[0].threads, launches[0].shared_bytes), std::tuple(2, 96, 0));
     EXPECT_EQ(std::tuple(launches[1].blocks, launches[1].threads, launches[1].shared_bytes), std::tuple(4, 64, 1024));

@@ -55,7 +55,7 @@ TEST_F(Tune, TriesTiersThreadsAndSlotsWhichAllGiveTheSameValuesWithinTheOptions)
         [&] {
             watch_gpu();
             EXPECT_TRUE(computes(out, expected, gpu()));
-            const workloads::GpuLaunch launch = gpu_log().launches.back();
+            const test::GpuLaunch launch = gpu_log().launches.back();
             threads.insert(launch.threads);
             shared.insert(launch.shared_bytes);
             most_slots = std::max(most_slots, launch.shared_bytes == 0 ? launch.blocks : 0);
@@ -86,7 +86,7 @@ TEST_F(Tune, IsFollowedByAnotherCompileOfTheSameCodeAndByExplainButOnlyInItsRang
     use_tuning(tuning);
     const auto launch_of = [&](Func &out) {
         EXPECT_TRUE(computes(out, expected, gpu()));
-        const workloads::GpuLaunch launch = gpu_log().launches.back();
+        const test::GpuLaunch launch = gpu_log().launches.back();
         const LaunchPlan plan = explain(out, gpu(), Device::query(gpu())).launches.at(0);
         EXPECT_EQ(std::tuple(plan.slots > 0 ? plan.slots : plan.blocks, plan.threads, plan.shared_bytes),
                   std::tuple(launch.blocks, launch.threads, launch.shared_bytes));

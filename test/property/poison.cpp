@@ -50,7 +50,7 @@ Poison::Poison() {
     const auto pools = std::make_shared<FencedPools>();
     set_host_allocator(
         {[pools](size_t bytes) { return pools->allocate(bytes); }, [pools](void *pool) { pools->free(pool); }});
-    workloads::GpuFaults faults;
+    test::GpuFaults faults;
     faults.initial_byte = poison_byte;
     watch_gpu(faults);
 }

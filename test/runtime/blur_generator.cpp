@@ -1,4 +1,4 @@
-#include "workloads/pipelines.h"
+#include "pipelines/pipelines.h"
 
 namespace {
 
@@ -10,9 +10,9 @@ public:
     Output<Buffer<uint32_t, 2>> output{"output"};
 
     void generate() {
-        using spillway::workloads::Schedule;
+        using spillway::workloads::PipelineSchedule;
         output = spillway::workloads::box_blur(Halide::BoundaryConditions::repeat_edge(input), radius,
-                                               {Schedule::Fused, Halide::MemoryType::Auto});
+                                               {PipelineSchedule::Fused, Halide::MemoryType::Auto});
         input.set_estimates({{0, 1920}, {0, 1080}});
         radius.set_estimate(200);
         output.set_estimates({{0, 1920}, {0, 1080}});

@@ -35,7 +35,7 @@ protected:
         last_error().clear();
     }
 
-    static workloads::GpuLaunch launched() {
+    static test::GpuLaunch launched() {
         return gpu_log().launches.back();
     }
 };

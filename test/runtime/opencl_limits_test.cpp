@@ -21,13 +21,13 @@ int32_t get_gpu_info(void * /*object*/, uint32_t name, size_t size, void *value,
 }
 
 Limits limits_of_gpu() {
-    Device device{Api::OpenCL};
+    DeviceQueue device{Api::OpenCL};
     device.symbols[GetCommandQueueInfo] = device.symbols[GetDeviceInfo] = reinterpret_cast<void *>(get_gpu_info);
     return opencl_driver.limits(device).value();
 }
 
 TEST(OpenClGpu, HasMoreCacheAndSharedMemoryThanItReports) {
-    Request request;
+    PoolRequest request;
     request.blocks = 100000;
     request.threads = 256;
     request.slot_bytes = 8 << 10;

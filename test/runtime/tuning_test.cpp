@@ -21,7 +21,7 @@ namespace {
 using testing::HasSubstr;
 
 /** Three versions, of which the last two have a pool. */
-Outcome outcome_of(const Choice &choice) {
+Outcome outcome_of(const TuningChoice &choice) {
     const std::array<int64_t, 3> bytes = {200000, 90000, 0};
     const int64_t limit = choice.shared_limit > 0 ? choice.shared_limit : 100000;
     const auto version =

@@ -1,5 +1,5 @@
 add_library(layer_case OBJECT layer_case.cpp)
-target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test" PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(layer_case PUBLIC "${PROJECT_SOURCE_DIR}/test")
 target_link_libraries(layer_case PUBLIC spillway_patterns gpu_test GTest::gmock PRIVATE Halide::Runtime)
 
 spillway_add_test_program(layer_tests arguments_test.cpp backward_test.cpp callers_gpu.cpp context_test.cpp

@@ -13,7 +13,7 @@
 #include <spillway/sparse/files.h>
 
 #include "cuda/device/control.h"
-#include "report/table.h"
+#include "report/text.h"
 #include "sparse/data/type_names.h"
 #include "workloads/passes.h"
 #include "workloads/patterns.h"

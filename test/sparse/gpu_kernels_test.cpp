@@ -162,17 +162,6 @@ TEST_P(GpuKernels, AVerySparseLayerHasNoSlabsThatAreMostlyEmpty) {
     }
 }
 
-TEST_P(GpuKernels, WarpsCanStillBeForced) {
-    const Pattern pattern = uneven_pattern(20, 30, 0.3, 1);
-    for (const Pass pass : all_passes) {
-        run(pattern, pass, Schedule::Warps, 8, Type::Float32, Layout::FeatureMajor);
-        Layer layer(Matrix(pattern), options_of(Type::Float32));
-        layer.force(pass, Schedule::Warps);
-        EXPECT_EQ(layer.plan(pass, 128).schedule, Schedule::Warps);
-        EXPECT_THAT([&] { Layer(Matrix(pattern)).force(pass, Schedule::Warps); }, throws("no schedule 'warps'"));
-    }
-}
-
 TEST_P(GpuKernels, AreLoadedWithNoCapOnTheirRegisters) {
     if (GetParam() != Device::Cuda || interpreter() == nullptr) {
         GTEST_SKIP() << "only the interpreter says how it loaded a kernel";

@@ -12,6 +12,8 @@
 namespace spillway::sparse::test {
 
 using namespace workloads;
+using spillway::test::gpu_log;
+using spillway::test::watch_gpu;
 
 enum class Memory { BatchMajor, FeatureMajor, PaddedRows, PaddedColumns, Scattered };
 

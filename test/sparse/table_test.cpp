@@ -159,7 +159,7 @@ TEST_P(Table, HasNoKernelThatNeverRuns) {
 TEST(KernelTable, HasEveryRecordBuiltAndWhole) {
     const std::vector<Build> builds = list_builds();
     std::set<std::string> names;
-    for (const Kernel &kernel : kernel_table()) {
+    for (const KernelRecord &kernel : kernel_table()) {
         SCOPED_TRACE(kernel.name);
         EXPECT_TRUE(names.insert(kernel.name).second);
         const bool needs_x86 = kernel.forms.front().back_ends.front() == BackEnd::Avx2;

@@ -5,12 +5,12 @@
 #include <dlfcn.h>
 
 #include "cuda/device/api.h"
-#include "workloads/gpu_log.h"
+#include "support/gpu_log.h"
 
 namespace spillway::test {
 namespace {
 
-using namespace workloads::spying;
+using namespace test::spying;
 
 /** Local, so that Halide does not find it this way. */
 void *driver_library() {

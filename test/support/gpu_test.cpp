@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "support/cuda_spy.h"
-#include "workloads/opencl_spy.h"
+#include "support/opencl_spy.h"
 
 namespace spillway::test {
 
@@ -17,7 +17,7 @@ std::string device_name(GpuApi api) {
     if (api == GpuApi::Cuda) {
         return cuda_device_name();
     }
-    return workloads::has_opencl_device() ? workloads::opencl_driver_name() : "";
+    return test::has_opencl_device() ? test::opencl_driver_name() : "";
 }
 
 Interpreter *interpreter() {

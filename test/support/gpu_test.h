@@ -13,15 +13,12 @@
 
 #include "cuda/device/api.h"
 #include "cuda/device/control.h"
-#include "workloads/gpu_log.h"
+#include "support/gpu_log.h"
 
 /** The driver's function of this name, or the spy's in its place. */
 #define CUDA_CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_DEFAULT, #name))
 
 namespace spillway::test {
-
-using workloads::gpu_log;
-using workloads::watch_gpu;
 
 /** Of the buffer from which so many slots claim their blocks. */
 constexpr int64_t counter_bytes(int64_t slots) {

@@ -11,8 +11,8 @@
 #include <spillway/spillway.h>
 
 #include "lowering/ir/ir.h"
+#include "pipelines/buffers.h"
 #include "support/gpu_test.h"
-#include "workloads/buffers.h"
 
 namespace spillway::test {
 

@@ -3,22 +3,23 @@
 #include <cmath>
 #include <map>
 
-#include "report/table.h"
-#include "workloads/patterns.h"
+#include "report/text.h"
 
 namespace spillway::bench {
 namespace {
 
-constexpr int side = 1024;
+constexpr std::array break_even_batches = {1, 4, 16, 256};
 constexpr std::array percents = {0, 20, 40, 60, 70, 80, 90, 95, 98, 99};
+
+NamedPattern even_square(int percent) {
+    return generated_pattern(1024, 1024, percent, {}, 0);
+}
 
 /** Where the speed-ups, one for each of `percents`, last rise through 1. */
 std::string break_even(const std::vector<double> &speedups) {
     const auto behind = std::find_if(speedups.rbegin(), speedups.rend(), [](double speedup) { return speedup < 1; });
-    if (speedups.empty() || behind == speedups.rend() || behind == speedups.rbegin()) {
-        return speedups.empty()            ? "-"
-               : behind == speedups.rend() ? "0%"
-                                           : "over " + std::to_string(percents.back()) + "%";
+    if (behind == speedups.rend() || behind == speedups.rbegin()) {
+        return behind == speedups.rend() ? "0%" : "over " + std::to_string(percents.back()) + "%";
     }
     const auto after = static_cast<size_t>(speedups.rend() - behind);
     // Time is nearly linear in the density.
@@ -29,49 +30,59 @@ std::string break_even(const std::vector<double> &speedups) {
 
 }  // namespace
 
-std::string table_of_peak_shares(const std::vector<Result> &results) {
+std::string table_of_peak_shares(const LayerRows &rows) {
     const double peak = fma_peak();
     std::map<std::string, std::pair<double, std::string>> best;
-    for (const Result &result : results) {
-        for (const Time &time :
-             result.threads == 1 && result.options.block.rows == 1 ? result.times : std::vector<Time>()) {
-            const double share =
-                result.gflops(time) / peak / (time.role == Role::Sparse ? 1 : 1 - result.named.sparsity());
-            best[time.name] = std::max(best[time.name], {share, time.way});
+    for (const Json &row : rows) {
+        for (const Json &time :
+             row.at("threads") == 1 && row.at("block").front() == 1 ? row.at("times") : Json::array()) {
+            const double density = time.at("role").get<Role>() <= Role::Sparse ? 1 : 1 - sparsity_of(row);
+            auto &found = best[time.at("name")];
+            found = std::max(found, {time.at("gflops").get<double>() / peak / density, time.at("way")});
         }
     }
-    std::vector<text::Row> rows = {
+    std::vector<text::Row> lines = {
         {"at its best", "of the FMA peak of " + text::with_decimals(peak, 0) + " GFLOP/s", ""}};
     for (const auto &[name, found] : best) {
-        rows.push_back({name, text::with_decimals(100 * found.first, 0) + "%", found.second});
+        lines.push_back({name, text::with_decimals(100 * found.first, 0) + "%", found.second});
     }
-    return text::aligned(rows, "lrl");
+    return text::aligned(lines, "lrl");
 }
 
-std::string table_of_break_evens(Layout layout, const std::vector<Peer> &peers) {
-    std::vector<text::Row> rows = {
+std::vector<LayerCase> break_even_cases(Layout layout, const std::vector<std::string> &peers) {
+    std::vector<LayerCase> cases;
+    for (const int percent : percents) {
+        const NamedPattern named = even_square(percent);
+        for (const int batch : break_even_batches) {
+            cases.push_back({named, {}, batch, {layout}, {Step::Forward}, 1, true, false, peers});
+        }
+    }
+    return cases;
+}
+
+std::string table_of_break_evens(Layout layout, const LayerRows &rows) {
+    std::vector<text::Row> lines = {
         {"batch", "beats dense float32 from", "bfloat16", "the planner prefers dense up to"}};
-    for (const int batch : {1, 4, 16, 256}) {
-        std::map<Role, std::vector<double>> speedups;
-        std::string advice = "-";
-        for (const int percent : percents) {
-            const Problem problem({"generated_" + std::to_string(percent),
-                                   workloads::uneven_pattern(side, side, 1 - percent / 100.0, 1, {}, 0)},
-                                  batch);
-            const Result result = measure(problem, Pass::Forward, layout, 1, peers);
-            for (const Role role : {Role::Dense, Role::DenseBFloat16}) {
-                if (const Time *dense = result.best_of(role)) {
-                    speedups[role].push_back(dense->seconds / result.times.front().seconds);
+    for (const int batch : break_even_batches) {
+        lines.push_back({std::to_string(batch)});
+        for (const Role role : {Role::Dense, Role::DenseBFloat16}) {
+            std::vector<double> speedups;
+            for (const Json &row : rows) {
+                if (const double speedup = speed_over(row, {role}); row.at("batch") == batch && !std::isnan(speedup)) {
+                    speedups.push_back(speedup);
                 }
             }
-            if (sparse::Layer(problem.w).dense_is_faster(Pass::Forward, batch, layout)) {
-                advice = std::to_string(percent) + "%";
+            lines.back().push_back(speedups.size() == percents.size() ? break_even(speedups) : "-");
+        }
+        lines.back().emplace_back("-");
+        for (const int percent : percents) {
+            if (sparse::Layer(sparse::Matrix(even_square(percent).pattern))
+                    .dense_is_faster(Pass::Forward, batch, layout)) {
+                lines.back().back() = std::to_string(percent) + "%";
             }
         }
-        rows.push_back({std::to_string(batch), break_even(speedups[Role::Dense]),
-                        break_even(speedups[Role::DenseBFloat16]), advice});
     }
-    return text::aligned(rows, "rrrr");
+    return text::aligned(lines, "rrrr");
 }
 
 }  // namespace spillway::bench

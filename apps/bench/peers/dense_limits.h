@@ -1,11 +1,12 @@
-#ifndef SPILLWAY_APPS_BENCH_DENSE_LIMITS_H
-#define SPILLWAY_APPS_BENCH_DENSE_LIMITS_H
+#ifndef SPILLWAY_APPS_BENCH_PEERS_DENSE_LIMITS_H
+#define SPILLWAY_APPS_BENCH_PEERS_DENSE_LIMITS_H
 
 /** \file
  * Where dense code wins, and whether the peers ran at their best.
  */
 
-#include "bench/sweep.h"
+#include "bench/layer_case.h"
+#include "bench/layer_report.h"
 
 namespace spillway::bench {
 
@@ -13,11 +14,13 @@ namespace spillway::bench {
 double fma_peak();
 
 /** Each contender's best share of that, on one thread, counting all that it multiplies. */
-std::string table_of_peak_shares(const std::vector<Result> &results);
+std::string table_of_peak_shares(const LayerRows &rows);
 
-/** For several batches, the sparsity from which the forward pass beats each dense type, and from which the planner
- * says so. It races generated layers on one thread. */
-std::string table_of_break_evens(Layout layout, const std::vector<Peer> &peers);
+/** The forward pass of generated layers from full to almost empty, at several batches, on one thread. */
+std::vector<LayerCase> break_even_cases(Layout layout, const std::vector<std::string> &peers);
+
+/** From their rows: the sparsity from which the layer beats each dense type, and from which the planner says so. */
+std::string table_of_break_evens(Layout layout, const LayerRows &rows);
 
 }  // namespace spillway::bench
 

@@ -52,7 +52,7 @@ void enter_format(const Problem &problem, Pass pass, Layout layout, int block, s
     };
     if (run() == SPARSE_STATUS_SUCCESS) {
         ways.push_back(
-            {mkl_name, (block == 1 ? "CSR, " : "BSR, ") + std::string(name_of(layout)), run, values_of(y), packing});
+            {"MKL", (block == 1 ? "CSR, " : "BSR, ") + std::string(name_of(layout)), run, values_of(y), packing});
     }
 }
 

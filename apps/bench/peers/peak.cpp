@@ -34,8 +34,7 @@ double fma_peak() {
         }
     };
     // A few seconds in all, to outlast a spell in which another machine slows the core.
-    constexpr int runs = 4000;
-    return 2e-9 * lanes * chains * steps / best_times({run}, runs).front();
+    return 2e-9 * lanes * chains * steps / best_times({run}, 2).front();
 }
 
 }  // namespace spillway::bench

@@ -12,8 +12,6 @@ extern "C" const spillway::bench::Peer *spillway_peer();
 
 namespace spillway::bench {
 
-constexpr const char *mkl_name = "MKL";
-
 inline Contender as_dense(Contender contender) {
     contender.role = Role::Dense;
     return contender;

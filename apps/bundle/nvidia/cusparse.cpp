@@ -38,7 +38,7 @@ std::shared_ptr<cusparseDnMatDescr> describe_matrix(const DenseMatrix &dense) {
     return {made, [dense](cusparseDnMatDescr_t old) { cusparseDestroyDnMat(old); }};
 }
 
-std::shared_ptr<cusparseDnVecDescr> describe_vector(const Values &values) {
+std::shared_ptr<cusparseDnVecDescr> describe_vector(const DeviceValues &values) {
     cusparseDnVecDescr_t made = nullptr;
     require(cusparseCreateDnVec(&made, static_cast<int64_t>(values.count), values.memory.get(), values.data_type()),
             "cusparseCreateDnVec");
@@ -46,7 +46,7 @@ std::shared_ptr<cusparseDnVecDescr> describe_vector(const Values &values) {
 }
 // @}
 
-enum class Format { Csr, Coo };
+enum class SparseFormat { Csr, Coo };
 
 class Structure {
 public:
@@ -55,10 +55,10 @@ public:
           row_indices(upload(to_coo(from_csr(csr)).row_indices)), column_indices(upload(csr.indices)) {}
 
     /** Preprocessing binds a descriptor to one buffer, so each way needs its own. */
-    std::shared_ptr<cusparseSpMatDescr> describe(Format format, const Values &values) const {
+    std::shared_ptr<cusparseSpMatDescr> describe(SparseFormat format, const DeviceValues &values) const {
         cusparseSpMatDescr_t made = nullptr;
         const auto count = static_cast<int64_t>(values.count);
-        require(format == Format::Csr
+        require(format == SparseFormat::Csr
                     ? cusparseCreateCsr(&made, rows, columns, count, offsets.get(), column_indices.get(),
                                         values.memory.get(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
                                         CUSPARSE_INDEX_BASE_ZERO, values.data_type())
@@ -78,25 +78,25 @@ private:
 template<typename Id>
 struct Algorithm {
     const char *name;
-    Format format;
+    SparseFormat format;
     Id id;
 };
 
 constexpr std::array<Algorithm<cusparseSpMMAlg_t>, 8> spmm_algorithms = {
-    {{"SpMM CSR default", Format::Csr, CUSPARSE_SPMM_ALG_DEFAULT},
-     {"SpMM CSR ALG1", Format::Csr, CUSPARSE_SPMM_CSR_ALG1},
-     {"SpMM CSR ALG2", Format::Csr, CUSPARSE_SPMM_CSR_ALG2},
-     {"SpMM CSR ALG3", Format::Csr, CUSPARSE_SPMM_CSR_ALG3},
-     {"SpMM COO ALG1", Format::Coo, CUSPARSE_SPMM_COO_ALG1},
-     {"SpMM COO ALG2", Format::Coo, CUSPARSE_SPMM_COO_ALG2},
-     {"SpMM COO ALG3", Format::Coo, CUSPARSE_SPMM_COO_ALG3},
-     {"SpMM COO ALG4", Format::Coo, CUSPARSE_SPMM_COO_ALG4}}};
+    {{"SpMM CSR default", SparseFormat::Csr, CUSPARSE_SPMM_ALG_DEFAULT},
+     {"SpMM CSR ALG1", SparseFormat::Csr, CUSPARSE_SPMM_CSR_ALG1},
+     {"SpMM CSR ALG2", SparseFormat::Csr, CUSPARSE_SPMM_CSR_ALG2},
+     {"SpMM CSR ALG3", SparseFormat::Csr, CUSPARSE_SPMM_CSR_ALG3},
+     {"SpMM COO ALG1", SparseFormat::Coo, CUSPARSE_SPMM_COO_ALG1},
+     {"SpMM COO ALG2", SparseFormat::Coo, CUSPARSE_SPMM_COO_ALG2},
+     {"SpMM COO ALG3", SparseFormat::Coo, CUSPARSE_SPMM_COO_ALG3},
+     {"SpMM COO ALG4", SparseFormat::Coo, CUSPARSE_SPMM_COO_ALG4}}};
 
 constexpr std::array<Algorithm<cusparseSpMVAlg_t>, 4> spmv_algorithms = {
-    {{"SpMV CSR ALG1", Format::Csr, CUSPARSE_SPMV_CSR_ALG1},
-     {"SpMV CSR ALG2", Format::Csr, CUSPARSE_SPMV_CSR_ALG2},
-     {"SpMV COO ALG1", Format::Coo, CUSPARSE_SPMV_COO_ALG1},
-     {"SpMV COO ALG2", Format::Coo, CUSPARSE_SPMV_COO_ALG2}}};
+    {{"SpMV CSR ALG1", SparseFormat::Csr, CUSPARSE_SPMV_CSR_ALG1},
+     {"SpMV CSR ALG2", SparseFormat::Csr, CUSPARSE_SPMV_CSR_ALG2},
+     {"SpMV COO ALG1", SparseFormat::Coo, CUSPARSE_SPMV_COO_ALG1},
+     {"SpMV COO ALG2", SparseFormat::Coo, CUSPARSE_SPMV_COO_ALG2}}};
 
 class Entries {
 public:
@@ -105,7 +105,7 @@ public:
     void add_product(Pass pass) {
         const sparse::Compressed csr = problem.csr(pass);
         const Structure structure(csr);
-        const Values values(csr.values, type);
+        const DeviceValues values(csr.values, type);
         const DenseMatrix input = DenseMatrix::of(problem.operand(pass, layout), type);
         const auto new_output = [&] { return DenseMatrix::of_zeros(input.rows, csr.rows, input.is_row_major, type); };
         for (const Algorithm<cusparseSpMMAlg_t> &algorithm : spmm_algorithms) {
@@ -141,10 +141,10 @@ public:
 
     void add_sampled_product() {
         const sparse::Compressed csr = problem.csr(Pass::GradW);
-        const Values output(csr.values.size(), sparse::Type::Float32);
+        const DeviceValues output(csr.values.size(), sparse::Type::Float32);
         const auto call = [dy = describe_matrix(DenseMatrix::of(problem.dy(layout), type).transposed()),
                            x = describe_matrix(DenseMatrix::of(problem.x(layout), type)),
-                           dw = Structure(csr).describe(Format::Csr, output)](auto function, auto *last) {
+                           dw = Structure(csr).describe(SparseFormat::Csr, output)](auto function, auto *last) {
             return function(handle(), as_it_is, as_it_is, &one, dy.get(), x.get(), &zero, dw.get(), CUDA_R_32F,
                             CUSPARSE_SDDMM_ALG_DEFAULT, last);
         };

@@ -43,18 +43,18 @@ Memory upload(const std::vector<int32_t> &indices) {
     return copy_in(indices);
 }
 
-Values::Values(size_t zeros, Type stored)
+DeviceValues::DeviceValues(size_t zeros, Type stored)
     : count(zeros), type(stored), memory(allocate(count * (type == Type::Float32 ? 4 : 2))) {}
 
-Values::Values(const std::vector<float> &values, Type stored)
+DeviceValues::DeviceValues(const std::vector<float> &values, Type stored)
     : count(values.size()), type(stored),
       memory(type == Type::Float32 ? copy_in(values) : copy_in(narrowed(values, type))) {}
 
-cudaDataType Values::data_type() const {
+cudaDataType DeviceValues::data_type() const {
     return type == Type::Float32 ? CUDA_R_32F : type == Type::Float16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
-std::vector<float> Values::download() const {
+std::vector<float> DeviceValues::download() const {
     if (type == Type::Float32) {
         return copy_out<float>(memory, count);
     }

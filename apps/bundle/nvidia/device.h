@@ -27,9 +27,9 @@ using Memory = std::shared_ptr<void>;
 Memory allocate(size_t bytes);
 Memory upload(const std::vector<int32_t> &indices);
 
-struct Values {
-    Values(size_t zeros, sparse::Type stored);
-    Values(const std::vector<float> &values, sparse::Type stored);
+struct DeviceValues {
+    DeviceValues(size_t zeros, sparse::Type stored);
+    DeviceValues(const std::vector<float> &values, sparse::Type stored);
 
     cudaDataType data_type() const;
     std::vector<float> download() const;
@@ -56,7 +56,7 @@ struct DenseMatrix {
     /** Row-major, whatever its order. */
     std::vector<float> download() const;
 
-    Values values;
+    DeviceValues values;
     int rows;
     int columns;
     bool is_row_major;

@@ -135,7 +135,7 @@ public:
      * that choice is Schedule::Dense. */
     bool dense_is_faster(Pass pass, int batch, Layout layout = Layout::BatchMajor) const;
 
-    /** The schedules that `force` takes, beside Automatic and, on a GPU, Warps for a pass. */
+    /** The schedules that `force` takes, beside Automatic. */
     std::vector<Schedule> schedules(Pass pass) const;
 
     /** Overrides the planner, until it is given Schedule::Automatic. */

@@ -44,7 +44,7 @@ public:
     void refresh();
 
 private:
-    friend struct Access;
+    friend struct Internals;
     struct Contents;
     explicit Matrix(std::shared_ptr<Contents> shared);
     std::shared_ptr<Contents> contents;

@@ -22,7 +22,6 @@ enum class Schedule {
     Lanes,       // rows, not samples, fill the vectors
     Blocks,      // the rows of a block share each load
     Dense,       // every entry is computed; a sample with Inf or NaN is then done again, on W's own entries
-    Warps,       // on a GPU: another name for Rows, which Layer::schedules does not list
     Tiles,       // of a frozen layer on CUDA: dense tiles are rebuilt, and multiplied on tensor cores
 };
 

@@ -52,7 +52,7 @@ public:
     Tensor &operator=(const Tensor &) = default;
 
 private:
-    friend struct Access;
+    friend struct Internals;
     struct Contents;
     explicit Tensor(std::shared_ptr<Contents> shared);
     std::shared_ptr<Contents> contents;

@@ -1,7 +1,7 @@
 #include "lowering/emit/claims.h"
 
 #include "lowering/emit/opencl_text.h"
-#include "lowering/emit/pocl_faults.h"
+#include "lowering/emit/workarounds.h"
 #include "lowering/ir/barriers.h"
 #include "lowering/offload/instructions.h"
 

@@ -1,11 +1,9 @@
-#include "lowering/emit/emit_kernel.h"
+#include "lowering/emit/emit.h"
 
-#include "lowering/emit/empty_buffers.h"
 #include "lowering/emit/grid.h"
 #include "lowering/emit/measure.h"
-#include "lowering/emit/ptx_faults.h"
 #include "lowering/emit/stride_threads.h"
-#include "lowering/emit/vectors.h"
+#include "lowering/emit/workarounds.h"
 
 namespace spillway::lowering {
 namespace {
@@ -33,7 +31,7 @@ private:
     Launch launch(const Kernel &scheduled, const Variant &variant) const {
         Bindings passes;
         const Kernel kernel = variant.strides ? stride_threads(scheduled, record.threads, passes) : scheduled;
-        const Layout &layout = variant.layout;
+        const SliceLayout &layout = variant.layout;
         const std::string slot = block_loop_name(kernel.name + ".slot");
         Rebased rebased =
             rebase(kernel, record.plan.versions[variant.version], layout, Variable::make(Int(32), slot), lease.slots());
@@ -153,7 +151,7 @@ private:
 
     const LaunchRecord &record;
     const LaunchOptions &options;
-    const Lease lease;
+    const LeaseHandle lease;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "lowering/emit/emit_stock.h"
+#include "lowering/emit/emit.h"
 
 #include "lowering/emit/grid.h"
 #include "lowering/emit/measure.h"
@@ -77,7 +77,7 @@ Stmt emit_as_stock_halide(const Kernel &kernel, const LaunchRecord &record) {
     rest.accumulators.clear();
     Bindings host;
     for (const Version &buffer : split_into_buffers(record.plan.versions.front(), kernel.api)) {
-        const Layout layout = lay_out(buffer, kernel.allocations, counts, kernel.thread_count(), host);
+        const SliceLayout layout = lay_out(buffer, kernel.allocations, counts, kernel.thread_count(), host);
         const Rebased rebased = rebase(rest, buffer, layout, block_index(kernel), int32(kernel.block_count()));
         for (const auto &[name, value] : rebased.arguments.lets()) {
             host.define(name, value);

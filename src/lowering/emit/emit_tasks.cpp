@@ -1,7 +1,7 @@
-#include "lowering/emit/emit_tasks.h"
+#include "lowering/emit/emit.h"
 
 #include "lowering/emit/measure.h"
-#include "lowering/plan/plan_tasks.h"
+#include "lowering/plan/plan.h"
 
 namespace spillway::lowering {
 namespace {
@@ -88,7 +88,7 @@ Stmt check_indices_fit(const std::vector<Allocation> &allocations) {
 }  // namespace
 
 Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record) {
-    const Lease lease(DeviceAPI::Host);
+    const LeaseHandle lease(DeviceAPI::Host);
     const std::string pool = fresh_name("pool");
     LeaseRequest request = record.variants.front().request;
     request.runs_in_query = acquires_pool(tasks.body);

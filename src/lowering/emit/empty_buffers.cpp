@@ -1,4 +1,4 @@
-#include "lowering/emit/empty_buffers.h"
+#include "lowering/emit/workarounds.h"
 
 namespace spillway::lowering {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "lowering/emit/claims.h"
 #include "lowering/emit/opencl_text.h"
-#include "lowering/emit/pocl_faults.h"
+#include "lowering/emit/workarounds.h"
 #include "lowering/ir/barriers.h"
 
 namespace spillway::lowering {
@@ -78,7 +78,7 @@ Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &share
 }
 
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
-                       const Lease &lease) {
+                       const LeaseHandle &lease) {
     const std::string block = fresh_name("block");
     const std::string has_counter = fresh_name("has_counter");
     const Slots slots{Variable::make(Int(32), slot), lease.slots(), fresh_name("counter"),

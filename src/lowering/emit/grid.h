@@ -33,7 +33,7 @@ Stmt on_own_grid(const Kernel &kernel, const Rebased &rebased, const Expr &share
  *                                                 let bx, by = ... ; body; barrier
  */
 Stmt on_virtual_blocks(const Kernel &kernel, const Rebased &rebased, const Expr &shared_bytes, const std::string &slot,
-                       const Lease &lease);
+                       const LeaseHandle &lease);
 
 }  // namespace spillway::lowering
 

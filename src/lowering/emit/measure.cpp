@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lowering/emit/grid.h"
-#include "lowering/emit/ptx_faults.h"
+#include "lowering/emit/workarounds.h"
 #include "lowering/size/sizes.h"
 
 namespace spillway::lowering {
@@ -111,7 +111,7 @@ Stmt define_counts(const Columns &columns, const std::string &maxima, const Stmt
     return with_zeroed(maxima, columns.count(), body);
 }
 
-Stmt by_kernel(const Wanted &wanted, const Expr &is_allowed, const Kernel &kernel, const Lease &lease,
+Stmt by_kernel(const Wanted &wanted, const Expr &is_allowed, const Kernel &kernel, const LeaseHandle &lease,
                const Options &options, const Stmt &body) {
     const Columns columns = columns_of(wanted, false);
     if (columns.count() == 0) {
@@ -167,7 +167,7 @@ Stmt by_loops(const Wanted &wanted, const Expr &is_allowed, const Stmt &body) {
 
 // A workspace has to serve any lengths, and so does a graph, which could not wait for them either.
 
-Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const Lease &lease, const Options &options,
+Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const LeaseHandle &lease, const Options &options,
                        const Stmt &body) {
     const Stmt sized = by_kernel(wanted_by(kernel.allocations), const_true(), kernel, lease, options, body);
     return by_kernel(wanted_by(lengths.to_measure), lengths.are_wanted && !is_query() && !lease.is_capturing(), kernel,

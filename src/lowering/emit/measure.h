@@ -12,7 +12,7 @@
 namespace spillway::lowering {
 
 /** Defines the kernel's lengths, and the counts of its allocations, around `body`, by a kernel on the same device. */
-Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const Lease &lease, const Options &options,
+Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const LeaseHandle &lease, const Options &options,
                        const Stmt &body);
 
 /** The same for a parallel loop, by serial loops. */

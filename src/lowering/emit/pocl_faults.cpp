@@ -1,4 +1,4 @@
-#include "lowering/emit/pocl_faults.h"
+#include "lowering/emit/workarounds.h"
 
 #include "lowering/emit/opencl_text.h"
 #include "lowering/ir/barriers.h"

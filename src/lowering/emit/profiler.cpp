@@ -1,4 +1,4 @@
-#include "lowering/emit/profiler.h"
+#include "lowering/emit/emit.h"
 
 #include "lowering/capture/launches.h"
 

@@ -1,4 +1,4 @@
-#include "lowering/emit/ptx_faults.h"
+#include "lowering/emit/workarounds.h"
 
 #include "lowering/ir/barriers.h"
 

@@ -1,4 +1,4 @@
-#include "lowering/emit/query.h"
+#include "lowering/emit/emit.h"
 
 #include "lowering/capture/launches.h"
 #include "lowering/emit/prologue.h"

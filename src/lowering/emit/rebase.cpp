@@ -94,7 +94,7 @@ private:
 
 }  // namespace
 
-Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot,
+Rebased rebase(const Kernel &kernel, const Version &version, const SliceLayout &layout, const Expr &slot,
                const Expr &slots) {
     Rebased result;
     result.fence = kernel.stock_shared.empty() ? Fence::None : Fence::Shared;

@@ -25,7 +25,8 @@ struct Rebased {
  *     contiguous:   f[i]  ->  pool[origin + i]
  *     interleaved:  f[i]  ->  pool[origin + (i / chunk) * owners * chunk + i % chunk]
  */
-Rebased rebase(const Kernel &kernel, const Version &version, const Layout &layout, const Expr &slot, const Expr &slots);
+Rebased rebase(const Kernel &kernel, const Version &version, const SliceLayout &layout, const Expr &slot,
+               const Expr &slots);
 
 }  // namespace spillway::lowering
 

@@ -16,13 +16,13 @@ int64_t identity_of(const Kernel &kernel, const ThreadPlan &plan) {
 
 }  // namespace
 
-Lease::Lease(DeviceAPI device) : api(device), name(fresh_name("lease")) {}
+LeaseHandle::LeaseHandle(DeviceAPI device) : api(device), name(fresh_name("lease")) {}
 
-Expr Lease::handle() const {
+Expr LeaseHandle::handle() const {
     return lease_on(api);
 }
 
-Stmt Lease::choose(const LaunchRecord &record, const Stmt &body) const {
+Stmt LeaseHandle::choose(const LaunchRecord &record, const Stmt &body) const {
     const LeaseRequest &request = record.variants.back().request;
     const Expr site = make_array({int64(static_cast<int64_t>(record.fingerprint)), int64(request.blocks),
                                   record.block_bytes(), int64(static_cast<int64_t>(record.plan.versions.size())),
@@ -40,16 +40,16 @@ Stmt Lease::choose(const LaunchRecord &record, const Stmt &body) const {
     return make_serial_loop(attempt, 2, IfThenElse::make(choose_for(Variable::make(Int(32), attempt)) != 0, body));
 }
 
-Expr Lease::gives_up_choice() const {
+Expr LeaseHandle::gives_up_choice() const {
     return call_extern(Int(32), "spillway_lease_give_up_choice", {handle()}) != 0;
 }
 
-Expr Lease::shared_limit(const LeaseRequest &last, int wanted) const {
+Expr LeaseHandle::shared_limit(const LeaseRequest &last, int wanted) const {
     return call_extern(Int(64), "spillway_lease_shared_limit",
                        {handle(), int64(last.blocks), int64(last.threads), int64(last.shared_bytes), int64(wanted)});
 }
 
-Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, const Stmt &body) const {
+Stmt LeaseHandle::fit_threads(const Kernel &kernel, const ThreadPlan &plan, const Stmt &body) const {
     const bool is_opencl = api == DeviceAPI::OpenCL;
     const Expr fields =
         make_array({int64(plan.asked[0]), int64(plan.asked[1]), int64(plan.asked[2]), int64(plan.max_threads),
@@ -69,7 +69,7 @@ Stmt Lease::fit_threads(const Kernel &kernel, const ThreadPlan &plan, const Stmt
                                            IfThenElse::make(can_run, body)));
 }
 
-Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel) const {
+Stmt LeaseHandle::acquire(const LeaseRequest &request, const Stmt &body, const Expr &cuda_kernel) const {
     const std::vector<Expr> fields = {int64(request.blocks),
                                       int64(request.threads),
                                       int64(request.shared_bytes),
@@ -81,7 +81,7 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &c
                                       int64(request.shares),
                                       int64(request.version),
                                       int64(request.runs_in_query ? 1 : 0)};
-    static_assert(sizeof(runtime::Request) == 11 * sizeof(int64_t), "every field must be listed above");
+    static_assert(sizeof(runtime::PoolRequest) == 11 * sizeof(int64_t), "every field must be listed above");
     const Stmt launch = LetStmt::make(name + ".slots", call_extern(Int(32), "spillway_lease_slots", {handle()}),
                                       IfThenElse::make(slots() > 0, body));
     const std::vector<Expr> args = {handle(), request.launch, request.funcs, make_array(fields),
@@ -92,31 +92,31 @@ Stmt Lease::acquire(const LeaseRequest &request, const Stmt &body, const Expr &c
     return Block::make({taking, launch, run("spillway_lease_release", {handle()})});
 }
 
-Expr Lease::is_capturing() const {
+Expr LeaseHandle::is_capturing() const {
     return api == DeviceAPI::CUDA ? call_extern(Int(32), "spillway_lease_is_capturing", {handle()}) != 0
                                   : const_false();
 }
 
-Expr Lease::slots() const {
+Expr LeaseHandle::slots() const {
     return Variable::make(Int(32), name + ".slots");
 }
 
-Expr Lease::memory() const {
+Expr LeaseHandle::memory() const {
     return call_extern(UInt(64), "spillway_lease_memory", {handle()});
 }
 
-Stmt Lease::with_counter(const LeaseRequest &request, const Stmt &body) const {
+Stmt LeaseHandle::with_counter(const LeaseRequest &request, const Stmt &body) const {
     return LetStmt::make(
         name + ".counter",
         call_extern(UInt(64), "spillway_lease_counter", {handle(), int64(request.blocks), int64(request.budget)}),
         body);
 }
 
-Expr Lease::counter() const {
+Expr LeaseHandle::counter() const {
     return Variable::make(UInt(64), name + ".counter");
 }
 
-Stmt Lease::read_maxima(int count, const std::string &maxima) const {
+Stmt LeaseHandle::read_maxima(int count, const std::string &maxima) const {
     return run_checked("spillway_lease_read_maxima", {handle(), count, pointer(maxima)});
 }
 

@@ -12,10 +12,10 @@
 namespace spillway::lowering {
 
 /** One launch's use of the lease that the prologue opens. */
-class Lease {
+class LeaseHandle {
 public:
     /** DeviceAPI::Host, OpenCL or CUDA. */
-    explicit Lease(DeviceAPI device);
+    explicit LeaseHandle(DeviceAPI device);
 
     /** Has the runtime make the launch's choices before `body`. If tuned ones can't run, `body` is tried again with the
      * usual ones. */

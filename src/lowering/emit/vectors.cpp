@@ -1,4 +1,4 @@
-#include "lowering/emit/vectors.h"
+#include "lowering/emit/workarounds.h"
 
 namespace spillway::lowering {
 namespace {

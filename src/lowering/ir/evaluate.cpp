@@ -1,4 +1,4 @@
-#include "lowering/ir/evaluate.h"
+#include "lowering/ir/analyses.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "lowering/ir/fingerprint.h"
+#include "lowering/ir/analyses.h"
 
 #include <cstring>
 

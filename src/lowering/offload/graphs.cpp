@@ -1,4 +1,4 @@
-#include "lowering/offload/graphs.h"
+#include "lowering/offload/offload.h"
 
 #include "lowering/emit/runtime_calls.h"
 

@@ -4,10 +4,8 @@
 
 #include "lowering/capture/launches.h"
 #include "lowering/emit/runtime_calls.h"
-#include "lowering/offload/graphs.h"
 #include "lowering/offload/instructions.h"
 #include "lowering/offload/ptx_text.h"
-#include "lowering/offload/target.h"
 #include "runtime/abi.h"
 
 namespace spillway::lowering {

@@ -7,9 +7,8 @@
  * our runtime to launch. Then it sets up what the host's calls of the runtime share.
  */
 
-#include <memory>
-
 #include "lowering/ir/ir.h"
+#include <memory>
 
 namespace spillway::lowering {
 
@@ -34,6 +33,17 @@ private:
     const bool launch_bounds;
     const std::vector<CustomLoweringPass> &passes;  // of the pipeline that owns this one
 };
+
+// Halide does not tell a custom pass the target, and compiling a kernel needs it. But the first step of Halide's
+// lowering answers `target_has_feature` and its kin in every Expr of every Func, a schedule's estimates among them,
+// and those never reach the generated code. So an estimate is planted that puts the questions and keeps the answers.
+
+/** From now on, the result is the target of the latest lowering of `func` or of a copy of it. */
+std::shared_ptr<const Target> watch_target(Function &func);
+
+/** A buffer that a pipeline allocates on the device goes back to Halide when the call returns, and a CUDA graph that
+ * had captured the call would go on using it. So during a capture, such an allocation is an error. */
+Stmt refuse_graphs_with_own_buffers(const Stmt &pipeline);
 
 }  // namespace spillway::lowering
 

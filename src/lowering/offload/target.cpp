@@ -1,4 +1,4 @@
-#include "lowering/offload/target.h"
+#include "lowering/offload/offload.h"
 
 namespace spillway::lowering {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "lowering/ir/evaluate.h"
+#include "lowering/ir/analyses.h"
 #include "runtime/abi.h"
 
 namespace spillway::lowering {

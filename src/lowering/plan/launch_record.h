@@ -27,7 +27,7 @@ struct LeaseRequest {
 /** One compiled form of a launch. */
 struct Variant {
     size_t version = 0;
-    Layout layout;
+    SliceLayout layout;
     LeaseRequest request;
     bool strides = false;
 };
@@ -47,7 +47,7 @@ struct LaunchRecord {
     /** What Halide placed can't move, so Options::shared_limit does not cut into it. */
     Expr stock_shared_bytes = int64(0);
     ThreadPlan threads;
-    Plan plan;
+    VersionPlan plan;
     Bindings bindings;
     /** The host launches the first whose shared memory fits, and whose threads fit or stride. */
     std::vector<Variant> variants;

@@ -42,9 +42,9 @@ ArenaLayout stack_members(const Arena &arena, const std::vector<Allocation> &all
 
 }  // namespace
 
-Layout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
-               const Expr &threads, Bindings &bindings, const Expr &reserved) {
-    Layout layout{{}, reserved, int64(0)};
+SliceLayout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
+                    const Expr &threads, Bindings &bindings, const Expr &reserved) {
+    SliceLayout layout{{}, reserved, int64(0)};
     bool has_pool = false;
     for (const Arena &arena : version.arenas) {
         const bool in_pool = arena.space == Space::Pool;

@@ -28,15 +28,15 @@ struct ArenaLayout {
     Expr start;                 // the slot_bytes of the arenas before it, in its Space
 };
 
-struct Layout {
+struct SliceLayout {
     std::vector<ArenaLayout> arenas;
     Expr shared_bytes;
     Expr slot_bytes;
 };
 
 /** `counts` holds the elements of each allocation. The first `reserved` bytes of shared memory are not ours. */
-Layout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
-               const Expr &threads, Bindings &bindings, const Expr &reserved = int64(0));
+SliceLayout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
+                    const Expr &threads, Bindings &bindings, const Expr &reserved = int64(0));
 
 /** Of a block's or a task's contiguous slice of a pool. */
 int slice_alignment_of(const Allocation &allocation);

@@ -1,4 +1,4 @@
-#include "lowering/plan/plan_kernel.h"
+#include "lowering/plan/plan.h"
 
 namespace spillway::lowering {
 namespace {
@@ -21,8 +21,8 @@ Variant plan_variant(const Kernel &kernel, const Options &options, size_t index,
     const Expr threads =
         strides ? simplify(plan.striding * (plan.has_lanes ? plan.asked[0] : 1)) : kernel.thread_count();
     const Version &version = record.plan.versions[index];
-    const Layout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads, record.bindings,
-                                  record.stock_shared_bytes);
+    const SliceLayout layout = lay_out(version, kernel.allocations, counts_of(kernel.allocations), threads,
+                                       record.bindings, record.stock_shared_bytes);
     LeaseRequest request;
     request.launch = kernel.name;
     request.funcs = list_names(funcs_in(Space::Pool, version, kernel.allocations));

@@ -1,4 +1,4 @@
-#include "lowering/plan/plan_tasks.h"
+#include "lowering/plan/plan.h"
 
 namespace spillway::lowering {
 namespace {
@@ -23,7 +23,7 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
     }
     const auto lay_out_with = [&](const Expr &nested_slots) {
         std::vector<Expr> counts = counts_of(record.allocations);
-        std::vector<Layout> layouts;
+        std::vector<SliceLayout> layouts;
         for (size_t i = 0; i < slots.size(); i++) {
             layouts.push_back(lay_out(slots[i], record.allocations, counts, 1, record.bindings));
             if (i + 1 < slots.size()) {
@@ -42,9 +42,9 @@ void lay_out_slots(const Tasks &tasks, const Options &options, LaunchRecord &rec
         }
         record.bindings.define(tasks.nested_slots, nested);
     }
-    const std::vector<Layout> layouts = lay_out_with(Variable::make(Int(32), tasks.nested_slots));
+    const std::vector<SliceLayout> layouts = lay_out_with(Variable::make(Int(32), tasks.nested_slots));
     record.plan.versions = {Version()};
-    Layout &layout = record.variants.front().layout;
+    SliceLayout &layout = record.variants.front().layout;
     layout = {{}, int64(0), layouts.back().slot_bytes};
     for (size_t i = 0; i < slots.size(); i++) {
         const Arena &arena = slots[i].arenas.front();
@@ -82,7 +82,7 @@ LaunchRecord plan_tasks(const Tasks &tasks, const Context &host, Share share, co
     request.budget = options.max_pool_bytes;
     request.share = share.index;
     request.shares = share.count;
-    record.variants = {{0, Layout(), request, false}};
+    record.variants = {{0, SliceLayout(), request, false}};
     lay_out_slots(tasks, options, record);
     return record;
 }

@@ -1,4 +1,4 @@
-#include "lowering/plan/ranking.h"
+#include "lowering/plan/plan.h"
 
 #include <algorithm>
 

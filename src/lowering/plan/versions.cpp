@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "lowering/plan/layout.h"
-#include "lowering/plan/ranking.h"
+#include "lowering/plan/plan.h"
 #include "runtime/shared_memory.h"
 
 namespace spillway::lowering {
@@ -77,9 +77,9 @@ int alignment_of(const Allocation &allocation, const Arena &arena) {
     return std::min(widest, runtime::slice_alignment);
 }
 
-class Planner {
+class VersionPlanner {
 public:
-    Planner(const Kernel &to_plan, const LaunchOptions &options, Estimator &estimator) : kernel(to_plan) {
+    VersionPlanner(const Kernel &to_plan, const LaunchOptions &options, Estimator &estimator) : kernel(to_plan) {
         const bool is_cuda = kernel.api == DeviceAPI::CUDA;
         const int64_t asked = options.shared_limit > 0 ? options.shared_limit : INT64_MAX;
         lowest_limit = std::min(asked, is_cuda ? runtime::cuda_shared_limit : least_opencl_shared);
@@ -107,7 +107,7 @@ public:
         plan.spill_order = rank_for_spilling(movable, likely_limit, estimator);
     }
 
-    Plan finish() {
+    VersionPlan finish() {
         std::vector<int64_t> estimated_bytes;
         bool sizes_are_constant = true;
         for (size_t spilled = 0; spilled <= plan.spill_order.size(); spilled++) {
@@ -246,7 +246,7 @@ private:
     }
 
     const Kernel &kernel;
-    Plan plan;
+    VersionPlan plan;
     bool has_estimates;                                       // for all of its sizes, or needs none
     int64_t lowest_limit, likely_limit, highest_limit;        // that a launch may meet
     std::vector<Expr> lower_bounds, estimates, upper_bounds;  // constant element counts
@@ -254,8 +254,8 @@ private:
 
 }  // namespace
 
-Plan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator) {
-    return Planner(kernel, options, estimator).finish();
+VersionPlan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator) {
+    return VersionPlanner(kernel, options, estimator).finish();
 }
 
 bool can_mix_types(DeviceAPI api, Space space) {

@@ -42,7 +42,7 @@ struct Version {
     std::vector<Arena> arenas;
 };
 
-struct Plan {
+struct VersionPlan {
     std::vector<Rule> rules;               // for each allocation
     std::vector<std::string> spill_order;  // Funcs, with the fewest accesses per byte first
     /** In order of falling use of shared memory. The host launches the first that fits. */
@@ -53,7 +53,7 @@ struct Plan {
     int64_t likely_shared = 0;
 };
 
-Plan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator);
+VersionPlan plan_versions(const Kernel &kernel, const LaunchOptions &options, Estimator &estimator);
 
 /** Whether one buffer holds all of a Space. Some shading languages can't cast a pointer, and need one for each type. */
 bool can_mix_types(DeviceAPI api, Space space);

@@ -1,10 +1,9 @@
 #include "lowering/prepare/prepare.h"
 
 #include "lowering/prepare/adjustments.h"
-#include "lowering/prepare/serializable.h"
 #include "lowering/prepare/trial.h"
 #include "lowering/prepare/windows.h"
-#include "lowering/ragged/shorten.h"
+#include "lowering/ragged/ragged.h"
 
 namespace spillway::lowering {
 namespace {

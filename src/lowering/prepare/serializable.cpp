@@ -1,4 +1,4 @@
-#include "lowering/prepare/serializable.h"
+#include "lowering/prepare/prepare.h"
 
 namespace spillway::lowering {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lowering/ragged/markers.h"
-#include "lowering/ragged/trim_loops.h"
+#include "lowering/ragged/ragged.h"
 #include "lowering/size/maximum.h"
 
 namespace spillway::lowering {
@@ -160,7 +160,7 @@ public:
         std::vector<Length> measured;
         Replacements by_rows;
         for (const auto &[var, estimate] : ragged.sized) {
-            const auto probes = sighting.lengths.find(Axis{func, var}.name());
+            const auto probes = sighting.lengths.find(RaggedAxis{func, var}.name());
             if (probes == sighting.lengths.end()) {
                 return false;
             }

@@ -79,7 +79,7 @@ class DropLimitMarkers : public IRMutator {
 
 }  // namespace
 
-Realized::Realized(const Axis &axis, const Parameter &output) {
+Realized::Realized(const RaggedAxis &axis, const Parameter &output) {
     const Expr extent = halides_variable(axis.name() + ".extent_realized", output);
     min = halides_variable(axis.name() + ".min_realized", output);
     end = min + extent;
@@ -95,7 +95,7 @@ Expr mark_limit(const Expr &limit, const Expr &low, const Expr &high) {
     return call_extern(Int(32), limit_prefix, {limit, low, high});
 }
 
-Expr mark_row_end(const Axis &axis, const Expr &limit, const Expr &low, const Expr &high) {
+Expr mark_row_end(const RaggedAxis &axis, const Expr &limit, const Expr &low, const Expr &high) {
     return call_extern(Int(32), limit_prefix + axis.name(), {limit, low, high});
 }
 
@@ -109,7 +109,7 @@ Expr load_if_within(const Expr &load, const Expr &index, const Expr &start, cons
                       {opaque_call(Bool(), test_name, {index, start, end, id}), load, otherwise}, Call::PureIntrinsic);
 }
 
-Expr is_computed_at(const Expr &coordinate, const Axis &axis, const Parameter &output) {
+Expr is_computed_at(const Expr &coordinate, const RaggedAxis &axis, const Parameter &output) {
     const std::string name = axis.func + ".s0." + axis.var;
     return halides_variable(name + ".min", output) <= coordinate &&
            coordinate <= halides_variable(name + ".max", output);
@@ -140,11 +140,11 @@ std::string marked_axis(const Call *limit_marker) {
     return limit_marker->name.substr(limit_prefix.size());
 }
 
-std::string longest_variable(const Axis &axis) {
+std::string longest_variable(const RaggedAxis &axis) {
     return unknown_prefix + axis.name() + ".longest";
 }
 
-std::string inferred_variable(const Axis &axis) {
+std::string inferred_variable(const RaggedAxis &axis) {
     return unknown_prefix + axis.name() + ".inferred";
 }
 

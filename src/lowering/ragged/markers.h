@@ -17,7 +17,7 @@
 namespace spillway::lowering {
 
 /** One dimension of a Func. */
-struct Axis {
+struct RaggedAxis {
     std::string func, var;
 
     std::string name() const {
@@ -29,7 +29,7 @@ struct Axis {
  * in any definition that touches the Func. */
 struct Realized {
     /** `output` is the buffer of any of the pipeline's outputs. */
-    Realized(const Axis &axis, const Parameter &output);
+    Realized(const RaggedAxis &axis, const Parameter &output);
 
     Expr min, end;
     /** An extent for the storage, which the pass can make either the longest row, or the one that Halide infers. */
@@ -43,7 +43,7 @@ Expr clamp_limit(const Expr &limit, const Expr &low, const Expr &high);
 Expr mark_limit(const Expr &limit, const Expr &low, const Expr &high);
 
 /** The same for the end of a row that starts at `low`. The pass measures the longest such row. */
-Expr mark_row_end(const Axis &axis, const Expr &limit, const Expr &low, const Expr &high);
+Expr mark_row_end(const RaggedAxis &axis, const Expr &limit, const Expr &low, const Expr &high);
 
 /** Equal to `offset`, though bounds inference takes it for 0. Halide takes two with different `id`s for different
  * values. */
@@ -54,7 +54,7 @@ Expr load_if_within(const Expr &load, const Expr &index, const Expr &start, cons
                     int id);
 
 /** Whether the Func is computed at this coordinate. For use in a definition that reads it. */
-Expr is_computed_at(const Expr &coordinate, const Axis &axis, const Parameter &output);
+Expr is_computed_at(const Expr &coordinate, const RaggedAxis &axis, const Parameter &output);
 
 /** A copy of part of a definition, to put elsewhere in it. It promises that each coordinate is within the stage's
  * region, since Halide's bounds on a split or fused one can be looser than that. */
@@ -69,8 +69,8 @@ std::string marked_axis(const Call *limit_marker);
 
 /** Variables of a stored extent, once name_unknowns has run. One of the two must be 0, and `inferred` at most 1. */
 // @{
-std::string longest_variable(const Axis &axis);
-std::string inferred_variable(const Axis &axis);
+std::string longest_variable(const RaggedAxis &axis);
+std::string inferred_variable(const RaggedAxis &axis);
 // @}
 
 /** Makes them variables, within every expression that they decide, and drops Halide's checks of those extents. It

@@ -1,4 +1,4 @@
-#include "lowering/ragged/obstacles.h"
+#include "lowering/ragged/ragged.h"
 
 namespace spillway::lowering {
 namespace {

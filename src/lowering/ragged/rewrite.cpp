@@ -153,7 +153,7 @@ private:
     const Rows &rows;
     const bool is_sized;
     const RewriteContext &context;
-    const Axis axis;
+    const RaggedAxis axis;
     const Realized realized;
     const Expr first;
 };

@@ -1,7 +1,7 @@
 #include "lowering/ragged/rows.h"
 
 #include "lowering/ragged/markers.h"
-#include "lowering/ragged/obstacles.h"
+#include "lowering/ragged/ragged.h"
 
 namespace spillway::lowering {
 namespace {

@@ -1,4 +1,4 @@
-#include "lowering/ragged/shorten.h"
+#include "lowering/ragged/ragged.h"
 
 #include "lowering/ragged/rewrite.h"
 

@@ -1,4 +1,4 @@
-#include "lowering/ragged/trim_loops.h"
+#include "lowering/ragged/ragged.h"
 
 #include "lowering/ir/context.h"
 #include "lowering/ragged/markers.h"

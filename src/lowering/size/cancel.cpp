@@ -1,4 +1,4 @@
-#include "lowering/size/cancel.h"
+#include "lowering/size/sizes.h"
 
 #include <algorithm>
 

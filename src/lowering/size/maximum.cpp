@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lowering/size/cancel.h"
+#include "lowering/size/sizes.h"
 
 namespace spillway::lowering {
 namespace {

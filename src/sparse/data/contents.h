@@ -45,7 +45,7 @@ struct Tensor::Contents {
     Storage storage;  // (sample, feature)
 };
 
-struct Access {
+struct Internals {
     static Matrix::Contents &of(const Matrix &matrix) {
         if (!matrix.contents) {
             throw Error("the matrix has been moved from");
@@ -65,7 +65,7 @@ struct Access {
 
 template<typename Values>
 Storage &storage_of(const Values &values) {
-    return Access::of(values).storage;
+    return Internals::of(values).storage;
 }
 
 /** Of a tensor. Throws unless the sizes and strides can be one's. */

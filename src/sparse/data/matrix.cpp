@@ -49,11 +49,11 @@ Matrix &Matrix::operator=(Matrix other) noexcept {
 Matrix::~Matrix() = default;
 
 Pattern Matrix::pattern() const {
-    return Access::of(*this).pattern;
+    return Internals::of(*this).pattern;
 }
 
 const std::vector<float> &Matrix::values() const {
-    Contents &self = Access::of(*this);
+    Contents &self = Internals::of(*this);
     if (self.storage.owner == Storage::Owner::Library) {
         self.storage.to_read();
         return self.values;
@@ -71,7 +71,7 @@ const std::vector<float> &Matrix::values() const {
 }
 
 void Matrix::edit(const std::function<void(float *values)> &change) {
-    Contents &self = Access::of(*this);
+    Contents &self = Internals::of(*this);
     if (!self.storage.is_writable) {
         throw Error("a view of const memory can't be edited");
     }
@@ -92,7 +92,7 @@ void Matrix::edit(const std::function<void(float *values)> &change) {
 }
 
 void Matrix::refresh() {
-    Access::of(*this).version = new_version();
+    Internals::of(*this).version = new_version();
 }
 
 }  // namespace spillway::sparse

@@ -57,7 +57,7 @@ public:
     virtual void *context() const = 0;
     /** Of a call that gives no stream. */
     virtual Queue own_queue() const = 0;
-    virtual runtime::Device for_runtime(const Queue &queue) const = 0;
+    virtual runtime::DeviceQueue for_runtime(const Queue &queue) const = 0;
 
     /** These set the buffer's `device`, which stays valid for as long as the result lives. Scratch is as in
      * CudaRequest. */

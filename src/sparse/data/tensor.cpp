@@ -26,7 +26,7 @@ size_t count_of(const Tensor &tensor) {
 Tensor host_view(const void *data, Type type, Argument shape, bool is_writable) {
     check_address(shape, reinterpret_cast<uintptr_t>(data));
     shape.buffer.host = static_cast<uint8_t *>(const_cast<void *>(data));
-    return Access::make_tensor(type, shape, Storage::Owner::CallerOnHost, is_writable);
+    return Internals::make_tensor(type, shape, Storage::Owner::CallerOnHost, is_writable);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ struct Unpacking {
 }  // namespace
 
 BitmapProduct::BitmapProduct(const Pattern &pattern, FrozenValues rounded, const LayerOptions &chosen, BackEnd back_end)
-    : FrozenProduct(pattern.rows(), chosen, back_end, [](const Kernel &kernel) { return kernel.kind == Kind::Bitmap; }),
+    : FrozenProduct(pattern.rows(), chosen, back_end,
+                    [](const KernelRecord &kernel) { return kernel.kind == Kind::Bitmap; }),
       group_rows(pattern.rows() / chosen.groups), values(std::move(rounded)),
       offsets(pattern.offsets()), w{values.view(), pattern.columns(), offsets.data(), nullptr,
                                     divide_up(pattern.columns(), frozen::word_columns) * frozen::word_columns / 8} {
@@ -82,7 +83,7 @@ BitmapProduct::Operands BitmapProduct::of_group(Operands all, int group) const {
     return all;
 }
 
-void BitmapProduct::sum_samples(Call &call, int threads, const Operands &operands, int first_row, int first_sample,
+void BitmapProduct::sum_samples(LayerCall &call, int threads, const Operands &operands, int first_row, int first_sample,
                                 int samples, float *x) const {
     using frozen::task_rows;
     std::array<bool, frozen::task_samples> is_finite{};
@@ -112,7 +113,7 @@ void BitmapProduct::sum_samples(Call &call, int threads, const Operands &operand
     call.in_parallel(static_cast<int>(divide_up(group_rows, task_rows)), threads, std::cref(sum_task));
 }
 
-void BitmapProduct::run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const {
+void BitmapProduct::run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const {
     const Loan x(call, plan.scratch.other_bytes);
     const int batch = operands.x.dim[0].extent;
     for (int group = 0; group < options.groups; group++) {
@@ -125,7 +126,7 @@ void BitmapProduct::run_in_place(Call &call, const FrozenPlan &plan, const Opera
     }
 }
 
-void BitmapProduct::run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const {
+void BitmapProduct::run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const {
     const KernelShape shape = plan.build->kernel->shape(processor, {});
     const Loan cursors(call, plan.scratch.other_bytes);
     for (int group = 0; group < options.groups; group++) {
@@ -142,7 +143,7 @@ void BitmapProduct::run_kernel(Call &call, const FrozenPlan &plan, const Operand
     }
 }
 
-void BitmapProduct::dense_rows(Call &call, int first, Tensor &to) const {
+void BitmapProduct::dense_rows(LayerCall &call, int first, Tensor &to) const {
     constexpr int rows_at_once = 8;
     const Argument array = storage_of(to).to_write({}, Write::Replace);
     const auto expand = [&](int task) {

@@ -19,17 +19,17 @@ public:
     Matrix unpack() const override;
 
     bool dense_is_faster(int batch, Type type) const override;
-    void dense_rows(Call &call, int first, Tensor &to) const override;
+    void dense_rows(LayerCall &call, int first, Tensor &to) const override;
 
 private:
     FrozenPlan plan_in_place(int batch) const override;
     FrozenPlan plan_with(const Build &build, int batch, Layout layout, int threads) const override;
-    void run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const override;
-    void run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const override;
+    void run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
+    void run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
 
     Operands of_group(Operands all, int group) const;
-    void sum_samples(Call &call, int threads, const Operands &operands, int first_row, int first_sample, int samples,
-                     float *x) const;
+    void sum_samples(LayerCall &call, int threads, const Operands &operands, int first_row, int first_sample,
+                     int samples, float *x) const;
 
     /** Calls `visit` on each column and value, in order. */
     template<typename Visit>

@@ -4,7 +4,7 @@
 
 namespace spillway::sparse {
 
-void FrozenForm::dense_rows(Call &call, int first, Tensor &rows) const {
+void FrozenForm::dense_rows(LayerCall &call, int first, Tensor &rows) const {
     call.refuse_replay("this layer's rows are unpacked by the host");
     const Matrix w = unpack();
     const Pattern pattern = w.pattern();
@@ -20,7 +20,7 @@ void FrozenForm::dense_rows(Call &call, int first, Tensor &rows) const {
     rows.assign(dense);
 }
 
-void FrozenForm::mend(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
+void FrozenForm::mend(LayerCall &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
     call.refuse_replay("this layer's results are mended by the host");
     const std::vector<int> samples = call.is_query ? std::vector<int>() : find_non_finite_samples(x);
     if (samples.empty()) {

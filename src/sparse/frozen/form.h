@@ -11,12 +11,13 @@ class FrozenForm {
 public:
     virtual ~FrozenForm() = default;
 
-    virtual void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const = 0;
+    virtual void forward(LayerCall &call, Schedule forced, const Tensor &x, const Epilogue &epilogue,
+                         Tensor &y) const = 0;
     virtual Plan plan(Schedule forced, int batch, Type type, Layout layout) const = 0;
     virtual int64_t bytes() const = 0;
     virtual Matrix unpack() const = 0;
 
-    virtual void upload(Call & /*call*/) const {}
+    virtual void upload(LayerCall & /*call*/) const {}
 
     virtual std::vector<Schedule> schedules(Type /*type*/) const {
         return {};
@@ -28,8 +29,8 @@ public:
 
     /** Unless a form has a quicker way, the host does these. */
     // @{
-    virtual void dense_rows(Call &call, int first, Tensor &rows) const;
-    virtual void mend(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const;
+    virtual void dense_rows(LayerCall &call, int first, Tensor &rows) const;
+    virtual void mend(LayerCall &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const;
     // @}
 
 private:

@@ -15,9 +15,9 @@ struct Widening {
 };
 
 /** Float32 is read where it lies, by the kernels of training, where there are any for slabs. */
-std::function<bool(const Kernel &)> reads_slabs_of(WeightType type, BackEnd back_end) {
+std::function<bool(const KernelRecord &)> reads_slabs_of(WeightType type, BackEnd back_end) {
     const Kind kind = type == WeightType::Float32 && back_end != BackEnd::Baseline ? Kind::Product : Kind::Widening;
-    return [=](const Kernel &kernel) {
+    return [=](const KernelRecord &kernel) {
         return kernel.kind == kind && kernel.shape(processor_of(back_end), {}).has_short_columns();
     };
 }
@@ -36,7 +36,7 @@ IndexedProduct::IndexedProduct(const Pattern &pattern, FrozenValues rounded, con
     : FrozenProduct(pattern.rows(), chosen, back_end, reads_slabs_of(rounded.view().type, back_end)),
       values(std::move(rounded)), census(take_census(pattern, {chosen.groups, false, {}})) {
     // The kernels differ only in their strips, and the widest, which comes first, has the most to gain from its slabs.
-    const Kernel &widest = *builds.front().kernel;
+    const KernelRecord &widest = *builds.front().kernel;
     Format format{Pass::Forward, {chosen.groups, false, {}}, widest.shape(processor, {})};
     const KernelShape &shape = format.shape;
     format.may_use_spans = false;
@@ -119,7 +119,7 @@ FrozenPlan IndexedProduct::plan_with(const Build &build, int batch, Layout layou
     return plan;
 }
 
-void IndexedProduct::run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const {
+void IndexedProduct::run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const {
     const Loan copy(call, plan.scratch.other_bytes);
     const auto slab_of_x = [&](int64_t slab) {
         return reinterpret_cast<float *>(copy.memory.buffer.host) + slab * slab_floats();
@@ -143,7 +143,7 @@ void IndexedProduct::run_in_place(Call &call, const FrozenPlan &plan, const Oper
     }
 }
 
-void IndexedProduct::run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const {
+void IndexedProduct::run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const {
     const auto count = static_cast<int>(columns.size());
     const Argument fields = argument_over(w.fields, {segment::destination(w.ways), segments.per_band, segments.bands});
     const auto threads = static_cast<int>(plan.scratch.slots);

@@ -25,8 +25,8 @@ public:
 private:
     FrozenPlan plan_in_place(int batch) const override;
     FrozenPlan plan_with(const Build &build, int batch, Layout layout, int threads) const override;
-    void run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const override;
-    void run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const override;
+    void run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
+    void run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
 
     /** Of one sample's inputs in one slab, and the zeros after them. */
     int slab_floats() const {

@@ -157,7 +157,7 @@ Matrix PacketProduct::unpack() const {
     return unpack_packets(*on_host(), parts);
 }
 
-Argument PacketProduct::on_device(const Call &call) const {
+Argument PacketProduct::on_device(const LayerCall &call) const {
     const auto find = [&] {
         return std::find_if(copies.begin(), copies.end(),
                             [&](const auto &copy) { return &copy->gpu == call.queue.gpu; });
@@ -178,18 +178,18 @@ Argument PacketProduct::on_device(const Call &call) const {
     return (*find())->use(call.queue, false);
 }
 
-void PacketProduct::upload(Call &call) const {
+void PacketProduct::upload(LayerCall &call) const {
     on_device(call);
 }
 
-Argument PacketProduct::bias_for(const Call &call, const Argument &w, const Epilogue &epilogue) const {
+Argument PacketProduct::bias_for(const LayerCall &call, const Argument &w, const Epilogue &epilogue) const {
     const Argument bias =
         epilogue.bias ? storage_of(*epilogue.bias).to_read(call.queue) : w.cropped(0, parts.zeros.first, parts.rows);
     return bias.as(halide_type_of<float>(), {parts.rows});
 }
 
 template<typename... Arguments>
-void PacketProduct::run(Call &call, const Build &build, const Argument &w, int first_row, int rows,
+void PacketProduct::run(LayerCall &call, const Build &build, const Argument &w, int first_row, int rows,
                         Arguments... arguments) const {
     const auto part = [&](const PacketParts::Part &which, halide_type_t type, int64_t skipped = 0) {
         const auto count = static_cast<int>(which.words - skipped);
@@ -203,7 +203,8 @@ void PacketProduct::run(Call &call, const Build &build, const Argument &w, int f
              arguments...);
 }
 
-void PacketProduct::forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
+void PacketProduct::forward(LayerCall &call, Schedule forced, const Tensor &x, const Epilogue &epilogue,
+                            Tensor &y) const {
     if (needs_slices(call, {&x, &y})) {
         in_slices(call, {{x}, {y, Sliced::Use::Write}}, [&](std::vector<Tensor> &slices, bool /*is_first*/) {
             forward(call, forced, slices[0], epilogue, slices[1]);
@@ -246,7 +247,7 @@ void PacketProduct::forward(Call &call, Schedule forced, const Tensor &x, const 
     call.wrote(storage_of(y));
 }
 
-void PacketProduct::dense_rows(Call &call, int first, Tensor &rows) const {
+void PacketProduct::dense_rows(LayerCall &call, int first, Tensor &rows) const {
     if (needs_slices(call, {&rows})) {
         in_slices(call, {{rows, Sliced::Use::Write}}, [&](std::vector<Tensor> &slices, bool /*is_first*/) {
             dense_rows(call, first, slices[0]);
@@ -259,7 +260,7 @@ void PacketProduct::dense_rows(Call &call, int first, Tensor &rows) const {
     }
 }
 
-void PacketProduct::mend(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
+void PacketProduct::mend(LayerCall &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const {
     if (x.batch() > 0) {
         const NonFiniteSamples chosen(call, x);
         const Argument w = on_device(call);

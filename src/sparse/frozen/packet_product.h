@@ -18,15 +18,15 @@ public:
 
     PacketProduct(const Pattern &pattern, const FrozenValues &values, const PacketParts &its_parts, int64_t budget);
 
-    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+    void forward(LayerCall &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
     Plan plan(Schedule forced, int batch, Type type, Layout layout) const override;
     int64_t bytes() const override;
     Matrix unpack() const override;
-    void upload(Call &call) const override;
+    void upload(LayerCall &call) const override;
     std::vector<Schedule> schedules(Type type) const override;
     bool dense_is_faster(int batch, Type type) const override;
-    void dense_rows(Call &call, int first, Tensor &rows) const override;
-    void mend(Call &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+    void dense_rows(LayerCall &call, int first, Tensor &rows) const override;
+    void mend(LayerCall &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
 
 private:
     /** What a pass holds beside W. */
@@ -46,11 +46,12 @@ private:
     int sharer_bits() const;
 
     std::shared_ptr<const std::vector<uint32_t>> on_host() const;
-    Argument on_device(const Call &call) const;
-    Argument bias_for(const Call &call, const Argument &w, const Epilogue &epilogue) const;
+    Argument on_device(const LayerCall &call) const;
+    Argument bias_for(const LayerCall &call, const Argument &w, const Epilogue &epilogue) const;
     /** Gives a kernel these rows of W, and then the other arguments. */
     template<typename... Arguments>
-    void run(Call &call, const Build &build, const Argument &w, int first_row, int rows, Arguments... arguments) const;
+    void run(LayerCall &call, const Build &build, const Argument &w, int first_row, int rows,
+             Arguments... arguments) const;
 
     const PacketParts parts;
     const double density;

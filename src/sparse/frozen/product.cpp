@@ -19,7 +19,7 @@ const frozen::Routines &routines_for([[maybe_unused]] BackEnd back_end) {
 }  // namespace
 
 FrozenProduct::FrozenProduct(int rows, const LayerOptions &chosen, BackEnd back_end,
-                             const std::function<bool(const Kernel &)> &is_mine)
+                             const std::function<bool(const KernelRecord &)> &is_mine)
     : options(chosen), processor(processor_of(back_end)), routines(routines_for(back_end)),
       no_bias(dense(halide_type_of<float>(), {rows})) {
     for (const Build &build : builds_for(back_end)) {
@@ -67,7 +67,7 @@ Plan FrozenProduct::plan(Schedule /*forced*/, int batch, Type type, Layout layou
             chosen.scratch.slot_bytes * chosen.scratch.slots + chosen.scratch.other_bytes};
 }
 
-void FrozenProduct::forward(Call &call, Schedule /*forced*/, const Tensor &x, const Epilogue &epilogue,
+void FrozenProduct::forward(LayerCall &call, Schedule /*forced*/, const Tensor &x, const Epilogue &epilogue,
                             Tensor &y) const {
     const bool has_adjacent_samples = storage_of(x).shape().dim[0].stride == 1;
     const FrozenPlan plan =

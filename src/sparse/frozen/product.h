@@ -30,13 +30,13 @@ public:
     /** The cheapest that fits the budget, with no more slots than do. Throws if none fits. */
     FrozenPlan choose(int batch, Type type, Layout layout, int threads) const;
 
-    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
+    void forward(LayerCall &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override;
     Plan plan(Schedule forced, int batch, Type type, Layout layout) const override;
 
 protected:
     /** Its kernels are the back end's for which `is_mine` holds. */
     FrozenProduct(int rows, const LayerOptions &chosen, BackEnd back_end,
-                  const std::function<bool(const Kernel &)> &is_mine);
+                  const std::function<bool(const KernelRecord &)> &is_mine);
 
     /** `x` and `y` are (sample, feature), and `bias` is (feature). */
     struct Operands {
@@ -47,8 +47,8 @@ protected:
 
     virtual FrozenPlan plan_in_place(int batch) const = 0;
     virtual FrozenPlan plan_with(const Build &build, int batch, Layout layout, int threads) const = 0;
-    virtual void run_in_place(Call &call, const FrozenPlan &plan, const Operands &operands) const = 0;
-    virtual void run_kernel(Call &call, const FrozenPlan &plan, const Operands &operands) const = 0;
+    virtual void run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const = 0;
+    virtual void run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const = 0;
 
     /** Of a (sample, feature) array, from one feature on. */
     static frozen::Line line_of(const Argument &array, Type type, int64_t sample, int64_t feature = 0);

@@ -49,7 +49,7 @@ Four<size_t> assign_banks(const Four<Untaken> &left, size_t steps_left) {
 void order_together(const Four<Walk *> &walks, int32_t first_zero) {
     Four<Untaken> left;
     for (size_t walk = 0; walk < bank_count; walk++) {
-        for (const Step &step : *walks[walk]) {
+        for (const WalkStep &step : *walks[walk]) {
             if (step.tile >= 0) {
                 left[walk].steps[static_cast<size_t>(step.column) % bank_count].push_back(step);
                 left[walk].count++;

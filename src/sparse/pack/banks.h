@@ -6,13 +6,13 @@
 
 namespace spillway::sparse {
 
-struct Step {
+struct WalkStep {
     int32_t column;
     /** -1 for padding. */
     int32_t tile;
 };
 
-using Walk = std::vector<Step>;
+using Walk = std::vector<WalkStep>;
 
 /** Reorders each of a warp's walks, which are equally long and whose columns are places in a panel. Eight threads read
  * shared memory together, the even ones one half of a place while the odd ones read the other. So each four of those

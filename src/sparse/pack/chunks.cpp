@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sparse/pack/gpu_shape.h"
-#include "sparse/pack/patches.h"
 
 namespace spillway::sparse {
 namespace {

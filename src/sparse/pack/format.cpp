@@ -39,7 +39,7 @@ int64_t packed_bytes_of(const Segments &counts, const Format &format) {
     const int64_t segments = int64_t{counts.per_band} * counts.bands;
     const int64_t of_columns = column_words(counts.steps, shape) * column_word_bytes(shape);
     const int64_t of_places = format.is_frozen     ? divide_up(values, 8)
-                              : format.has_spans() ? segments * shape.ways * int64_t{sizeof(Span)}
+                              : format.has_spans() ? segments * shape.ways * int64_t{sizeof(EntrySpan)}
                                                    : values * index_bytes;
     return values * bytes_of(format.value_type()) + of_columns + of_places +
            segments * segment::fields(shape) * index_bytes + compaction_bytes(format);

@@ -20,7 +20,7 @@ struct Format {
     Tiling tiling;
     KernelShape shape;
     int partition_columns = INT32_MAX;
-    /** A GPU's segments are shares.h's, and if it has panels, its chunks are patches.h's. */
+    /** A GPU's segments are shares.h's, and if it has panels, its chunks are patches (chunks.h). */
     bool for_gpu = false;
     Type type = Type::Float32;
     /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */

@@ -1,4 +1,4 @@
-#include "sparse/pack/patches.h"
+#include "sparse/pack/chunks.h"
 
 #include "sparse/pack/gpu_shape.h"
 

@@ -9,6 +9,7 @@
  */
 
 #include "sparse/pack/format.h"
+#include <functional>
 
 namespace spillway::sparse {
 
@@ -16,7 +17,7 @@ namespace spillway::sparse {
 int band_height(const KernelShape &shape, int64_t rows);
 
 /** Of a piece whose entries follow one another in the pattern. */
-struct Span {
+struct EntrySpan {
     int32_t first_entry = 0;
     int32_t length = 0;
 };
@@ -38,7 +39,7 @@ struct Segments {
     /** (way, row of the tile, column of the tile, step): the pattern's entry there, or -1. */
     std::vector<int32_t> entries;
     /** (way, segment, band), in place of `entries` if the format has them. */
-    std::vector<Span> spans;
+    std::vector<EntrySpan> spans;
 
     /** Of the slab of one of a band's segments. */
     int32_t first_column_of(int segment) const {
@@ -50,6 +51,12 @@ Segments pack_segments(const Pattern &pattern, const Format &format);
 
 /** Only the counts. */
 Segments count_segments(const Tiles &tiles, const Format &format);
+
+/** Calls `visit` on each position among the packed values of the forward pass that `is_stored` marks, with its row
+ * in W and its column along the diagonal. `column_at` reads Segments::columns. */
+void visit_stored(const Segments &counts, const int32_t *fields, const std::function<int32_t(int64_t)> &column_at,
+                  const std::vector<bool> &is_stored, const Format &format,
+                  const std::function<void(size_t position, int32_t row, int32_t column)> &visit);
 
 }  // namespace spillway::sparse
 

@@ -9,7 +9,7 @@ namespace spillway::sparse {
 namespace {
 
 /** Consecutive tiles of one row. */
-struct Stretch {
+struct ShareRun {
     int32_t first = 0;
     int32_t length = 0;
     int32_t slot = 0;
@@ -18,15 +18,15 @@ struct Stretch {
 /** A band's part of a slab. */
 struct Deal {
     /** Longest first, and padded with empty ones. */
-    std::vector<Stretch> pieces;
+    std::vector<ShareRun> pieces;
     /** For each row, and one more. */
     std::vector<int32_t> first_slots;
 };
 
 /** In units. */
-int64_t longest_piece(const std::vector<Stretch> &rows, const KernelShape &shape) {
+int64_t longest_piece(const std::vector<ShareRun> &rows, const KernelShape &shape) {
     int64_t most = 1;
-    for (const Stretch &row : rows) {
+    for (const ShareRun &row : rows) {
         most = std::max(most, divide_up(row.length, shape.depth));
     }
     // One thread adds up a row's pieces, each in about half of a step's time.
@@ -34,7 +34,7 @@ int64_t longest_piece(const std::vector<Stretch> &rows, const KernelShape &shape
     while (least < most) {
         const int64_t middle = (least + most) / 2;
         int64_t count = 0;
-        for (const Stretch &row : rows) {
+        for (const ShareRun &row : rows) {
             count += divide_up(row.length, middle * shape.depth);
         }
         count <= gpu::pieces(shape) ? most = middle : least = middle + 1;
@@ -43,11 +43,11 @@ int64_t longest_piece(const std::vector<Stretch> &rows, const KernelShape &shape
 }
 
 /** Rows are cut between units, so that only their last pieces need padding. */
-Deal deal_out(const std::vector<Stretch> &rows, const KernelShape &shape) {
+Deal deal_out(const std::vector<ShareRun> &rows, const KernelShape &shape) {
     const int64_t longest = longest_piece(rows, shape);
-    Deal deal{std::vector<Stretch>(static_cast<size_t>(gpu::pieces(shape))), {0}};
+    Deal deal{std::vector<ShareRun>(static_cast<size_t>(gpu::pieces(shape))), {0}};
     auto next = deal.pieces.begin();
-    for (Stretch rest : rows) {
+    for (ShareRun rest : rows) {
         for (int64_t parts = divide_up(rest.length, longest * shape.depth); parts > 0; parts--) {
             const auto length = static_cast<int32_t>(
                 std::min<int64_t>(divide_up(rest.length, shape.depth) / parts * shape.depth, rest.length));
@@ -60,7 +60,7 @@ Deal deal_out(const std::vector<Stretch> &rows, const KernelShape &shape) {
         deal.pieces[slot].slot = static_cast<int32_t>(slot);
     }
     // By units alone, which keeps neighbouring slots together.
-    std::stable_sort(deal.pieces.begin(), deal.pieces.end(), [&](const Stretch &a, const Stretch &b) {
+    std::stable_sort(deal.pieces.begin(), deal.pieces.end(), [&](const ShareRun &a, const ShareRun &b) {
         return divide_up(a.length, shape.depth) > divide_up(b.length, shape.depth);
     });
     return deal;
@@ -71,11 +71,11 @@ template<typename Take>
 void deal_each_slab(const Tiles &tiles, const KernelShape &shape, const Segments &counts, Take take) {
     const int32_t *offsets = tiles.offsets.data();
     const int32_t *columns = tiles.first_columns.data();
-    std::vector<Stretch> rows(static_cast<size_t>(counts.band_height / shape.tile.rows));
+    std::vector<ShareRun> rows(static_cast<size_t>(counts.band_height / shape.tile.rows));
     for (int64_t band = 0; band < counts.bands; band++) {
         for (int64_t slab = 0; slab < counts.slabs; slab++) {
             int64_t row = band * static_cast<int64_t>(rows.size());
-            for (Stretch &stretch : rows) {
+            for (ShareRun &stretch : rows) {
                 const int32_t *begin = columns + offsets[std::min<int64_t>(row, tiles.tile_rows())];
                 const int32_t *end = columns + offsets[std::min<int64_t>(++row, tiles.tile_rows())];
                 begin = std::lower_bound(begin, end, slab * counts.slab_columns);
@@ -88,7 +88,7 @@ void deal_each_slab(const Tiles &tiles, const KernelShape &shape, const Segments
 }
 
 /** Writes a warp's pieces from a unit on. */
-void copy_pieces(const Tiles &tiles, const KernelShape &shape, const Stretch *pieces, int32_t first_column,
+void copy_pieces(const Tiles &tiles, const KernelShape &shape, const ShareRun *pieces, int32_t first_column,
                  int64_t first_unit, Segments &packed) {
     const auto steps = static_cast<size_t>(divide_up(pieces->length, shape.depth) * shape.depth);
     std::vector<Walk> walks(static_cast<size_t>(shape.ways), Walk(steps, {shape.has_panel ? 0 : tiles.columns, -1}));

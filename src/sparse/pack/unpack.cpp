@@ -1,4 +1,4 @@
-#include "sparse/pack/unpack.h"
+#include "sparse/pack/segments.h"
 
 #include "sparse/pack/gpu_shape.h"
 #include "sparse/pack/shares.h"

@@ -113,35 +113,35 @@ KernelShape bitmap_product(const Processor &processor, Block /*block*/) {
     return {{}, vectors * processor.lanes, 8 / vectors, frozen::bitmap_band_rows};
 }
 
-bool any_operands(const KernelShape & /*shape*/, const Request & /*request*/) {
+bool any_operands(const KernelShape & /*shape*/, const PlanRequest & /*request*/) {
     return true;
 }
 
-bool a_strip_in_place(const KernelShape &shape, const Request &request) {
+bool a_strip_in_place(const KernelShape &shape, const PlanRequest &request) {
     return request.rows_in_place && request.batch >= shape.strip;
 }
 
-bool both_strips_in_place(const KernelShape &shape, const Request &request) {
+bool both_strips_in_place(const KernelShape &shape, const PlanRequest &request) {
     return a_strip_in_place(shape, request) && request.layout == Layout::FeatureMajor;
 }
 
 /** At more it would lose, and pricing it takes a walk of the pattern. */
-bool a_few_samples(const KernelShape & /*shape*/, const Request &request) {
+bool a_few_samples(const KernelShape & /*shape*/, const PlanRequest &request) {
     return request.batch <= 16 || request.forced == Schedule::Lanes;
 }
 
 /** Dots can't overlap their last strip with the one before: a zero would turn dY's Inf into NaN. */
-bool whole_strips_in_place(const KernelShape &shape, const Request &request) {
+bool whole_strips_in_place(const KernelShape &shape, const PlanRequest &request) {
     return request.rows_in_place && request.batch % shape.strip == 0;
 }
 
-bool both_in_whole_strips(const KernelShape &shape, const Request &request) {
+bool both_in_whole_strips(const KernelShape &shape, const PlanRequest &request) {
     return whole_strips_in_place(shape, request) && request.layout == Layout::FeatureMajor;
 }
 
 }  // namespace
 
-std::vector<Kernel> cpu_kernels() {
+std::vector<KernelRecord> cpu_kernels() {
     const std::vector cpus = {BackEnd::Baseline, BackEnd::Avx2, BackEnd::Avx512};
     const std::vector vector_cpus = {BackEnd::Avx2, BackEnd::Avx512};
     const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};

@@ -59,13 +59,13 @@ KernelShape gpu_patches_shape(const Processor & /*processor*/, Block /*block*/) 
     return shape;
 }
 
-bool its_loads(const KernelShape &shape, const Request &request) {
+bool its_loads(const KernelShape &shape, const PlanRequest &request) {
     return shape.loads == Loads::Singles || shape.loads == request.loads;
 }
 
 }  // namespace
 
-std::vector<Kernel> gpu_kernels() {
+std::vector<KernelRecord> gpu_kernels() {
     const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda50, BackEnd::Cuda80};
     const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};
     const std::vector float32 = {Type::Float32};

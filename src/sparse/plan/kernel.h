@@ -65,7 +65,7 @@ constexpr Processor processor_of(BackEnd back_end) {
 
 /** With the pattern, the options and the back end, everything that a choice depends on. The thread count is not
  * among it, so that it can't change the order of a sum. */
-struct Request {
+struct PlanRequest {
     Pass pass = Pass::Forward;
     Type type = Type::Float32;
     int batch = 0;
@@ -128,7 +128,7 @@ struct Forms {
 /** What LayerFuncs, which knows no strides or alignment, can compile a kernel for. */
 enum class InPipelines { Never, SingleEntries, AnyBlock };
 
-struct Kernel {
+struct KernelRecord {
     std::string name;
     Kind kind;
     std::vector<Forms> forms;
@@ -136,7 +136,7 @@ struct Kernel {
     /** The rest is for the passes. This is its Schedule on single entries, with whole rows. */
     Schedule schedule = Schedule::Automatic;
     KernelShape (*shape)(const Processor &processor, Block block) = nullptr;
-    bool (*takes)(const KernelShape &shape, const Request &request) = nullptr;
+    bool (*takes)(const KernelShape &shape, const PlanRequest &request) = nullptr;
     /** The width at which to cut its rows. Null if they must stay whole. */
     int (*partition)(const Work &work) = nullptr;
     double (*cost)(const Work &work) = nullptr;
@@ -155,21 +155,16 @@ struct Kernel {
     }
 };
 
-const std::vector<Kernel> &kernel_table();
+const std::vector<KernelRecord> &kernel_table();
 
 /** Throws if the table has none. */
-const Kernel &kernel_named(const std::string &name);
+const KernelRecord &kernel_named(const std::string &name);
 
 const char *name_of(Schedule schedule);
 
-/** Warps has no kernels of its own. */
-constexpr Schedule kernels_for(Schedule forced) {
-    return forced == Schedule::Warps ? Schedule::Rows : forced;
-}
-
 /** A kernel in one of its forms. */
 struct Build {
-    const Kernel *kernel;
+    const KernelRecord *kernel;
     Type type;
     Block block;
     /** These are for one that the library carries. */

@@ -14,16 +14,16 @@ KernelShape strip_of(const Processor & /*processor*/, Block /*block*/) {
 
 }  // namespace
 
-std::vector<Kernel> packet_kernels() {
+std::vector<KernelRecord> packet_kernels() {
     const std::vector every_type = {Type::Float32, Type::Float16, Type::BFloat16};
-    std::vector<Kernel> kernels;
+    std::vector<KernelRecord> kernels;
     for (const auto &[weights, name] : {std::pair(WeightType::Float32, "float32"),
                                         {WeightType::Float16, "float16"},
                                         {WeightType::BFloat16, "bfloat16"},
                                         {WeightType::Int8, "int8"}}) {
         const auto add = [&, weights = weights, name = name](
                              const std::string &what, Kind kind, const std::vector<Type> &types,
-                             Schedule schedule = Schedule::Automatic, decltype(Kernel::shape) shape = nullptr) {
+                             Schedule schedule = Schedule::Automatic, decltype(KernelRecord::shape) shape = nullptr) {
             kernels.push_back({"packet_" + what + "_of_" + name, kind, {{{BackEnd::Cuda80}, types}}, schedule, shape});
             kernels.back().weights = weights;
         };

@@ -7,7 +7,6 @@
 #include "sparse/pack/gpu_shape.h"
 #include "sparse/plan/costs.h"
 #include "sparse/plan/gpu_costs.h"
-#include "sparse/plan/scratch.h"
 
 namespace spillway::sparse {
 namespace {
@@ -42,12 +41,13 @@ Planner::Planner(const Pattern &weights, const LayerOptions &chosen, const Proce
     }
 }
 
-Request Planner::request_for(Pass pass, Type type, int batch, Layout layout) const {
+PlanRequest Planner::request_for(Pass pass, Type type, int batch, Layout layout) const {
     if (batch < 0) {
         throw Error("the batch can't be " + std::to_string(batch));
     }
     const bool samples_adjacent = layout == Layout::FeatureMajor || batch == 1;
-    Request request{pass, type, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor, samples_adjacent};
+    PlanRequest request{pass, type, batch, samples_adjacent ? Layout::FeatureMajor : Layout::BatchMajor,
+                        samples_adjacent};
     const int64_t lanes = gpu::vector_bytes / bytes_of(type);
     if (processor.is_gpu && samples_adjacent && batch % lanes == 0) {
         request.loads = Loads::Samples;
@@ -77,14 +77,6 @@ const Census &Planner::census_of(const Tiling &tiling) {
     return censuses[key] = census;
 }
 
-const PackedSize &Planner::size_of(const Format &format) {
-    if (const auto known = sizes.find(format.key()); known != sizes.end()) {
-        return known->second;
-    }
-    const PackedSize size = count_packed(pattern(), format);
-    return sizes[format.key()] = size;
-}
-
 Work Planner::work_of(const Choice &choice, int batch, Layout layout) {
     const Format &format = choice.format;
     return {processor,
@@ -98,7 +90,7 @@ Work Planner::work_of(const Choice &choice, int batch, Layout layout) {
             [this, &format] { return size_of(format); }};
 }
 
-Choice Planner::priced(const Request &request, const Build &build, const Format &format) {
+Choice Planner::priced(const PlanRequest &request, const Build &build, const Format &format) {
     const Schedule of_entries = format.partition_columns < INT32_MAX ? Schedule::Partitions : build.kernel->schedule;
     const Schedule schedule = format.tiling.dense              ? Schedule::Dense
                               : format.tiling.is_elementwise() ? of_entries
@@ -115,9 +107,9 @@ Choice Planner::priced(const Request &request, const Build &build, const Format 
 }
 
 /** Adds the ways to run one kernel on one tiling. */
-void Planner::add_candidates(const Request &request, const Build &build, const Format &format,
+void Planner::add_candidates(const PlanRequest &request, const Build &build, const Format &format,
                              std::vector<Choice> &found) {
-    Request seen = request;
+    PlanRequest seen = request;
     seen.rows_in_place = request.rows_in_place && format.tiling.compaction == nullptr;
     // A GPU's slabs are always narrow enough.
     if (!build.kernel->takes(format.shape, seen) ||
@@ -133,7 +125,7 @@ void Planner::add_candidates(const Request &request, const Build &build, const F
     }
 }
 
-std::vector<Choice> Planner::candidates(const Request &request) {
+std::vector<Choice> Planner::candidates(const PlanRequest &request) {
     const bool transposed = request.pass == Pass::GradA;
     const Kind kind = request.pass == Pass::GradW ? Kind::Dots : Kind::Product;
     std::vector<Choice> found;
@@ -171,13 +163,13 @@ std::vector<Choice> Planner::candidates(const Request &request) {
 }
 
 /** Each kernel that can read the format of a large batch, or else that of one sample, at that format's partition. */
-std::vector<Choice> Planner::on_usual_formats(const Request &request, const std::vector<Choice> &unrestricted) {
+std::vector<Choice> Planner::on_usual_formats(const PlanRequest &request, const std::vector<Choice> &unrestricted) {
     // A budget has room for one copy.
     const bool may_be_small =
         request.batch < small_batch && options.memory_budget == 0 && options.allow_small_batch_copies;
     std::vector<Choice> found;
     for (const int batch : {large_batch, may_be_small ? 1 : large_batch}) {
-        const Request usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
+        const PlanRequest usual = request_for(request.pass, request.type, batch, Layout::BatchMajor);
         const std::vector<Choice> all = candidates(usual);
         const Format kept =
             cheapest(usual, is_frozen && batch == large_batch ? favouring_short_columns(all) : all).format;
@@ -203,28 +195,7 @@ std::vector<Schedule> Planner::schedules(Pass pass, Type type) {
     return {found.begin(), found.end()};
 }
 
-int Planner::dots_parts(const Choice &choice, int batch) {
-    const Format &format = choice.format;
-    return format.has_patches()
-               ? gpu_dots_parts(processor, format.shape, size_of(format).dots / format.shape.ways, batch)
-               : 1;
-}
-
-Scratch Planner::scratch_of(const Choice &choice, int batch, int threads) {
-    const Format &format = choice.format;
-    const Compaction *kept = format.tiling.compaction;
-    const Work work = work_of(choice, kept != nullptr ? std::min(batch, compact_samples) : batch);
-    Scratch scratch = choice.build.kernel->scratch(work, threads_worth_using(choice.cost, threads));
-    scratch.other_bytes = size_of(format).dots * int64_t{sizeof(float)} * dots_parts(choice, batch);
-    if (kept != nullptr) {
-        // The gathered operands, and the bias.
-        const auto features = static_cast<int64_t>(kept->rows.size() + kept->columns.size());
-        scratch.other_bytes += features * (work.batch * bytes_of(format.type) + int64_t{sizeof(float)});
-    }
-    return scratch;
-}
-
-Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
+Choice Planner::cheapest(const PlanRequest &request, std::vector<Choice> choices) {
     // The host has to search such a plan's input for Inf and NaN, and would have to wait for a GPU to do that.
     const auto rank = [&](const Choice &choice) {
         return std::tuple(processor.is_gpu && fills_in_zeros(choice), choice.cost, choice.format.tiling.dense);
@@ -235,7 +206,7 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
     int64_t least_bytes = INT64_MAX;
     bool has_schedule = false;
     for (const Choice &choice : choices) {
-        if (request.forced != Schedule::Automatic && kernels_for(request.forced) != choice.schedule) {
+        if (request.forced != Schedule::Automatic && request.forced != choice.schedule) {
             continue;
         }
         has_schedule = true;
@@ -272,7 +243,7 @@ Choice Planner::cheapest(const Request &request, std::vector<Choice> choices) {
     throw Error(message.str());
 }
 
-std::shared_ptr<const Choice> Planner::choose(const Request &request) {
+std::shared_ptr<const Choice> Planner::choose(const PlanRequest &request) {
     if (const auto known = chosen_before.find(request.key()); known != chosen_before.end()) {
         return known->second;
     }
@@ -284,24 +255,8 @@ std::shared_ptr<const Choice> Planner::choose(const Request &request) {
     const std::vector<Choice> found = candidates(request);
     const bool shares_a_copy = !options.allow_small_batch_copies && (processor.is_gpu || request.batch < small_batch) &&
                                request.forced == Schedule::Automatic;
-    Choice best = cheapest(request, is_frozen || shares_a_copy ? on_usual_formats(request, found) : found);
-    best.schedule = request.forced == Schedule::Automatic ? best.schedule : request.forced;
+    const Choice best = cheapest(request, is_frozen || shares_a_copy ? on_usual_formats(request, found) : found);
     return chosen_before[request.key()] = std::make_shared<const Choice>(best);
-}
-
-int64_t Planner::pool_bytes(const Choice &choice, int batch, int threads) {
-    const Scratch scratch = scratch_of(choice, batch, threads);
-    const int64_t budget = options.memory_budget;
-    const int64_t allowed =
-        budget > 0 ? (budget - size_of(choice.format).bytes - scratch.other_bytes) / scratch.slot_bytes : INT64_MAX;
-    // A GPU's multiprocessor has room for no more than eight blocks.
-    const int64_t resident = processor.is_gpu ? int64_t{processor.units} * 8 : INT64_MAX;
-    return scratch.slot_bytes * std::min({scratch.slots, allowed, resident});
-}
-
-Plan Planner::describe(const Choice &choice, int batch, int threads) {
-    return {choice.format.pass, choice.schedule, size_of(choice.format).bytes,
-            pool_bytes(choice, batch, threads) + scratch_of(choice, batch, threads).other_bytes};
 }
 
 bool Planner::fills_in_zeros(const Choice &choice) const {

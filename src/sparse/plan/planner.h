@@ -26,7 +26,7 @@ public:
             bool may_compact);
 
     /** The cheapest that fits the budget. Throws if none does. */
-    std::shared_ptr<const Choice> choose(const Request &request);
+    std::shared_ptr<const Choice> choose(const PlanRequest &request);
 
     /** These count the packed bytes, which takes a walk of the pattern. The second is the part of the scratch that
      * is the kernel's pool. */
@@ -36,7 +36,7 @@ public:
     // @}
 
     /** For tensors of that layout that the library made. */
-    Request request_for(Pass pass, Type type, int batch, Layout layout) const;
+    PlanRequest request_for(Pass pass, Type type, int batch, Layout layout) const;
 
     /** Of gradW on a GPU. */
     int dots_parts(const Choice &choice, int batch);
@@ -59,11 +59,12 @@ public:
     static constexpr int large_batch = 256;
 
 private:
-    std::vector<Choice> candidates(const Request &request);
-    void add_candidates(const Request &request, const Build &build, const Format &format, std::vector<Choice> &found);
-    Choice priced(const Request &request, const Build &build, const Format &format);
-    std::vector<Choice> on_usual_formats(const Request &request, const std::vector<Choice> &unrestricted);
-    Choice cheapest(const Request &request, std::vector<Choice> choices);
+    std::vector<Choice> candidates(const PlanRequest &request);
+    void add_candidates(const PlanRequest &request, const Build &build, const Format &format,
+                        std::vector<Choice> &found);
+    Choice priced(const PlanRequest &request, const Build &build, const Format &format);
+    std::vector<Choice> on_usual_formats(const PlanRequest &request, const std::vector<Choice> &unrestricted);
+    Choice cheapest(const PlanRequest &request, std::vector<Choice> choices);
     Work work_of(const Choice &choice, int batch, Layout layout = Layout::BatchMajor);
     Scratch scratch_of(const Choice &choice, int batch, int threads);
     const Census &census_of(const Tiling &tiling);
@@ -77,7 +78,7 @@ private:
     std::vector<Build> builds;
     std::unique_ptr<const Compaction> compaction;
     bool is_frozen = false;
-    std::map<decltype(Request().key()), std::shared_ptr<const Choice>> chosen_before;
+    std::map<decltype(PlanRequest().key()), std::shared_ptr<const Choice>> chosen_before;
     std::map<decltype(Tiling().key()), Census> censuses;
     std::map<FormatKey, PackedSize> sizes;
 };

@@ -8,7 +8,7 @@ namespace spillway::sparse {
 namespace {
 
 /** Those around the passes. */
-std::vector<Kernel> small_kernels() {
+std::vector<KernelRecord> small_kernels() {
     const std::vector cpus = {BackEnd::Baseline, BackEnd::Avx2, BackEnd::Avx512};
     const std::vector gpus = {BackEnd::OpenCL, BackEnd::Cuda50, BackEnd::Cuda80};
     // What runs seldom, or does little, is built only for the oldest processors, since the others can run that.
@@ -36,9 +36,9 @@ std::vector<Kernel> small_kernels() {
     };
 }
 
-std::vector<Kernel> list_kernels() {
-    std::vector<Kernel> all;
-    for (const std::vector<Kernel> &part : {cpu_kernels(), gpu_kernels(), packet_kernels(), small_kernels()}) {
+std::vector<KernelRecord> list_kernels() {
+    std::vector<KernelRecord> all;
+    for (const std::vector<KernelRecord> &part : {cpu_kernels(), gpu_kernels(), packet_kernels(), small_kernels()}) {
         all.insert(all.end(), part.begin(), part.end());
     }
     return all;
@@ -47,20 +47,19 @@ std::vector<Kernel> list_kernels() {
 }  // namespace
 
 const char *name_of(Schedule schedule) {
-    constexpr std::array names = {"automatic", "rows",  "partitions", "panels", "lanes",
-                                  "blocks",    "dense", "warps",      "tiles"};
+    constexpr std::array names = {"automatic", "rows", "partitions", "panels", "lanes", "blocks", "dense", "tiles"};
     return names.at(static_cast<size_t>(schedule));
 }
 
-const std::vector<Kernel> &kernel_table() {
+const std::vector<KernelRecord> &kernel_table() {
     // Never destroyed, since passes may run during exit.
-    static const auto *const table = new std::vector<Kernel>(list_kernels());
+    static const auto *const table = new std::vector<KernelRecord>(list_kernels());
     return *table;
 }
 
-const Kernel &kernel_named(const std::string &name) {
+const KernelRecord &kernel_named(const std::string &name) {
     const auto found = std::find_if(kernel_table().begin(), kernel_table().end(),
-                                    [&](const Kernel &kernel) { return kernel.name == name; });
+                                    [&](const KernelRecord &kernel) { return kernel.name == name; });
     return found != kernel_table().end() ? *found : throw Error("there is no kernel named " + name);
 }
 

@@ -16,9 +16,9 @@
 
 namespace spillway::sparse {
 
-std::vector<Kernel> cpu_kernels();
-std::vector<Kernel> gpu_kernels();
-std::vector<Kernel> packet_kernels();
+std::vector<KernelRecord> cpu_kernels();
+std::vector<KernelRecord> gpu_kernels();
+std::vector<KernelRecord> packet_kernels();
 
 /** The part of a block that a kernel keeps in registers. */
 constexpr Block tile_of(Block block, int most_rows = 4) {

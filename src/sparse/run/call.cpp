@@ -47,7 +47,7 @@ bool is_within_query() {
 
 }  // namespace
 
-Call::Call(BackEnd its_back_end, const Context &given)
+LayerCall::LayerCall(BackEnd its_back_end, const Context &given)
     : HalideCall(queue_for(its_back_end, given), &given), back_end(its_back_end), threads(threads_for(given)),
       is_query(is_within_query()) {
     if (!queue.is_replayed) {
@@ -66,34 +66,34 @@ Call::Call(BackEnd its_back_end, const Context &given)
     }
 }
 
-void Call::refuse_replay(const std::string &why) const {
+void LayerCall::refuse_replay(const std::string &why) const {
     if (queue.is_replayed) {
         throw Error(why + ", so it can't be part of a CUDA graph or a prepared plan");
     }
 }
 
-const Build &Call::only(Kind kind, Type type) const {
+const Build &LayerCall::only(Kind kind, Type type) const {
     return only_build(kind, back_end, type);
 }
 
-const Build &Call::gather_for(const Format &format) const {
+const Build &LayerCall::gather_for(const Format &format) const {
     return only(format.value_type() == format.type ? Kind::Gather : Kind::GatherRounded, format.type);
 }
 
-void Call::wrote(Storage &array) const {
+void LayerCall::wrote(Storage &array) const {
     if (!is_query) {
         array.written(queue);
     }
 }
 
-void Call::wrote(Matrix &matrix) const {
+void LayerCall::wrote(Matrix &matrix) const {
     if (!is_query) {
         matrix.refresh();
         wrote(storage_of(matrix));
     }
 }
 
-void Call::clear(Storage &array) {
+void LayerCall::clear(Storage &array) {
     if (array.span_bytes > 0) {
         const Argument zeros = array.to_write(queue, Write::Add);
         run(only(Kind::Combine, Type::Float32), 1, 0.0F, zeros, 0.0F, true, zeros);
@@ -101,14 +101,14 @@ void Call::clear(Storage &array) {
     }
 }
 
-void Call::wait() const {
+void LayerCall::wait() const {
     refuse_replay("`wait` runs on the host");
     if (queue.gpu != nullptr) {
         queue.gpu->wait(queue);
     }
 }
 
-std::optional<Workspace> Call::workspace() const {
+std::optional<Workspace> LayerCall::workspace() const {
     const Workspace &given = context->workspace;
     const bool is_given = queue.gpu != nullptr ? given.device != 0 : given.host != nullptr;
     return is_given ? std::optional(given) : std::nullopt;

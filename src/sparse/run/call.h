@@ -11,10 +11,10 @@
 namespace spillway::sparse {
 
 /** One call of a layer's function. Beside its output, this is all that it changes. */
-class Call : public HalideCall {
+class LayerCall : public HalideCall {
 public:
     /** Checks the context. */
-    Call(BackEnd its_back_end, const Context &given);
+    LayerCall(BackEnd its_back_end, const Context &given);
 
     template<typename... Arguments>
     void run(const Build &build, int width, Arguments... arguments) {

@@ -27,7 +27,7 @@ bool has_adjacent_samples(const Argument &array) {
 
 /** Visits each of the array's samples and so many features, in the order of its memory. */
 template<typename Visit>
-void for_each_element(const Call &call, const Argument &array, int64_t features, Visit visit) {
+void for_each_element(const LayerCall &call, const Argument &array, int64_t features, Visit visit) {
     const int samples = array.dim[0].extent;
     const int tasks = threads_worth_using(static_cast<double>(features) * samples / 4, call.threads);
     call.in_parallel(tasks, tasks, [&](int task) {
@@ -51,7 +51,7 @@ void for_each_element(const Call &call, const Argument &array, int64_t features,
 
 }  // namespace
 
-CompactOperand::CompactOperand(const Call &its_call, const Argument &operand, const std::vector<int32_t> &features)
+CompactOperand::CompactOperand(const LayerCall &its_call, const Argument &operand, const std::vector<int32_t> &features)
     : call(its_call), whole(operand), kept(features) {
     if (!kept.empty()) {
         const int64_t samples = std::min(whole.dim[0].extent, compact_samples);

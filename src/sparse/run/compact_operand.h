@@ -9,7 +9,7 @@ namespace spillway::sparse {
  * that are kept. */
 class CompactOperand {
 public:
-    CompactOperand(const Call &its_call, const Argument &operand, const std::vector<int32_t> &features);
+    CompactOperand(const LayerCall &its_call, const Argument &operand, const std::vector<int32_t> &features);
 
     /** The samples from `first`, with their values, or as somewhere to write them. */
     // @{
@@ -24,7 +24,7 @@ public:
 private:
     Argument of_whole(int first) const;
 
-    const Call &call;
+    const LayerCall &call;
     Argument whole;
     const std::vector<int32_t> &kept;
     std::optional<Loan> loan;

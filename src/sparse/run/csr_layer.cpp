@@ -22,7 +22,7 @@ LayerOptions options_for(const Pattern &pattern, Device device, Block block) {
     return device != Device::OpenCL ? options : throw Error("a layer over CSR arrays can't be on OpenCL");
 }
 
-Argument integers_at(const Call &call, uint64_t address, std::initializer_list<int> extents) {
+Argument integers_at(const LayerCall &call, uint64_t address, std::initializer_list<int> extents) {
     Argument array = dense(index_type, extents);
     array.buffer.host =
         call.queue.gpu != nullptr ? no_host_memory() : static_cast<uint8_t *>(runtime::as_pointer(address));
@@ -32,7 +32,7 @@ Argument integers_at(const Call &call, uint64_t address, std::initializer_list<i
     return array;
 }
 
-Argument values_of(const Call &call, const Matrix &w) {
+Argument values_of(const LayerCall &call, const Matrix &w) {
     return storage_of(w).to_read(call.queue).as({w.pattern().nonzeros()});
 }
 
@@ -44,14 +44,15 @@ struct CsrLayer::Contents {
 
     /** Gives a kernel these rows' offsets and all of the columns, and then the other arguments. */
     template<typename... Arguments>
-    void run(Call &call, Kind kind, Type type, CsrIndices indices, int first, int rows, Arguments... arguments) const {
+    void run(LayerCall &call, Kind kind, Type type, CsrIndices indices, int first, int rows,
+             Arguments... arguments) const {
         call.run(call.only(kind, type), 1,
                  integers_at(call, indices.offsets, {pattern.rows() + 1}).cropped(0, first, rows + 1),
                  integers_at(call, indices.columns, {pattern.nonzeros()}), arguments...);
     }
 
     /** Computes the samples whose flags are set again. */
-    void redo(Call &call, Pass pass, CsrIndices indices, const Argument &flags, const Matrix &w, const Tensor &x,
+    void redo(LayerCall &call, Pass pass, CsrIndices indices, const Argument &flags, const Matrix &w, const Tensor &x,
               const std::optional<Tensor> &bias, Tensor &y) const {
         const Argument values = values_of(call, w);
         const Argument input = storage_of(x).to_read(call.queue);
@@ -66,7 +67,7 @@ struct CsrLayer::Contents {
     }
 
     /** A flag for each sample, which is set once any pass has found other indices. Empty if none is needed. */
-    std::optional<Argument> compare(Call &call, CsrIndices indices, int batch) const {
+    std::optional<Argument> compare(LayerCall &call, CsrIndices indices, int batch) const {
         if (call.queue.gpu == nullptr || batch == 0 || pattern.nonzeros() == 0) {
             return std::nullopt;
         }
@@ -117,7 +118,7 @@ bool CsrLayer::is_stale() const {
 
 void CsrLayer::forward(CsrIndices indices, const Matrix &w, const Tensor &x, const std::optional<Tensor> &bias,
                        Tensor &y, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_forward(call, w, 1, x, y, {bias}, Type::Float32);
     const std::optional<Argument> differs = contents->compare(call, indices, x.batch());
     contents->passes.multiply(call, Pass::Forward, Schedule::Automatic, &w, x, {bias}, y);
@@ -127,7 +128,7 @@ void CsrLayer::forward(CsrIndices indices, const Matrix &w, const Tensor &x, con
 }
 
 void CsrLayer::grad_a(CsrIndices indices, const Matrix &w, const Tensor &dy, Tensor &dx, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_grad_a(call, w, 1, dy, dx, Type::Float32);
     const std::optional<Argument> differs = contents->compare(call, indices, dy.batch());
     contents->passes.multiply(call, Pass::GradA, Schedule::Automatic, &w, dy, {}, dx);
@@ -137,7 +138,7 @@ void CsrLayer::grad_a(CsrIndices indices, const Matrix &w, const Tensor &dy, Ten
 }
 
 void CsrLayer::grad_w(CsrIndices indices, const Tensor &x, const Tensor &dy, Matrix &dw, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_grad_w(call, contents->pattern, 1, x, dy, dw, Type::Float32);
     const std::optional<Argument> differs = contents->compare(call, indices, x.batch());
     contents->passes.grad_w(call, Schedule::Automatic, x, dy, {}, dw, Write::Replace);
@@ -162,7 +163,7 @@ bool CsrLayer::dense_is_faster(int batch, Type type) const {
 }
 
 void CsrLayer::dense_rows(CsrIndices indices, const Matrix &w, int first, Tensor &rows, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_readable(call, "W", storage_of(w));
     check_output(call, "the rows' tensor", rows, rows.batch(), contents->pattern.columns(), rows.type());
     check_rows(first, rows, contents->pattern.rows());
@@ -173,7 +174,7 @@ void CsrLayer::dense_rows(CsrIndices indices, const Matrix &w, int first, Tensor
 
 void CsrLayer::mend(Pass pass, CsrIndices indices, const Matrix &w, const Tensor &x, const std::optional<Tensor> &bias,
                     Tensor &y, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     pass == Pass::Forward ? check_forward(call, w, 1, x, y, {bias}, Type::Float32)
                           : check_grad_a(call, w, 1, x, y, Type::Float32);
     const NonFiniteSamples chosen(call, x);
@@ -182,7 +183,7 @@ void CsrLayer::mend(Pass pass, CsrIndices indices, const Matrix &w, const Tensor
 
 void CsrLayer::sample_rows(CsrIndices indices, int first, const Tensor &rows, Matrix &dw,
                            const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_input(call, "the rows' tensor", rows, rows.batch(), contents->pattern.columns(), Type::Float32);
     check_writable(call, "dW", storage_of(dw));
     check_rows(first, rows, contents->pattern.rows());

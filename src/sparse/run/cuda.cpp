@@ -79,7 +79,7 @@ public:
         return {this};
     }
 
-    runtime::Device for_runtime(const Queue &queue) const override {
+    runtime::DeviceQueue for_runtime(const Queue &queue) const override {
         return {runtime::Api::CUDA, context(), queue.stream.get(), queue.owner, queue.graph, {}, true};
     }
 
@@ -257,7 +257,7 @@ Queue cuda_queue(const Gpu &cuda, void *stream) {
     Queue queue = cuda.own_queue();
     if (reinterpret_cast<uintptr_t>(stream) > cu_stream_legacy) {
         queue.stream = std::shared_ptr<void>(std::shared_ptr<void>(), stream);
-        runtime::Device identified = queue.gpu->for_runtime(queue);
+        runtime::DeviceQueue identified = queue.gpu->for_runtime(queue);
         runtime::identify_queue(identified, std::this_thread::get_id());
         queue.owner = identified.owner;
         queue.graph = identified.graph;

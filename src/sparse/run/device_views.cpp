@@ -24,7 +24,7 @@ Tensor Tensor::device_view(DeviceMemory memory, Type type, int batch, int featur
                            int64_t feature_stride) {
     const Argument shape = checked_shape(type, batch, features, sample_stride, feature_stride);
     const Gpu *home = home_of(memory, shape);
-    return home != nullptr ? Access::make_tensor(type, shape, *home, memory.handle) : Tensor(batch, features, type);
+    return home != nullptr ? Internals::make_tensor(type, shape, *home, memory.handle) : Tensor(batch, features, type);
 }
 
 Matrix Matrix::device_view(const Pattern &pattern, DeviceMemory values) {

@@ -47,8 +47,9 @@ int64_t PackedDots::bytes() const {
     return packed_bytes_of(chunks.count, places->shape().dim[0].extent, format);
 }
 
-void PackedDots::run(Call &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x, const Tensor &dy,
-                     Origin origin, Matrix &dw, Write write, const std::function<void()> &before_writing) const {
+void PackedDots::run(LayerCall &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x,
+                     const Tensor &dy, Origin origin, Matrix &dw, Write write,
+                     const std::function<void()> &before_writing) const {
     const Queue &queue = call.queue;
     const ChunkTasks &tasks = chunks.tasks;
     const int depth = format.shape.depth;

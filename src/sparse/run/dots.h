@@ -32,7 +32,7 @@ public:
     /** The operands have been checked, and neither they nor dW are empty. A GPU sums the batch in `parts`.
      * `pool_bytes` is as with_pool takes it. `before_writing` is called when the sums are ready, and nothing
      * that may fail is left but a GPU itself. */
-    void run(Call &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x, const Tensor &dy,
+    void run(LayerCall &call, const Choice &choice, int parts, int64_t pool_bytes, const Tensor &x, const Tensor &dy,
              Origin origin, Matrix &dw, Write write, const std::function<void()> &before_writing) const;
 
 private:

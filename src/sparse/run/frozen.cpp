@@ -66,7 +66,8 @@ public:
     TrainingsForm(const Matrix &weights, const LayerOptions &options, BackEnd back_end)
         : passes(weights, options, back_end) {}
 
-    void forward(Call &call, Schedule forced, const Tensor &x, const Epilogue &epilogue, Tensor &y) const override {
+    void forward(LayerCall &call, Schedule forced, const Tensor &x, const Epilogue &epilogue,
+                 Tensor &y) const override {
         passes.multiply(call, Pass::Forward, forced, nullptr, x, epilogue, y);
     }
 
@@ -82,7 +83,7 @@ public:
         return passes.unpack();
     }
 
-    void upload(Call &call) const override {
+    void upload(LayerCall &call) const override {
         passes.upload(call);
     }
 
@@ -149,13 +150,13 @@ int FrozenLayer::outputs() const {
 }
 
 void FrozenLayer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_forward(call, x, inputs(), y, outputs(), epilogue, contents->type);
     contents->form->forward(call, forced_schedule, x, epilogue, y);
 }
 
 void FrozenLayer::wait(const Context &context) const {
-    Call(contents->back_end, context).wait();
+    LayerCall(contents->back_end, context).wait();
 }
 
 Plan FrozenLayer::plan(int batch, Layout layout) const {
@@ -175,7 +176,7 @@ Matrix FrozenLayer::weights() const {
 }
 
 void FrozenLayer::upload(const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     contents->form->upload(call);
 }
 
@@ -201,14 +202,14 @@ bool FrozenLayer::dense_is_faster(int batch, Type type) const {
 }
 
 void FrozenLayer::dense_rows(int first, Tensor &rows, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_output(call, "the rows' tensor", rows, rows.batch(), contents->columns, rows.type());
     check_rows(first, rows, outputs());
     contents->form->dense_rows(call, first, rows);
 }
 
 void FrozenLayer::mend(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
-    Call call(contents->back_end, context);
+    LayerCall call(contents->back_end, context);
     check_forward(call, x, inputs(), y, outputs(), epilogue, contents->type);
     contents->form->mend(call, x, epilogue, y);
 }

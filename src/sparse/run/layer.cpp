@@ -47,21 +47,21 @@ PatternChange Layer::change_pattern(const Pattern &pattern) {
 }
 
 void Layer::forward(const Tensor &x, Tensor &y, const Epilogue &epilogue, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     const auto passes = self().passes();
     check_forward(call, weights(), self().options.groups, x, y, epilogue, self().options.type);
     passes->multiply(call, Pass::Forward, self().forced(Pass::Forward), &weights(), x, epilogue, y);
 }
 
 void Layer::grad_a(const Tensor &dy, Tensor &dx, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     const auto passes = self().passes();
     check_grad_a(call, weights(), self().options.groups, dy, dx, self().options.type);
     passes->multiply(call, Pass::GradA, self().forced(Pass::GradA), &weights(), dy, {}, dx);
 }
 
 void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     const auto passes = self().passes();
     check_grad_w(call, weights().pattern(), self().options.groups, x, dy, dw, self().options.type);
     passes->grad_w(call, self().forced(Pass::GradW), x, dy, {}, dw, write);
@@ -69,7 +69,7 @@ void Layer::grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write, c
 
 void Layer::backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write,
                      const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     const auto passes = self().passes();
     check_grad_w(call, weights().pattern(), self().options.groups, x, dy, dw, self().options.type);
     check_grad_a(call, weights(), self().options.groups, dy, dx, dy.type());
@@ -79,7 +79,7 @@ void Layer::backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, 
 }
 
 void Layer::dense_gradient(const Tensor &x, const Tensor &dy, const TileVisitor &visit, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     check_activations(call, weights().pattern(), self().options.groups, x, dy, self().options.type);
     call.refuse_replay("the dense gradient is read by the host");
     visit_dense_gradient(call, x, dy, self().options, visit);
@@ -93,7 +93,7 @@ Coo Layer::largest_gradients(const Tensor &x, const Tensor &dy, int count, const
 }
 
 void Layer::wait(const Context &context) const {
-    Call(self().back_end, context).wait();
+    LayerCall(self().back_end, context).wait();
 }
 
 Plan Layer::plan(Pass pass, int batch, Layout layout) const {
@@ -110,8 +110,7 @@ std::vector<Schedule> Layer::schedules(Pass pass) const {
 
 void Layer::force(Pass pass, Schedule schedule) {
     const std::vector<Schedule> available = schedules(pass);
-    const Schedule needed = self().options.device == Device::Cpu ? schedule : kernels_for(schedule);
-    if (needed != Schedule::Automatic && std::find(available.begin(), available.end(), needed) == available.end()) {
+    if (schedule != Schedule::Automatic && std::find(available.begin(), available.end(), schedule) == available.end()) {
         std::ostringstream message;
         message << "this layer's " << pass << " has no schedule '" << schedule << "', only:";
         for (const Schedule other : available) {

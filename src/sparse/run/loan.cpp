@@ -17,7 +17,7 @@ std::shared_ptr<void> keep_scratch() {
     return token;
 }
 
-Loan::Loan(const Call &call, int64_t bytes) {
+Loan::Loan(const LayerCall &call, int64_t bytes) {
     constexpr int line_words = runtime::slice_alignment / sizeof(float);
     const Queue &queue = call.queue;
     const int64_t lines = divide_up(std::max<int64_t>(bytes, 1), runtime::slice_alignment);
@@ -30,7 +30,7 @@ Loan::Loan(const Call &call, int64_t bytes) {
         memory.use = call.is_prepared() ? on_device : nullptr;
         return;
     }
-    runtime::Device device = queue.gpu != nullptr ? queue.gpu->for_runtime(queue) : runtime::Device();
+    runtime::DeviceQueue device = queue.gpu != nullptr ? queue.gpu->for_runtime(queue) : runtime::DeviceQueue();
     device.is_for_layers = true;
     pool.reset(runtime::take_pool(device, 1, rounded));
     if (!pool && queue.gpu == nullptr) {
@@ -51,7 +51,7 @@ void Loan::Return::operator()(runtime::Pool *taken) const {
     runtime::return_pool(taken);
 }
 
-void with_pool(Call &call, int64_t bytes, const std::function<void()> &run) {
+void with_pool(LayerCall &call, int64_t bytes, const std::function<void()> &run) {
     std::optional<Workspace> workspace = call.workspace();
     if (call.is_query || (!workspace && bytes == 0)) {
         run();

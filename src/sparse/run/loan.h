@@ -17,7 +17,7 @@ std::shared_ptr<void> keep_scratch();
 /** Memory that is the call's until this is destroyed. It may hold anything. */
 class Loan {
 public:
-    Loan(const Call &call, int64_t bytes);
+    Loan(const LayerCall &call, int64_t bytes);
     Loan(const Loan &) = delete;
     Loan &operator=(const Loan &) = delete;
 
@@ -33,7 +33,7 @@ private:
 };
 
 /** Runs kernels with the caller's workspace, or else with a loan of `bytes`, if that is not 0. */
-void with_pool(Call &call, int64_t bytes, const std::function<void()> &run);
+void with_pool(LayerCall &call, int64_t bytes, const std::function<void()> &run);
 
 }  // namespace spillway::sparse
 

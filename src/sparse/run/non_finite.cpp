@@ -98,7 +98,7 @@ std::vector<int> find_non_finite_samples(const Tensor &x) {
     return samples;
 }
 
-NonFiniteSamples::NonFiniteSamples(Call &call, const Tensor &x)
+NonFiniteSamples::NonFiniteSamples(LayerCall &call, const Tensor &x)
     : loan(call, x.batch() * int64_t{sizeof(int32_t)}), input(storage_of(x).to_read(call.queue)),
       flags(loan.memory.as(halide_type_of<int32_t>(), {x.batch()})) {
     call.run(call.only(Kind::FindNonFinite, x.type()), 1, input, flags);

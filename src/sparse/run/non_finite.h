@@ -22,7 +22,7 @@ class NonFiniteSamples {
 
 public:
     /** X must not be empty. */
-    NonFiniteSamples(Call &call, const Tensor &x);
+    NonFiniteSamples(LayerCall &call, const Tensor &x);
 
     const Argument input, flags;
 };

@@ -91,9 +91,9 @@ public:
         return halide_opencl_get_cl_mem(nullptr, &buffer);
     }
 
-    runtime::Device for_runtime(const Queue &where) const override {
+    runtime::DeviceQueue for_runtime(const Queue &where) const override {
         static const auto symbols = [] {
-            decltype(runtime::Device::symbols) found{};
+            decltype(runtime::DeviceQueue::symbols) found{};
             std::transform(runtime::opencl_symbols.begin(), runtime::opencl_symbols.end(), found.begin(),
                            [](const char *name) { return dlsym(RTLD_DEFAULT, name); });
             return found;

@@ -80,7 +80,7 @@ Type type_of_pass(const Tensor &a, const Tensor &b, Type usual) {
     return b.type() == usual ? usual : a.type();
 }
 
-void check_readable(const Call &call, const char *name, const Storage &array) {
+void check_readable(const LayerCall &call, const char *name, const Storage &array) {
     const Gpu *gpu = call.queue.gpu;
     if (call.queue.is_replayed && array.home() == nullptr && !is_empty(array)) {
         call.refuse_replay(name + std::string(" is not a device view"));
@@ -95,7 +95,7 @@ void check_readable(const Call &call, const char *name, const Storage &array) {
     }
 }
 
-void check_writable(const Call &call, const char *name, const Storage &array) {
+void check_writable(const LayerCall &call, const char *name, const Storage &array) {
     check_readable(call, name, array);
     if (!array.is_writable) {
         throw Error(name + std::string(" is a view of const memory"));
@@ -105,7 +105,7 @@ void check_writable(const Call &call, const char *name, const Storage &array) {
     }
 }
 
-void check_input(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
+void check_input(const LayerCall &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
     if (tensor.batch() != batch || tensor.features() != features) {
         throw Error(name + (" is " + shape_text(tensor.batch(), tensor.features())) + ", but must be " +
                     shape_text(batch, features));
@@ -126,7 +126,7 @@ void check_input(const Call &call, const char *name, const Tensor &tensor, int b
     check_readable(call, name, storage_of(tensor));
 }
 
-void check_output(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
+void check_output(const LayerCall &call, const char *name, const Tensor &tensor, int batch, int features, Type type) {
     check_input(call, name, tensor, batch, features, type);
     check_writable(call, name, storage_of(tensor));
 }
@@ -153,7 +153,7 @@ bool is_in_place(const char *input_name, const Storage &input, const char *outpu
     return is_same;
 }
 
-void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
+void check_forward(const LayerCall &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
                    const Epilogue &epilogue, Type usual) {
     const Type type = type_of_pass(x, y, usual);
     check_input(call, "X", x, x.batch(), inputs, type);
@@ -166,14 +166,14 @@ void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &
     }
 }
 
-void check_forward(const Call &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
+void check_forward(const LayerCall &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
                    const Epilogue &epilogue, Type usual) {
     check_forward(call, x, w.pattern().columns() * groups, y, w.pattern().rows(), epilogue, usual);
     check_readable(call, "W", storage_of(w));
     check_apart("W", storage_of(w), "Y", storage_of(y));
 }
 
-void check_grad_a(const Call &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual) {
+void check_grad_a(const LayerCall &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual) {
     const Type type = type_of_pass(dy, dx, usual);
     check_input(call, "dY", dy, dy.batch(), w.pattern().rows(), type);
     check_output(call, "dX", dx, dy.batch(), w.pattern().columns() * groups, type);
@@ -182,14 +182,15 @@ void check_grad_a(const Call &call, const Matrix &w, int groups, const Tensor &d
     check_apart("W", storage_of(w), "dX", storage_of(dx));
 }
 
-void check_activations(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, Type usual) {
+void check_activations(const LayerCall &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy,
+                       Type usual) {
     const Type type = type_of_pass(x, dy, usual);
     check_input(call, "X", x, x.batch(), w.columns() * groups, type);
     check_input(call, "dY", dy, x.batch(), w.rows(), type);
 }
 
-void check_grad_w(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, const Matrix &dw,
-                  Type usual) {
+void check_grad_w(const LayerCall &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy,
+                  const Matrix &dw, Type usual) {
     check_activations(call, w, groups, x, dy, usual);
     check_pattern("dW", dw.pattern(), w);
     check_writable(call, "dW", storage_of(dw));
@@ -204,10 +205,11 @@ void check_rows(int first, const Tensor &rows, int count) {
     }
 }
 
-Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs,
-                    const Tensor &rows_side) {
+PlanRequest request_for(const LayerCall &call, Pass pass, std::initializer_list<const Tensor *> inputs,
+                        const Tensor &rows_side) {
     const Storage &rows = storage_of(rows_side);
-    Request request{pass, rows_side.type(), rows_side.batch(), Layout::FeatureMajor, rows.shape().dim[0].stride == 1};
+    PlanRequest request{pass, rows_side.type(), rows_side.batch(), Layout::FeatureMajor,
+                        rows.shape().dim[0].stride == 1};
     bool has_samples = is_in_vectors(rows, 0);
     bool has_features = is_in_vectors(rows, 1);
     for (const Tensor *input : inputs) {

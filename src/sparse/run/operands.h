@@ -16,14 +16,14 @@ Type type_of_pass(const Tensor &a, const Tensor &b, Type usual);
 
 /** That the call's device can reach it; and that it can be written, and its elements are distinct. */
 // @{
-void check_readable(const Call &call, const char *name, const Storage &array);
-void check_writable(const Call &call, const char *name, const Storage &array);
+void check_readable(const LayerCall &call, const char *name, const Storage &array);
+void check_writable(const LayerCall &call, const char *name, const Storage &array);
 // @}
 
 /** The same, with the shape and the type. */
 // @{
-void check_input(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
-void check_output(const Call &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
+void check_input(const LayerCall &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
+void check_output(const LayerCall &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
 // @}
 
 /** Of a bias or its gradient, whose features must be adjacent. */
@@ -34,17 +34,18 @@ void check_apart(const char *input_name, const Storage &input, const char *outpu
 /** For a pointwise kernel, whose output may be its input, but may not otherwise overlap it. */
 bool is_in_place(const char *input_name, const Storage &input, const char *output_name, const Storage &output);
 
-void check_forward(const Call &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
+void check_forward(const LayerCall &call, const Tensor &x, int inputs, const Tensor &y, int outputs,
                    const Epilogue &epilogue, Type usual);
 
 /** All that each pass asks, given W. */
 // @{
-void check_forward(const Call &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
+void check_forward(const LayerCall &call, const Matrix &w, int groups, const Tensor &x, const Tensor &y,
                    const Epilogue &epilogue, Type usual);
-void check_grad_a(const Call &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual);
-void check_activations(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, Type usual);
-void check_grad_w(const Call &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy, const Matrix &dw,
-                  Type usual);
+void check_grad_a(const LayerCall &call, const Matrix &w, int groups, const Tensor &dy, const Tensor &dx, Type usual);
+void check_activations(const LayerCall &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy,
+                       Type usual);
+void check_grad_w(const LayerCall &call, const Pattern &w, int groups, const Tensor &x, const Tensor &dy,
+                  const Matrix &dw, Type usual);
 // @}
 
 /** That a W of `count` rows has one for each sample of `rows`, from `first` on. */
@@ -54,7 +55,8 @@ void check_rows(int first, const Tensor &rows, int count);
 bool starts_a_vector(const Storage &array);
 
 /** `rows_side` is a product's result, or gradW's dY. */
-Request request_for(const Call &call, Pass pass, std::initializer_list<const Tensor *> inputs, const Tensor &rows_side);
+PlanRequest request_for(const LayerCall &call, Pass pass, std::initializer_list<const Tensor *> inputs,
+                        const Tensor &rows_side);
 
 }  // namespace spillway::sparse
 

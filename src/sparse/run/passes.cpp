@@ -14,74 +14,12 @@ Passes::Passes(const Pattern &weights, const LayerOptions &options, BackEnd back
     : rows(weights.rows()), columns(weights.columns()), has_budget(options.memory_budget > 0),
       planner(weights, options, processor_here(back_end), builds_for(back_end), !processor_of(back_end).is_gpu) {}
 
-Passes::Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end)
-    : Passes(frozen.pattern(), options, back_end) {
-    planner.freeze();
-    const Format format =
-        planner.choose(planner.request_for(Pass::Forward, options.type, Planner::large_batch, Layout::BatchMajor))
-            ->format;
-    const auto product = std::make_shared<Product>(frozen, format);
-    products.keep(format, product);
-    first_frozen = product;
-    planner.drop_pattern([this] { return unpack().pattern(); });
-}
-
-Matrix Passes::unpack() const {
-    return first_frozen->packed.unpack(rows, columns);
-}
-
-void Passes::upload(const Call &call) const {
-    first_frozen->packed.upload(call);
-}
-
 /** What a kernel is to be lent for its pool, or 0 if the runtime's cache will do. */
-int64_t Passes::pool_budget(const Call &call, const Choice &choice, int batch) const {
+int64_t Passes::pool_budget(const LayerCall &call, const Choice &choice, int batch) const {
     return has_budget || call.lends_pools() ? planner.pool_bytes(choice, batch, call.threads) : 0;
 }
 
-/** A budget has room for one copy of each pass. A frozen layer has one format of each type there. */
-template<typename Copy>
-void Passes::keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const {
-    const std::lock_guard lock(mutex);
-    if (has_budget && !first_frozen) {
-        products.drop(format.pass);
-        dots.drop(format.pass);
-    }
-    // A frozen layer's first copy is its only W, and unpacking that for another is slow.
-    if (!first_frozen) {
-        shelf.count_run(format.pass);
-    }
-    shelf.keep(format, copy);
-}
-
-/** Releases the lock. Values that a call can see are never written: stale ones are taken away first. */
-std::shared_ptr<const Storage> Passes::packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
-                                                     const Choice &choice, Product &copy, const Matrix &weights) const {
-    const uint64_t version = Access::of(weights).version;
-    if (copy.values && (copy.version == version || call.is_query)) {
-        std::shared_ptr<const Storage> current = copy.values;
-        lock.unlock();
-        return current;
-    }
-    std::shared_ptr<Storage> values = std::move(copy.values);
-    lock.unlock();
-    if (values.use_count() != 1) {
-        values = copy.packed.new_values();
-    }
-    if (!call.is_query) {
-        if (weights.pattern().nonzeros() > 0) {
-            copy.packed.pack_values(call, threads_worth_using(choice.cost, call.threads), weights,
-                                    values->to_write(call.queue, Write::Replace));
-            call.wrote(*values);
-        }
-        const std::lock_guard publishing(mutex);
-        copy.values = values;
-        copy.version = version;
-    }
-    return values;
-}
-
-void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
+void Passes::multiply(LayerCall &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
                       const Epilogue &epilogue, Tensor &y, bool all_or_nothing) const {
     if (needs_slices(call, {&x, &y})) {
         in_slices(call, {{x}, {y, Sliced::Use::Write}}, [&](std::vector<Tensor> &slices, bool /*is_first*/) {
@@ -92,7 +30,7 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     // A kernel needs one input, even if nothing reads it.
     const float zero = 0;
     const Tensor input = x.features() > 0 ? x : Tensor::view(&zero, x.type(), x.batch(), 1, 0, 0);
-    Request request = request_for(call, pass, {&input}, y);
+    PlanRequest request = request_for(call, pass, {&input}, y);
     request.forced = forced;
     if (request.loads == Loads::Features && epilogue.bias && !starts_a_vector(storage_of(*epilogue.bias))) {
         request.loads = Loads::Singles;
@@ -151,7 +89,7 @@ void Passes::multiply(Call &call, Pass pass, Schedule forced, const Matrix *weig
     }
 }
 
-void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
+void Passes::grad_w(LayerCall &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw,
                     Write write, const std::function<void()> &before_writing) const {
     if (needs_slices(call, {&x, &dy})) {
         in_slices(call, {{x}, {dy}}, [&](std::vector<Tensor> &slices, bool is_first) {
@@ -161,7 +99,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
         });
         return;
     }
-    Request request = request_for(call, Pass::GradW, {&x, &dy}, dy);
+    PlanRequest request = request_for(call, Pass::GradW, {&x, &dy}, dy);
     request.forced = forced;
     request.rows_in_place =
         request.rows_in_place && origin.row + rows <= dy.features() && origin.column + columns <= x.features();
@@ -200,7 +138,7 @@ void Passes::grad_w(Call &call, Schedule forced, const Tensor &x, const Tensor &
     }
 }
 
-void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
+void Passes::backward(LayerCall &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                       const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const {
     // gradW's sums wait in scratch while gradA runs, so whichever of them fails, neither has been written.
     const auto grad_a = [&] { multiply(call, Pass::GradA, forced_a, &weights, dy, {}, dx, true); };
@@ -208,14 +146,14 @@ void Passes::backward(Call &call, Schedule forced_a, Schedule forced_w, const Ma
 }
 
 Plan Passes::plan(Pass pass, Schedule forced, Type type, int batch, Layout layout) const {
-    Request request = planner.request_for(pass, type, batch, layout);
+    PlanRequest request = planner.request_for(pass, type, batch, layout);
     request.forced = forced;
     const std::lock_guard lock(mutex);
     const std::shared_ptr<const Choice> choice = planner.choose(request);
     Plan plan = planner.describe(*choice, request.batch, default_threads());
     if (!has_budget) {
         // The result may have the other layout, and then another kernel.
-        Request mixed = request;
+        PlanRequest mixed = request;
         mixed.rows_in_place = !request.rows_in_place;
         mixed.loads = Loads::Singles;
         plan.scratch_bytes =
@@ -233,17 +171,6 @@ bool Passes::dense_is_faster(Pass pass, Type type, int batch, Layout layout) con
 std::vector<Schedule> Passes::schedules(Pass pass, Type type) const {
     const std::lock_guard lock(mutex);
     return planner.schedules(pass, type);
-}
-
-int64_t Passes::packed_bytes() const {
-    const std::lock_guard lock(mutex);
-    return products.bytes() + dots.bytes();
-}
-
-void Passes::drop_copies(Pass pass) const {
-    const std::lock_guard lock(mutex);
-    products.drop(pass);
-    dots.drop(pass);
 }
 
 }  // namespace spillway::sparse

@@ -18,16 +18,16 @@ public:
     Passes(const Matrix &frozen, const LayerOptions &options, BackEnd back_end);
 
     /** Forward or gradA. With `all_or_nothing`, it can't fail on a CPU once it has begun to write. */
-    void multiply(Call &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
+    void multiply(LayerCall &call, Pass pass, Schedule forced, const Matrix *weights, const Tensor &x,
                   const Epilogue &epilogue, Tensor &y, bool all_or_nothing = false) const;
 
     /** `before_writing` is as PackedDots::run's. */
     void grad_w(
-        Call &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw, Write write,
+        LayerCall &call, Schedule forced, const Tensor &x, const Tensor &dy, Origin origin, Matrix &dw, Write write,
         const std::function<void()> &before_writing = [] {}) const;
 
     /** If it throws, it has written nothing. */
-    void backward(Call &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
+    void backward(LayerCall &call, Schedule forced_a, Schedule forced_w, const Matrix &weights, const Tensor &x,
                   const Tensor &dy, Tensor &dx, Matrix &dw, Write write) const;
 
     Plan plan(Pass pass, Schedule forced, Type type, int batch, Layout layout) const;
@@ -39,7 +39,7 @@ public:
     /** Of frozen passes. */
     // @{
     Matrix unpack() const;
-    void upload(const Call &call) const;
+    void upload(const LayerCall &call) const;
     // @}
 
 private:
@@ -64,10 +64,10 @@ private:
         }
     };
 
-    int64_t pool_budget(const Call &call, const Choice &choice, int batch) const;
+    int64_t pool_budget(const LayerCall &call, const Choice &choice, int batch) const;
     template<typename Copy>
     void keep(Shelf<Copy> &shelf, const Format &format, const std::shared_ptr<Copy> &copy) const;
-    std::shared_ptr<const Storage> packed_values(Call &call, std::unique_lock<ForkSafeMutex> &lock,
+    std::shared_ptr<const Storage> packed_values(LayerCall &call, std::unique_lock<ForkSafeMutex> &lock,
                                                  const Choice &choice, Product &copy, const Matrix &weights) const;
 
     int rows, columns;

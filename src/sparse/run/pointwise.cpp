@@ -11,7 +11,7 @@ namespace {
 using Use = Sliced::Use;
 
 /** Returns whether there was anything to write. */
-bool run_combine(Call &call, Storage &target, float keep, const Storage &source, float scale) {
+bool run_combine(LayerCall &call, Storage &target, float keep, const Storage &source, float scale) {
     const bool is_same = is_in_place("the source", source, "the target", target);
     if (target.span_bytes == 0) {
         return false;
@@ -22,7 +22,7 @@ bool run_combine(Call &call, Storage &target, float keep, const Storage &source,
     return true;
 }
 
-void combine_tensors(Call &call, const Tensor &target, float keep, const Tensor &source, float scale) {
+void combine_tensors(LayerCall &call, const Tensor &target, float keep, const Tensor &source, float scale) {
     if (needs_slices(call, {&target, &source})) {
         is_in_place("the source", storage_of(source), "the target", storage_of(target));
         in_slices(call, {{target, Use::Both}, {source}}, [&](std::vector<Tensor> &slices, bool /*is_first*/) {
@@ -33,7 +33,7 @@ void combine_tensors(Call &call, const Tensor &target, float keep, const Tensor 
     }
 }
 
-void run_grad_relu(Call &call, const Tensor &y, const Tensor &dy, const Tensor &dz) {
+void run_grad_relu(LayerCall &call, const Tensor &y, const Tensor &dy, const Tensor &dz) {
     const bool y_is_dz = is_in_place("Y", storage_of(y), "dZ", storage_of(dz));
     const bool dy_is_dz = is_in_place("dY", storage_of(dy), "dZ", storage_of(dz));
     if (needs_slices(call, {&y, &dy, &dz})) {
@@ -49,7 +49,7 @@ void run_grad_relu(Call &call, const Tensor &y, const Tensor &dy, const Tensor &
     }
 }
 
-void run_grad_bias(Call &call, const Tensor &dy, const Tensor &dbias, Write write) {
+void run_grad_bias(LayerCall &call, const Tensor &dy, const Tensor &dbias, Write write) {
     if (needs_slices(call, {&dy})) {
         in_slices(call, {{dy}}, [&](std::vector<Tensor> &slices, bool is_first) {
             run_grad_bias(call, slices[0], dbias, is_first ? write : Write::Add);
@@ -66,7 +66,7 @@ void run_grad_bias(Call &call, const Tensor &dy, const Tensor &dbias, Write writ
 }  // namespace
 
 void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     const Type type = type_of_pass(y, dy, self().options.type);
     check_input(call, "Y", y, y.batch(), outputs(), type);
     check_input(call, "dY", dy, y.batch(), outputs(), type);
@@ -75,7 +75,7 @@ void Layer::grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz, const Conte
 }
 
 void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     check_input(call, "dY", dy, dy.batch(), outputs(), dy.type());
     check_output(call, "the bias's gradient", dbias, 1, outputs(), Type::Float32);
     check_adjacent("the bias's gradient", dbias);
@@ -84,7 +84,7 @@ void Layer::grad_bias(const Tensor &dy, Tensor &dbias, Write write, const Contex
 }
 
 void Layer::combine(Matrix &target, float keep, const Matrix &source, float scale, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     check_pattern("the target", target.pattern(), self().weights.pattern());
     check_pattern("the source", source.pattern(), self().weights.pattern());
     check_writable(call, "the target", storage_of(target));
@@ -95,7 +95,7 @@ void Layer::combine(Matrix &target, float keep, const Matrix &source, float scal
 }
 
 void Layer::combine(Tensor &target, float keep, const Tensor &source, float scale, const Context &context) const {
-    Call call(self().back_end, context);
+    LayerCall call(self().back_end, context);
     check_output(call, "the target", target, target.batch(), target.features(), Type::Float32);
     check_input(call, "the source", source, target.batch(), target.features(), Type::Float32);
     combine_tensors(call, target, keep, source, scale);

@@ -4,7 +4,7 @@
 
 #include "sparse/data/contents.h"
 #include "sparse/pack/columns.h"
-#include "sparse/pack/unpack.h"
+#include "sparse/pack/segments.h"
 #include "sparse/plan/costs.h"
 #include "sparse/plan/scratch.h"
 #include "sparse/run/compact_operand.h"
@@ -75,7 +75,7 @@ PackedProduct::PackedProduct(const Matrix &weights, const Format &chosen, Segmen
         // On the host, so that W can be unpacked there, and outside any query, which would skip it.
         with_workspace({}, [&] {
             const Context alone;
-            Call call(BackEnd::Baseline, alone);
+            LayerCall call(BackEnd::Baseline, alone);
             pack_values(call, 1, weights, values->to_write({}, Write::Replace));
             return 0;
         });
@@ -107,7 +107,7 @@ void PackedProduct::copy_spans(int band, const float *weights, float *values) co
     for (int64_t index = first; index < first + counts.per_band; index++) {
         float *to = values + segment[index * segment::fields(format.shape) + segment::first_step] * ways;
         for (int64_t way = 0; way < ways; way++) {
-            const Span span = spans[static_cast<size_t>(index * ways + way)];
+            const EntrySpan span = spans[static_cast<size_t>(index * ways + way)];
             for (int64_t step = 0; step < span.length; step++) {
                 to[step * ways + way] = weights[span.first_entry + step];
             }
@@ -115,7 +115,7 @@ void PackedProduct::copy_spans(int band, const float *weights, float *values) co
     }
 }
 
-void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, const Argument &to) const {
+void PackedProduct::pack_values(LayerCall &call, int threads, const Matrix &weights, const Argument &to) const {
     const int nonzeros = weights.pattern().nonzeros();
     if (nonzeros == 0) {
         return;
@@ -131,7 +131,7 @@ void PackedProduct::pack_values(Call &call, int threads, const Matrix &weights, 
     }
 }
 
-void PackedProduct::run_kernel(Call &call, const Choice &choice, const Argument &values, const Argument &x,
+void PackedProduct::run_kernel(LayerCall &call, const Choice &choice, const Argument &values, const Argument &x,
                                const Argument &bias, bool relu, const Argument &y) const {
     const int threads = threads_worth_using(choice.cost, call.threads);
     const int64_t strips = divide_up(x.dim[0].extent, choice.format.shape.strip);
@@ -143,7 +143,7 @@ void PackedProduct::run_kernel(Call &call, const Choice &choice, const Argument 
              counts.slab_columns, y);
 }
 
-void PackedProduct::run(Call &call, const Choice &choice, const Argument &values, const Tensor &x,
+void PackedProduct::run(LayerCall &call, const Choice &choice, const Argument &values, const Tensor &x,
                         const Epilogue &epilogue, Tensor &y) const {
     const Argument input = storage_of(x).to_read(call.queue);
     Argument bias = (epilogue.bias ? storage_of(*epilogue.bias) : no_bias).to_read(call.queue);
@@ -169,7 +169,7 @@ void PackedProduct::run(Call &call, const Choice &choice, const Argument &values
     call.wrote(storage_of(y));
 }
 
-void PackedProduct::upload(const Call &call) const {
+void PackedProduct::upload(const LayerCall &call) const {
     for (const Storage *array : {&fields, &std::as_const(*columns), frozen_values.get(), &no_bias}) {
         if (array->span_bytes > 0) {
             array->to_read(call.queue);

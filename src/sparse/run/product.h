@@ -28,16 +28,16 @@ public:
     Argument as_values(const Argument &memory) const;
     // @}
 
-    void pack_values(Call &call, int threads, const Matrix &weights, const Argument &to) const;
+    void pack_values(LayerCall &call, int threads, const Matrix &weights, const Argument &to) const;
 
     /** The operands have been checked, and Y is not empty. */
-    void run(Call &call, const Choice &choice, const Argument &values, const Tensor &x, const Epilogue &epilogue,
+    void run(LayerCall &call, const Choice &choice, const Argument &values, const Tensor &x, const Epilogue &epilogue,
              Tensor &y) const;
 
     /** Of a frozen format. */
     // @{
     Matrix unpack(int rows, int group_columns) const;
-    void upload(const Call &call) const;
+    void upload(const LayerCall &call) const;
     // @}
 
     std::shared_ptr<const Storage> frozen_values;
@@ -46,8 +46,8 @@ private:
     PackedProduct(const Matrix &weights, const Format &chosen, Segments segments);
 
     void copy_spans(int band, const float *weights, float *values) const;
-    void run_kernel(Call &call, const Choice &choice, const Argument &values, const Argument &x, const Argument &bias,
-                    bool relu, const Argument &y) const;
+    void run_kernel(LayerCall &call, const Choice &choice, const Argument &values, const Argument &x,
+                    const Argument &bias, bool relu, const Argument &y) const;
 
     Format format;
     Segments counts;
@@ -58,7 +58,7 @@ private:
     /** Where the values come from. A format has one of these. */
     // @{
     std::unique_ptr<Storage> entries;
-    std::vector<Span> spans;
+    std::vector<EntrySpan> spans;
     std::vector<bool> is_stored;
     // @}
 };

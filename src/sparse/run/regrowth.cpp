@@ -35,13 +35,13 @@ int tile_side(int64_t budget) {
 Tensor resident(const Tensor &tensor) {
     const Storage &storage = storage_of(tensor);
     return storage.owner == Storage::Owner::CallerOnHost
-               ? Access::make_tensor(tensor.type(), storage.shape(), Storage::Owner::Library, false)
+               ? Internals::make_tensor(tensor.type(), storage.shape(), Storage::Owner::Library, false)
                : tensor;
 }
 
 }  // namespace
 
-void visit_dense_gradient(Call &call, const Tensor &x, const Tensor &dy, const LayerOptions &options,
+void visit_dense_gradient(LayerCall &call, const Tensor &x, const Tensor &dy, const LayerOptions &options,
                           const TileVisitor &visit) {
     const int rows = dy.features() / options.groups;
     const int columns = x.features() / options.groups;

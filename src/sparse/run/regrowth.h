@@ -11,7 +11,7 @@ namespace spillway::sparse {
 
 using TileVisitor = std::function<void(int row, int column, const Dense &tile)>;
 
-void visit_dense_gradient(Call &call, const Tensor &x, const Tensor &dy, const LayerOptions &options,
+void visit_dense_gradient(LayerCall &call, const Tensor &x, const Tensor &dy, const LayerOptions &options,
                           const TileVisitor &visit);
 
 /** Keeps the largest of the values off a pattern that it is shown. */

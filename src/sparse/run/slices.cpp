@@ -13,22 +13,22 @@ Argument like(const Argument &array, const Argument &memory) {
     return compact;
 }
 
-Tensor tensor_over(const Call &call, const Argument &array, Type type) {
+Tensor tensor_over(const LayerCall &call, const Argument &array, Type type) {
     const auto &[samples, features, unused] = array.dim;
-    return Access::make_tensor(type,
-                               checked_shape(type, samples.extent, features.extent, samples.stride, features.stride),
-                               *call.queue.gpu, array.buffer.device);
+    return Internals::make_tensor(type,
+                                  checked_shape(type, samples.extent, features.extent, samples.stride, features.stride),
+                                  *call.queue.gpu, array.buffer.device);
 }
 
 }  // namespace
 
-bool needs_slices(const Call &call, std::initializer_list<const Tensor *> operands) {
+bool needs_slices(const LayerCall &call, std::initializer_list<const Tensor *> operands) {
     return is_cuda(call.back_end) && std::any_of(operands.begin(), operands.end(), [](const Tensor *each) {
                return storage_of(*each).span_bytes > INT32_MAX;
            });
 }
 
-void in_slices(Call &call, const std::vector<Sliced> &operands, const SlicePass &pass) {
+void in_slices(LayerCall &call, const std::vector<Sliced> &operands, const SlicePass &pass) {
     std::vector<Argument> wholes;
     int64_t sample_bytes = 1;
     for (const auto &[tensor, use] : operands) {
@@ -74,7 +74,7 @@ void in_slices(Call &call, const std::vector<Sliced> &operands, const SlicePass 
     }
 }
 
-void copy_on_cuda(Call &call, const Argument &from, const Argument &to) {
+void copy_on_cuda(LayerCall &call, const Argument &from, const Argument &to) {
     call.run(call.only(Kind::Copy, from.buffer.type.bits == 32 ? Type::Float32 : Type::Float16), 1, from, to);
 }
 

@@ -22,14 +22,14 @@ struct Sliced {
 
 using SlicePass = std::function<void(std::vector<Tensor> &slices, bool is_first)>;
 
-bool needs_slices(const Call &call, std::initializer_list<const Tensor *> operands);
+bool needs_slices(const LayerCall &call, std::initializer_list<const Tensor *> operands);
 
 /** Runs `pass` on each slice of operands that have the same batch. A slice whose own elements are too far apart passes
  * through scratch. */
-void in_slices(Call &call, const std::vector<Sliced> &operands, const SlicePass &pass);
+void in_slices(LayerCall &call, const std::vector<Sliced> &operands, const SlicePass &pass);
 
 /** Of (sample, feature) arrays on CUDA, of any span. The target may have more features, which repeat the last. */
-void copy_on_cuda(Call &call, const Argument &from, const Argument &to);
+void copy_on_cuda(LayerCall &call, const Argument &from, const Argument &to);
 
 }  // namespace spillway::sparse
 
