@@ -1,4 +1,5 @@
-file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md"
+     "${PROJECT_SOURCE_DIR}/docs/internals/*.md")
 add_custom_command(OUTPUT readme.cpp examples.cpp DEPENDS extract.py ${pages}
                    COMMAND "${SPILLWAY_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/extract.py" readme.cpp examples.cpp ${pages})
 add_custom_target(docs_sources DEPENDS readme.cpp examples.cpp)

@@ -16,7 +16,7 @@ for page in map(Path, sys.argv[3:]):
             continue
         includes += re.findall(r"^#include.*", block[1], re.MULTILINE)
         line = text.count("\n", 0, block.start(1)) + 1
-        examples.append(f'#line {line} "{page.name}"\n' + re.sub(r"^#include.*", "", block[1], flags=re.MULTILINE))
+        examples.append(f'#line {line} "{page}"\n' + re.sub(r"^#include.*", "", block[1], flags=re.MULTILINE))
 assert examples, "no examples were found"
 (program,) = programs
 Path(sys.argv[1]).write_text(program)

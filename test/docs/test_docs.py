@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_examples_run(tmp_path):
@@ -22,7 +23,7 @@ def test_the_examples_run(tmp_path):
     assert {"w.mtx", "copy.npy", "out.plan.svg", "blur.svg"} <= {path.name for path in tmp_path.iterdir()}
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_resolve(page):
     for path, anchor in re.findall(
         r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())
@@ -32,3 +33,10 @@ def test_links_resolve(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+
+
+@pytest.mark.parametrize("index", ["README.md", "docs/internals/README.md"])
+def test_each_index_links_to_all_of_its_pages(index):
+    folder, prefix = ("docs", "docs/") if index == "README.md" else ("docs/internals", "")
+    names = {page.name for page in (ROOT / folder).glob("*.md")} - {"README.md"}
+    assert [name for name in names if f"]({prefix}{name})" not in (ROOT / index).read_text()] == []

@@ -21,7 +21,9 @@ def test_the_examples_of_pytorch_run(tmp_path, monkeypatch):
     # The real model would take a minute. A folder of its name is found before the hub is asked.
     (tmp_path / "calibration.txt").write_text(publish("llama", tmp_path / MODEL))
     monkeypatch.chdir(tmp_path)
-    run_examples("pytorch.md", 3)
+    run_examples("../README.md", 1)
+    run_examples("pytorch.md", 2)
+    run_examples("pytorch-training.md", 1)
     assert (tmp_path / "smaller/spillway.safetensors").stat().st_size < (
         tmp_path / MODEL / "model.safetensors"
     ).stat().st_size
