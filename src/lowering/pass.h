@@ -1,6 +1,17 @@
 #ifndef SPILLWAY_LOWERING_PASS_H
 #define SPILLWAY_LOWERING_PASS_H
 
+/** \file
+ * The lowering pass that moves fused Funcs into bounded memory. A *launch* is a GPU kernel or an outermost parallel
+ * loop. Halide's Heap gives every block of a grid its own storage, so its memory grows with the image. This pass
+ * instead gives a launch one buffer, the *pool*, which is divided into equal *slots*. A slot holds the Funcs of one
+ * block or task at a time and is then reused by the next, so the pool grows only with the number of blocks that run at
+ * once.
+ *
+ * Each launch goes through the steps in the folders beside this file: `capture` takes its allocations out, `size`
+ * bounds them, `plan` places them, and `emit` builds the new IR.
+ */
+
 #include "lowering/capture/launches.h"
 #include "lowering/plan/launch_record.h"
 

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_CAPTURE_ALLOCATION_H
 
 /** \file
- * What we know of one allocation that we have taken out of a kernel or a parallel loop.
+ * The record of one allocation that has been taken out of a kernel or a parallel loop. `capture` fills in its accesses
+ * and its lifetime, `size` adds its Size, and `plan` reads it to decide where it goes. Its *owner* is the block, thread
+ * or task that has one copy of it.
  */
 
 #include "lowering/ir/context.h"
@@ -19,7 +21,7 @@ struct Access {
 /** The elements that one owner needs: the maximum over all blocks, threads or tasks. The
  * expressions are 64-bit, and can be evaluated just before the launch. */
 struct Size {
-    /** The size itself. If there are probes, this is a variable that measure_sizes defines. */
+    /** The size itself. If there are probes, this is a variable that the code of emit/measure.h defines. */
     Expr count;
     /** No less than the size. Undefined if only measuring can tell. */
     Expr bound;

@@ -2,8 +2,9 @@
 #define SPILLWAY_LOWERING_CAPTURE_ATOMICS_H
 
 /** \file
- * Halide's back ends emit an atomic add only where `value - buffer[index]` simplifies to something
- * that does not mention the buffer. Otherwise they loop on compare-and-swap, which is slow, and on
+ * Keeps atomic adds recognizable after several Funcs have been moved into one buffer. Halide's back ends emit an atomic
+ * add only where `value - buffer[index]` simplifies to something that does not mention the buffer, which an operand
+ * that is loaded from the same pool would prevent. They would then loop on compare-and-swap, which is slow, and on
  * OpenCL can't address shared memory.
  */
 

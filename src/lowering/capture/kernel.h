@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_CAPTURE_KERNEL_H
 
 /** \file
- * A GPU kernel taken apart into its grid, its body and the allocations that we place.
+ * The `capture` step for a GPU kernel. It takes the kernel apart into its grid, the body that one thread runs, and the
+ * allocations that we place, with every access to them. Later steps can then reason about plain records, and `emit` can
+ * build several forms of the kernel from the one body.
  */
 
 #include "lowering/capture/allocation.h"
@@ -15,7 +17,8 @@ struct GridLoop {
     ForType type;
 };
 
-/** A block's Func, of which each thread has only the elements that it touches. */
+/** A Func that is computed for a whole block, but in which no two threads touch the same element. Each thread keeps its
+ * own elements in a private array (plan/accumulators.h). */
 struct Accumulator {
     std::string name;  // of its array
     std::string func;

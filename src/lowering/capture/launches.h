@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_CAPTURE_LAUNCHES_H
 
 /** \file
- * Finds the launches of a pipeline: its kernels, and its outermost parallel loops that need a pool.
+ * Finds the launches of a pipeline: its GPU kernels, and its outermost parallel loops that need a pool. Each is handed
+ * to a callback with the host code that encloses it, since that defines the variables in its sizes.
  */
 
 #include <functional>
@@ -12,8 +13,8 @@
 
 namespace spillway::lowering {
 
-/** The parallel loops of async stages can run at once, so each stage has a part of the budget and
- * of the workspace. */
+/** The part of the budget and of the workspace that one parallel loop may use: part `index` of `count` equal ones. The
+ * loops of different async stages can run at the same time, so each such stage gets a part of its own. */
 struct Share {
     int index = 0;
     int count = 1;

@@ -2,8 +2,10 @@
 #define SPILLWAY_LOWERING_CAPTURE_STRETCHES_H
 
 /** \file
- * Halide gives a block the threads of its widest stage along each dimension, and puts each narrower stage under a
- * condition. This finds from those conditions which threads have work in each stretch between barriers.
+ * Finds which threads have work in each stretch of a kernel, that is, between one barrier and the next. Halide gives a
+ * block the threads of its widest stage along each dimension, and puts each narrower stage under a condition. The
+ * stage's own extents, its *shape*, are recovered from those conditions, and each position within the shape is a
+ * *point*. A block that runs on fewer threads (emit/stride_threads.h) then loops only over points that have work.
  */
 
 #include <array>
@@ -16,13 +18,13 @@ namespace spillway::lowering {
 /** Extents along x, y and z, which the host can evaluate. */
 using Shape = std::array<Expr, 3>;
 
-/** Of the threads that a kernel's schedule asks for. */
+/** The shape of the block that a kernel's schedule asks for. */
 Shape shape_of(const Kernel &kernel);
 
-/** 64-bit. */
+/** The product of the extents, in 64 bits. */
 Expr points_in(const Shape &shape);
 
-/** No thread outside it passes the guards of this place in the kernel's body. */
+/** A shape that holds every thread which passes the guards around this place in the kernel's body. */
 Shape shape_at(const Kernel &kernel, const Context &place);
 
 /** Replaces each stretch that does anything. `rewrite` gets them in order, each inside its own copy of those lets
@@ -36,7 +38,8 @@ struct Stretch {
     int64_t nodes = 0;
 };
 
-/** In the same order. Those that touch one array have one shape, so that a point falls to one thread in all of them. */
+/** Describes the stretches, in the order of rewrite_stretches. Those that touch the same private array get the same
+ * shape, so that a point falls to the same thread in all of them. */
 std::vector<Stretch> stretches_of(const Kernel &kernel);
 
 }  // namespace spillway::lowering

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_CAPTURE_TASKS_H
 
 /** \file
- * A CPU parallel loop taken apart into its body and the allocations that we place.
+ * The `capture` step for a CPU parallel loop, each iteration of which is a *task*. It takes the Global allocations out
+ * of the loop's body, and notes when each is live. A parallel loop that is nested inside gets its slots from within the
+ * slot of the loop around it, so the whole nest needs only one pool.
  */
 
 #include "lowering/capture/allocation.h"

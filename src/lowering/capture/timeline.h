@@ -1,13 +1,19 @@
 #ifndef SPILLWAY_LOWERING_CAPTURE_TIMELINE_H
 #define SPILLWAY_LOWERING_CAPTURE_TIMELINE_H
 
+/** \file
+ * Finds when each of a kernel's allocations is live, so that those which are never live together can share space.
+ * Halide hoists allocations to the top of a kernel, so lifetimes come from the accesses and not from Allocate and Free.
+ * A block's lifetimes are counted in barriers, because between two barriers its threads may be at different statements.
+ */
+
 #include <algorithm>
 
 #include "lowering/capture/allocation.h"
 
 namespace spillway::lowering {
 
-/** Finds lifetimes from the order of accesses, barriers and serial loops. */
+/** Records accesses, barriers and serial loops in the order in which a visitor meets them. */
 class Timeline {
 public:
     void next_statement() {

@@ -8,7 +8,7 @@
 namespace spillway::lowering {
 namespace {
 
-/** The number after the last block's may not fit an int. */
+/** Block numbers are unsigned, because a claim past the last block may not fit an int. */
 Expr uint32(const Expr &e) {
     return cast(UInt(32), e);
 }
@@ -48,6 +48,7 @@ public:
             ptx_atomic_increment(reinterpret(UInt(64), Variable::make(Handle(), slots.counter)), blocks - 1);
         const Stmt one_block = Block::make({
             LetStmt::make(block, int32(next), body),
+            // If every block has a slot of its own, there is nothing to claim and no need of the barrier.
             IfThenElse::make(uint32(slots.count) >= blocks, ptx_exit()),
             IfThenElse::make(slots.has_counter && is_first_thread(), post(round, claim)),
             barrier(),
@@ -73,7 +74,7 @@ private:
         return make_barrier(fence);
     }
 
-    /** A slot's two words take turns, since a slow thread may not yet have read the last claim. */
+    /** Claims are double-buffered, because a slow thread may still be reading the last one. */
     Expr word_of(const Expr &round) const {
         return 1 + 2 * slots.own + (round & 1);
     }

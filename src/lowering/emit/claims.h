@@ -2,10 +2,13 @@
 #define SPILLWAY_LOWERING_EMIT_CLAIMS_H
 
 /** \file
- * How a slot goes from one block to the next. It starts with the block of its own number. After each, one thread
- * claims another from a counter, and tells the rest across the barrier that ends the block. So a launch makes one
- * claim for each block, and the last of them sets the counter back to 0. Without a counter, a slot takes every
- * `slots`-th block.
+ * The loop that takes a slot from one block of the scheduled grid to the next. A slot starts with the block of its own
+ * number. After each block, one of its threads *claims* another by incrementing a shared counter, and passes the number
+ * to the other threads across the barrier that ends the block. Slots that finish early thus take more blocks, which
+ * balances uneven work.
+ *
+ * A launch makes exactly one claim for each block, and the last claim sets the counter back to 0 for the next launch.
+ * Where the runtime gives no counter, a slot takes every `slots`-th block.
  */
 
 #include "lowering/capture/kernel.h"

@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_EMIT_EMIT_H
 
 /** \file
- * The step that turns a plan into IR: the kernel or parallel loop itself, and the host code around it.
+ * The `emit` step, which turns a plan into IR: the kernel or parallel loop itself, and the host code that sizes its
+ * pool and launches it. The last two functions here apply to the whole pipeline, before its launches are rewritten.
  */
 
 #include "lowering/capture/tasks.h"
@@ -11,7 +12,8 @@
 
 namespace spillway::lowering {
 
-/** Host code that measures the kernel's sizes, picks its threads and a version, takes a pool for it and launches it. */
+/** Returns host code that measures the kernel's sizes, picks its threads and a version, takes a pool for it and
+ * launches it. */
 Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record);
 
 /** Moves the Global allocations of a CPU parallel loop into a pool.
@@ -25,9 +27,9 @@ Stmt emit_kernel(const Kernel &kernel, const LaunchRecord &record);
  * other tasks meanwhile. A nested loop's slots lie within the slot of the loop around it. */
 Stmt emit_tasks(const Tasks &tasks, const LaunchRecord &record);
 
-/** A kernel for an API that we have no driver for, with its Funcs where Halide puts them: in shared
- * memory, or in a buffer with a slice for every block. It calls nothing in our runtime. `enable` can't
- * know the target, so it has kept those Funcs from Halide. */
+/** Emits a kernel for an API that we have no driver for, with its Funcs where Halide would put them: in shared memory,
+ * or in a buffer with a slice for every block. It calls nothing in our runtime. This is needed because `enable` can't
+ * know the target, and so has already taken those Funcs away from Halide. */
 Stmt emit_as_stock_halide(const Kernel &kernel, const LaunchRecord &record);
 
 /** Makes the host's work conditional, so that query_workspace does none of it. Kernels and pooled

@@ -2,7 +2,10 @@
 #define SPILLWAY_LOWERING_EMIT_GRID_H
 
 /** \file
- * Puts a kernel's loops back around its body.
+ * Puts the loops over blocks and threads back around a kernel's body. A kernel that uses no pool keeps the grid that it
+ * was scheduled with. One that does is launched with a physical block for each slot, which runs the scheduled, or
+ * *virtual*, blocks one after another. That is what lets a slot be reused safely, whatever order the GPU runs blocks
+ * in.
  */
 
 #include "lowering/emit/rebase.h"

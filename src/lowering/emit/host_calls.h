@@ -2,7 +2,7 @@
 #define SPILLWAY_LOWERING_EMIT_HOST_CALLS_H
 
 /** \file
- * The pieces that the host's calls into a runtime are made of.
+ * Builders for the IR with which host code calls Spillway's runtime or Halide's, and reports a failure.
  */
 
 #include "lowering/ir/ir.h"

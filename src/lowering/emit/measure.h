@@ -2,8 +2,10 @@
 #define SPILLWAY_LOWERING_EMIT_MEASURE_H
 
 /** \file
- * Sizes that have no closed form. A copy of the launch, sliced down to what its sizes depend on,
- * takes their maxima where the data is. It is skipped when the bounds are near enough.
+ * Measures at run time the sizes that have no tight bound, such as those that are loaded from a buffer. A copy of the
+ * launch, cut down to what its sizes depend on, runs first and takes their maxima. For a kernel the copy is a *sizing
+ * kernel*, since the data is on the device, and the host has to wait for it. So it is skipped whenever the bound is
+ * close to a size that is known to be reached.
  */
 
 #include "lowering/capture/kernel.h"
@@ -15,7 +17,7 @@ namespace spillway::lowering {
 Stmt measure_on_device(const Kernel &kernel, const Lengths &lengths, const LeaseHandle &lease, const Options &options,
                        const Stmt &body);
 
-/** The same for a parallel loop, by serial loops. */
+/** The same for a parallel loop, whose sizes are measured by serial loops on the host. */
 Stmt measure_on_host(const std::vector<Allocation> &allocations, const Lengths &lengths, const Stmt &body);
 
 }  // namespace spillway::lowering

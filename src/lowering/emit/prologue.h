@@ -2,9 +2,10 @@
 #define SPILLWAY_LOWERING_EMIT_PROLOGUE_H
 
 /** \file
- * What all of a function's launches share, and so is set up once at its start. The pipeline is one
- * function, and each body that Halide runs as a task is another. LLVM's time grows with a function's
- * destructors times its error exits, so a launch has no destructor of its own.
+ * The set-up that all of a function's launches share, which runs once at its start: it opens a lease (runtime/lease.h)
+ * for each device API, and makes the buffer descriptors through which kernels take a pool. The pipeline is one
+ * function, and each body that Halide runs as a task is another. The set-up is shared because LLVM's compile time grows
+ * with a function's destructors times its error exits, so a launch must not have a destructor of its own.
  */
 
 #include "lowering/ir/ir.h"

@@ -1,6 +1,12 @@
 #ifndef SPILLWAY_LOWERING_EMIT_REBASE_H
 #define SPILLWAY_LOWERING_EMIT_REBASE_H
 
+/** \file
+ * Points a kernel's loads and stores at the places that the plan gave its allocations. A slice is either contiguous, or
+ * interleaved with the other owners' slices a *chunk* of elements at a time. Threads' slices are interleaved by
+ * default, so that neighbouring threads at the same index touch neighbouring addresses.
+ */
+
 #include "lowering/plan/layout.h"
 
 namespace spillway::lowering {
@@ -12,9 +18,9 @@ struct Rebased {
     Bindings origins;                    // for each thread, once it knows its slot
     std::string shared_buffer;           // empty if nothing of ours is in shared memory
     std::set<std::string> pool_buffers;  // the names under which the kernel takes the pool
-    /** On CUDA each of them points this many bytes into the pool, at its owner's part. */
+    /** On CUDA, each name in pool_buffers is a pointer this many bytes into the pool, at its owner's part. */
     std::map<std::string, Expr> pool_offsets;
-    /** Those of them that a block's threads exchange values through, each with a type that it holds. */
+    /** The pool_buffers that a block's threads exchange values through, each with a type that it holds. */
     std::map<std::string, Type> buffers_shared_by_threads;
     /** The fences that make a block's stores visible to its threads; 0 if they share nothing. */
     int fence = 0;

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_EMIT_RUNTIME_CALLS_H
 
 /** \file
- * Host code that calls our runtime (runtime/abi.h) and Halide's.
+ * Builds the host code that calls our runtime (runtime/abi.h) and Halide's. The pass does not know the device, so the
+ * number of slots, the limit on shared memory and the threads of a block are all asked of the runtime at each launch,
+ * through a lease (runtime/lease.h).
  */
 
 #include "lowering/emit/host_calls.h"
@@ -20,10 +22,11 @@ public:
     /** Has the runtime make the launch's choices before `body`. If tuned ones can't run, `body` is tried again with the
      * usual ones. */
     Stmt choose(const LaunchRecord &record, const Stmt &body) const;
-    /** Asks for that second try. It is false if the choices were the usual ones. */
+    /** Asks for the second try of `choose`. The result is false if the choices were already the usual ones. */
     Expr gives_up_choice() const;
 
-    /** For a kernel whose last resort is `last`. See runtime::shared_limit. */
+    /** The most shared memory that a block should use, where `last` is the kernel's version that needs the least. See
+     * runtime::shared_limit. */
     Expr shared_limit(const LeaseRequest &last, int wanted) const;
 
     /** Defines the plan's `chosen` around `body`. */
@@ -55,7 +58,7 @@ private:
 
 /** Stands for the runtime::CudaKernel that a loop over blocks will become, until Offload has compiled it. */
 Expr cuda_kernel_of(const std::string &loop);
-/** Empty for any other call. */
+/** The loop that a call from cuda_kernel_of names; empty for any other call. */
 std::string loop_of_cuda_kernel(const Call *call);
 
 bool acquires_pool(const Stmt &statement);

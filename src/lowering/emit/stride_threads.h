@@ -1,11 +1,18 @@
 #ifndef SPILLWAY_LOWERING_EMIT_STRIDE_THREADS_H
 #define SPILLWAY_LOWERING_EMIT_STRIDE_THREADS_H
 
+/** \file
+ * Rewrites a kernel to run on fewer threads than its schedule asks for, so that a tile can be larger than a device's
+ * block. Each stretch between barriers gets a loop of its own, because every point must finish one stretch before any
+ * point starts the next.
+ */
+
 #include "lowering/plan/threads.h"
 
 namespace spillway::lowering {
 
-/** The kernel on one row of threads, which goes over the points of each stretch as `fuse` and `split` would have it.
+/** Returns the kernel on a one-dimensional block, which goes over the points of each stretch as `fuse` and `split`
+ * would have it.
  *
  *     gpu_thread (ty, 34) (tx, 34)           gpu_thread (t, threads)
  *       A                              ->      for (p = t; p < 34 * 34; p += threads) A, at p % 34 and p / 34

@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_EMIT_WORKAROUNDS_H
 
 /** \file
- * Rewrites that avoid faults in Halide's GPU back ends and in the compilers after them. None changes a value.
+ * Rewrites that avoid faults in Halide's GPU back ends and runtimes, and in the compilers after them. None changes a
+ * value. docs/pass.md lists the faults, and each rewrite says in its .cpp file what triggers its own.
  */
 
 #include "lowering/capture/kernel.h"
@@ -20,12 +21,12 @@ Stmt mend_vectors(const Stmt &body, DeviceAPI api);
  * later analysis. */
 Stmt avoid_ptx_faults(const Stmt &launch, DeviceAPI api);
 
-/** The same work for one thread of an OpenCL kernel, in a form that PoCL compiles right. */
+/** Rewrites the body of an OpenCL kernel around the barriers and loops that PoCL, an OpenCL for CPUs, compiles
+ * wrongly. */
 Stmt avoid_pocl_faults(const Stmt &body);
 
-// Halide's GPU runtimes abort on a buffer or a grid with no elements, where the CPU does nothing.
-
-/** Keeps empty buffers off the device. */
+/** Keeps empty buffers off the device. Halide's GPU runtimes abort on a buffer or a grid with no elements, where the
+ * CPU does nothing. */
 Stmt skip_empty_buffers(const Stmt &pipeline);
 
 /** Runs `launch` if the kernel has any threads, with a null stand-in for each buffer that

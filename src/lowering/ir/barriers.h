@@ -2,8 +2,10 @@
 #define SPILLWAY_LOWERING_IR_BARRIERS_H
 
 /** \file
- * A kernel's body is stretches of work between barriers, inside loops and conditions that are the same
- * for all of a block's threads.
+ * Helpers for rewriting a kernel around its barriers. A *stretch* is a run of statements with no barrier in it, as long
+ * as it can be. A kernel's body is a sequence of stretches and barriers, inside loops and conditions that are the same
+ * for all of a block's threads. All threads must reach every barrier, so a rewrite that changes which threads do some
+ * work applies to each stretch separately.
  */
 
 #include "lowering/ir/ir.h"
@@ -32,8 +34,9 @@ private:
     std::map<const IRNode *, std::pair<Stmt, bool>> known;  // holds each node, so that no address is reused
 };
 
-/** For a block of one thread, which has nobody to wait for. In a kernel with any barrier, PoCL adds more to each loop
- * that all threads run alike, as are all of a single thread's, and PoCL 3.1 crashes on some of those. */
+/** Removes the barriers from a block of one thread, which has nobody to wait for. In a kernel with any barrier, PoCL
+ * adds more to each loop that all threads run alike, as are all of a single thread's, and PoCL 3.1 crashes on some of
+ * those. */
 Stmt drop_barriers(const Stmt &body);
 
 }  // namespace spillway::lowering

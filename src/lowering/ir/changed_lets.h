@@ -1,11 +1,15 @@
 #ifndef SPILLWAY_LOWERING_IR_CHANGED_LETS_H
 #define SPILLWAY_LOWERING_IR_CHANGED_LETS_H
 
+/** \file
+ * A base for mutators that replace a placeholder inside a size or a stride. Halide hoists parts of those expressions
+ * into lets. This inlines each let whose value the subclass changes, so that the whole expression can simplify.
+ */
+
 #include "lowering/ir/ir.h"
 
 namespace spillway::lowering {
 
-/** Halide hoists parts of sizes and strides into lets. This puts back each one whose value a subclass changes. */
 class InlineChangedLets : public IRMutator {
 protected:
     using IRMutator::visit;

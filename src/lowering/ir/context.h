@@ -2,8 +2,9 @@
 #define SPILLWAY_LOWERING_IR_CONTEXT_H
 
 /** \file
- * The lets, loops and conditions around a point in the IR: what it takes to evaluate an expression
- * from there somewhere else.
+ * A Context records the lets, loops and conditions around a point in the IR. An allocation's size is an expression deep
+ * inside a kernel, but the host needs its maximum before the launch. With its Context, the expression can be bounded,
+ * estimated or evaluated away from where it stands.
  */
 
 #include <memory>
@@ -49,7 +50,8 @@ struct Probe {
     Context context;
 };
 
-/** The buffers that a launch allocates or writes. */
+/** The names of the buffers that a launch allocates or writes. Their contents are not known before the launch, so a
+ * size must not depend on them. */
 using Scratch = std::set<std::string>;
 
 Scratch scratch_of(const Stmt &launch);

@@ -112,15 +112,15 @@ bool contains(const Root &root) {
     return contains<Node>(root, [](const Node *) { return true; });
 }
 
-/** Whether the simplifier has given up on it. */
+/** Whether the simplifier has found a signed overflow in the expression, and left its marker there. */
 inline bool has_overflow(const Expr &e) {
     return contains<Call>(e, [](const Call *op) { return op->is_intrinsic(Call::signed_integer_overflow); });
 }
 
-/** Whether it is small enough to analyse once its shared parts are written out. */
+/** Whether an expression is small enough to analyse, with a shared node counted once for each use. */
 bool is_modest(const Expr &e);
 
-/** With its shared parts written out. */
+/** Counts the expression nodes in a statement, with a shared node counted once for each use. */
 int64_t nodes_in(const Stmt &s);
 
 /** A constant upper bound, from 1 to `limit`. */
@@ -128,7 +128,7 @@ int64_t most_of(const Expr &extent, int64_t limit);
 
 bool has_floats(const Expr &e);
 
-/** Whether its constants and types alone show so. */
+/** Whether the constants and types in `e` alone prove that its magnitude is below `limit`. */
 bool has_magnitude_below(const Expr &e, int64_t limit);
 
 /** An ordered list of lets, which names each distinct value once. */

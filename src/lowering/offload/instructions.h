@@ -2,8 +2,9 @@
 #define SPILLWAY_LOWERING_OFFLOAD_INSTRUCTIONS_H
 
 /** \file
- * The PTX instructions that Halide lacks. In Halide's IR each is a call of a function that does not exist, which
- * ptx_text.h later replaces in the PTX.
+ * The table of PTX instructions that Halide lacks, such as warp shuffles and the tensor cores' mma. Halide's IR has no
+ * inline assembly, so each is a call of a function that does not exist, and ptx_text.h later replaces that call in the
+ * PTX. The table serves both spillway::ptx and the pass's own needs.
  */
 
 #include <string_view>
@@ -22,14 +23,14 @@ struct Instruction {
     Use use = Use::Word;
     /** The least compute capability that has it. */
     int capability = 0;
-    /** Where it is not `name`. */
+    /** The opcode to emit, if it is not `name`. */
     const char *opcode = nullptr;
 };
 
 constexpr std::string_view instruction_prefix = "spillway_ptx_";
 constexpr int tuple_words = 4;
 
-/** That a function of this name stands for; null if it is any other. */
+/** The instruction that a function of this name stands for; null for any other function. */
 const Instruction *instruction_for(const std::string &function);
 
 /** Returns the word at `address`, and adds 1 to it, or after `last` makes it 0. */

@@ -2,9 +2,12 @@
 #define SPILLWAY_LOWERING_OFFLOAD_OFFLOAD_H
 
 /** \file
- * The last lowering pass of an enabled pipeline. It has Halide compile the CUDA kernels now, where Halide would do so
- * after all custom passes. So it sees each kernel's PTX and final arguments, can finish the one, and hands the other to
- * our runtime to launch. Then it sets up what the host's calls of the runtime share.
+ * The `offload` step, which is the last lowering pass of an enabled pipeline. Halide's CUDA runtime caps a thread's
+ * registers and a block's shared memory, so Spillway launches CUDA kernels itself.
+ *
+ * Halide normally compiles kernels after all custom passes. This pass has it do so early, and so sees each kernel's PTX
+ * and final arguments. It finishes the PTX (ptx_text.h), replaces Halide's launches by calls of our runtime, and then
+ * adds the set-up that the host's calls share (emit/prologue.h). Halide still launches OpenCL kernels.
  */
 
 #include "lowering/ir/ir.h"
@@ -14,7 +17,7 @@ namespace spillway::lowering {
 
 class Offload : public IRMutator {
 public:
-    /** Adds one to a Func or a Pipeline, which must have `output`. */
+    /** Adds this pass to a Func or a Pipeline, of which `output` must be an output. */
     template<typename Handle>
     static void add_to(Handle &handle, const Function &output, const Options &options) {
         handle.add_custom_lowering_pass(new Offload(output, options, handle.custom_lowering_passes()));
@@ -34,15 +37,16 @@ private:
     const std::vector<CustomLoweringPass> &passes;  // of the pipeline that owns this one
 };
 
-// Halide does not tell a custom pass the target, and compiling a kernel needs it. But the first step of Halide's
-// lowering answers `target_has_feature` and its kin in every Expr of every Func, a schedule's estimates among them,
-// and those never reach the generated code. So an estimate is planted that puts the questions and keeps the answers.
-
-/** From now on, the result is the target of the latest lowering of `func` or of a copy of it. */
+/** Returns a Target that is updated whenever `func`, or a copy of it, is lowered.
+ *
+ * Compiling a kernel needs the target, and Halide does not tell it to a custom pass. But the first step of Halide's
+ * lowering evaluates `target_has_feature` and its kin in every Expr of every Func. That includes a schedule's
+ * estimates, which never reach the generated code. So this plants an estimate that asks about each feature, and keeps
+ * the answers. */
 std::shared_ptr<const Target> watch_target(Function &func);
 
-/** A buffer that a pipeline allocates on the device goes back to Halide when the call returns, and a CUDA graph that
- * had captured the call would go on using it. So during a capture, such an allocation is an error. */
+/** Makes it an error to allocate a device buffer while a CUDA graph is being captured. Such a buffer goes back to
+ * Halide when the call returns, and a CUDA graph that had captured the call would go on using it. */
 Stmt refuse_graphs_with_own_buffers(const Stmt &pipeline);
 
 }  // namespace spillway::lowering

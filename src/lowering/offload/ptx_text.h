@@ -11,7 +11,8 @@
 
 namespace spillway::lowering {
 
-/** `bounds` has a directive that limits its threads or its registers, for each kernel that is to have one. */
+/** Returns the PTX with all of that added. `bounds` maps a kernel's name to the directive that limits its threads or
+ * its registers, if it is to have one. */
 std::string finish_ptx(const std::string &ptx, const std::map<std::string, std::string> &bounds, const Target &target);
 
 }  // namespace spillway::lowering

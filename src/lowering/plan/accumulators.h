@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_PLAN_ACCUMULATORS_H
 
 /** \file
- * Where no two threads touch one element of a block's Func, each thread can keep its own elements in registers.
+ * Finds a kernel's *accumulators*: Funcs that are computed for a whole block, but in which no two threads touch the
+ * same element. Each thread can keep its own elements of such a Func in registers, so it needs no shared memory or
+ * pool.
  *
  * That is shown by trying every thread, which is possible where the indices depend only on the thread and on loops of
  * constant extent. Those loops are unrolled, so that each access is to one element for each thread. It gets the

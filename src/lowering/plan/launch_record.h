@@ -1,13 +1,18 @@
 #ifndef SPILLWAY_LOWERING_PLAN_LAUNCH_RECORD_H
 #define SPILLWAY_LOWERING_PLAN_LAUNCH_RECORD_H
 
+/** \file
+ * The result of planning one launch. Sizes are often known only at run time, so the record holds expressions and not
+ * numbers.
+ */
+
 #include "lowering/plan/layout.h"
 #include "lowering/plan/threads.h"
 #include "lowering/ragged/lengths.h"
 
 namespace spillway::lowering {
 
-/** runtime::Request, as expressions. */
+/** The fields of a runtime::PoolRequest, as expressions for the host, and the names for its error messages. */
 struct LeaseRequest {
     std::string launch;
     Expr funcs;  // a string
@@ -24,7 +29,7 @@ struct LeaseRequest {
     bool runs_in_query = false;
 };
 
-/** One compiled form of a launch. */
+/** One compiled form of a launch: a Version, with its threads either as scheduled or striding. */
 struct Variant {
     size_t version = 0;
     SliceLayout layout;
@@ -53,7 +58,7 @@ struct LaunchRecord {
     std::vector<Variant> variants;
     uint64_t fingerprint = 0;
 
-    /** Of all its Funcs, for one block or task, whatever the launch chooses. 64-bit. */
+    /** The bytes of all its Funcs for one block or task, wherever they are placed. 64-bit. */
     Expr block_bytes() const {
         Expr bytes = int64(0);
         for (const Allocation &each : allocations) {
@@ -68,7 +73,7 @@ struct LaunchRecord {
     }
 };
 
-/** Null when nobody is listening. */
+/** Where the pass appends its records for `explain`. Null in an ordinary compile. */
 using LaunchRecords = std::vector<LaunchRecord> *;
 
 }  // namespace spillway::lowering

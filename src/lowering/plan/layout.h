@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_PLAN_LAYOUT_H
 
 /** \file
- * The arithmetic of a plan: sizes and offsets in bytes, as 64-bit expressions for the host.
+ * Turns a Version into sizes and offsets in bytes. They are 64-bit expressions that the host evaluates before each
+ * launch, since sizes may depend on the pipeline's arguments. A *slice* is one owner's copy of one allocation.
  *
  * A pool holds its arenas one after another, each with a part for every slot:
  *
@@ -38,7 +39,7 @@ struct SliceLayout {
 SliceLayout lay_out(const Version &version, const std::vector<Allocation> &allocations, const std::vector<Expr> &counts,
                     const Expr &threads, Bindings &bindings, const Expr &reserved = int64(0));
 
-/** Of a block's or a task's contiguous slice of a pool. */
+/** The alignment in bytes of a block's or a task's contiguous slice of a pool. */
 int slice_alignment_of(const Allocation &allocation);
 
 std::vector<Expr> counts_of(const std::vector<Allocation> &allocations);

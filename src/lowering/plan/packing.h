@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_PLAN_PACKING_H
 
 /** \file
- * Which allocations share space. Plain data, free of IR.
+ * Decides which allocations share space, from their lifetimes. Their true sizes may be known only at run time, so the
+ * result is not a list of offsets. It says which allocations lie below each one, and layout.h derives the offsets from
+ * that. This file is plain data, free of IR.
  */
 
 #include <cstddef>

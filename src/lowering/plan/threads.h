@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_PLAN_THREADS_H
 
 /** \file
- * Whether a kernel's threads may have to stride, as far as can be told when compiling, and how many do then.
+ * Plans a kernel whose schedule may ask for more threads than a device allows in a block. Such a block runs on fewer
+ * threads, which *stride*: each loops over several of the scheduled ones, in *passes*. The device is not known when
+ * compiling, so a kernel is compiled as scheduled, to stride, or both ways for the host to choose between.
  */
 
 #include "lowering/capture/stretches.h"
@@ -17,14 +19,14 @@ struct ThreadPlan {
     Shape asked = {1, 1, 1};
     /** A warp's lanes are x, and never stride. */
     bool has_lanes = false;
-    /** Beside the device's own limit; 0 if there is none. */
+    /** A limit on a block's threads in addition to the device's own; 0 if there is none. */
     int max_threads = 0;
-    /** By the Options. A block that strides then has that many threads. */
+    /** Whether the Options set a limit. A block that strides then has that many threads. */
     bool is_limit_given = false;
 
     /** The rest is for a kernel that may stride. Under lanes, the points and the threads count rows of them. */
     std::vector<Stretch> stretches;
-    /** Of the largest stretch, in 64 bits. */
+    /** The number of points in the largest stretch, in 64 bits. */
     Expr points = int64(1);
     /** How many threads stride unless the device or a tuning says otherwise, and the most that the kernel is for. */
     int preferred = 1;
@@ -35,16 +37,16 @@ struct ThreadPlan {
     Expr striding;
 };
 
-/** Leaves the rest to plan_striding. */
+/** Decides whether the kernel's threads fit. The fields for striding are left to plan_striding. */
 ThreadPlan plan_fit(const Kernel &kernel, const Context &host, const Options &options);
 
 /** How many threads stride in a kernel that has accumulators. */
 int threads_beside_accumulators(const Kernel &kernel, const ThreadPlan &plan, int64_t points);
 
-/** That a thread makes over the stretches that touch it, in the form that strides. */
+/** How many passes a striding thread makes over the stretches that touch an accumulator. */
 int passes_over(const Accumulator &accumulator, const ThreadPlan &plan);
 
-/** `shared_bytes` are what a block is likely to take. */
+/** Chooses how many threads stride. `shared_bytes` is the shared memory that a block is likely to take. */
 void plan_striding(ThreadPlan &plan, const Kernel &kernel, int64_t shared_bytes);
 
 }  // namespace spillway::lowering

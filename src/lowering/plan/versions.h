@@ -2,7 +2,10 @@
 #define SPILLWAY_LOWERING_PLAN_VERSIONS_H
 
 /** \file
- * Where each of a kernel's allocations lives, in each version of the kernel.
+ * Decides which of a kernel's allocations go to shared memory, and which *spill* to the pool. Whether they fit depends
+ * on the device and on sizes that may be known only at run time, but the memory that a kernel addresses is fixed when
+ * it is compiled. So a kernel is compiled in a few *versions*, each using less shared memory than the one before, and
+ * the host launches the first that fits.
  */
 
 #include "lowering/capture/kernel.h"
@@ -25,8 +28,8 @@ enum class Rule {
     StockHeap,      // a slice for every block of the grid, likewise
 };
 
-/** Allocations with the same owners and the same layout. Only these can share space, since only
- * then does each owner keep the same bytes. */
+/** A region of shared memory or of the pool, for allocations with the same kind of owner and the same layout. Only
+ * allocations of one arena can reuse each other's space, since only then does each owner keep the same bytes. */
 struct Arena {
     Space space = Space::Pool;
     Level level = Level::Task;

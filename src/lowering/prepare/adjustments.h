@@ -2,19 +2,21 @@
 #define SPILLWAY_LOWERING_PREPARE_ADJUSTMENTS_H
 
 /** \file
- * Changes to a schedule that keep its values, and give each Func that we place one kind of owner.
+ * Changes to a schedule that don't change the values that it computes. An allocation that Spillway places must belong
+ * to exactly one kind of owner: a block, a thread or a task. Some schedules would share storage in another way, and
+ * these functions turn them into ones that don't.
  */
 
 #include "lowering/prepare/loop_nest.h"
 
 namespace spillway::lowering {
 
-/** Halide rejects storage that parallel iterations would share. Each gets its own instead. Returns
- * whether there was any. */
+/** Moves a Func's storage inside any parallel loop that it is computed in, because Halide rejects storage that parallel
+ * iterations would share. Returns whether it moved. */
 bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func);
 
-/** Scratch that we place is set aside once for the whole launch, so hoisting it gains nothing, and
- * Halide fails on a hoisting level that also names a loop where the Func is not used. */
+/** Cancels a Func's hoist_storage. Scratch that we place is set aside once for the whole launch, so hoisting it gains
+ * nothing, and Halide fails on a hoisting level that also names a loop where the Func is not used. */
 void drop_hoisting(Function &func);
 
 /** On CUDA, Halide stripes over the warp every allocation outside a gpu_lanes loop but shared

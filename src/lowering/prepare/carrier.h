@@ -2,8 +2,10 @@
 #define SPILLWAY_LOWERING_PREPARE_CARRIER_H
 
 /** \file
- * How a Func's storage gets through Halide's lowering to our pass unmerged and at its exact size.
- * This is the part that depends most on Halide's version.
+ * A *carrier* is a stock memory type that a Func is given only so that its allocation gets through Halide's lowering to
+ * our pass, unmerged and at its exact size. In a kernel it is Stack, which Halide does not merge when it fuses the
+ * loops over threads, and in a parallel loop it is Heap. A Mark remembers what the schedule really asked for. This is
+ * the part of Spillway that depends most on Halide's version.
  */
 
 #include "lowering/ir/ir.h"
@@ -12,7 +14,7 @@ namespace spillway::lowering {
 
 /** What became of a Func that may be read only up to a loaded length. */
 struct Raggedness {
-    /** It is computed only that far. */
+    /** Whether each of its rows is computed only up to that row's length. */
     bool is_shortened = false;
     bool has_long_rows = false;
     /** The Vars along which its storage can be as short too, each with its estimate, if it has one. */
@@ -34,9 +36,9 @@ struct Mark {
     bool is_size_forgotten = false;
     /** The schedule gives every extent, so no loop changes its size. */
     bool is_size_scheduled = false;
-    /** It is Global only because Options::adopt_heap has made it so. */
+    /** Whether the Func is Global only because Options::adopt_heap has made it so. */
     bool is_adopted = false;
-    /** It was to slide, in a way that Halide gets wrong. */
+    /** Whether its sliding window was turned off, because Halide would get it wrong (windows.h). */
     bool is_window_stopped = false;
     Raggedness ragged = {};
 };
@@ -46,6 +48,7 @@ using Marks = std::map<std::string, Mark>;
 bool is_global(Halide::MemoryType type);
 bool is_private(Halide::MemoryType type);
 
+/** Who owns an allocation: a task of a CPU parallel loop, a GPU block, or a GPU thread. */
 enum class Level { Task, Block, Thread };
 
 /** Changes the Func's schedule so that its allocations reach our pass. With `forgets_size`, they come with no size. */

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_PREPARE_FOOTPRINT_H
 
 /** \file
- * What the schedule alone tells of the size of one realization of a Func. It spares most pipelines a trial lowering.
+ * Decides from the schedule alone whether one realization of a Func has a constant size. Halide fails only on carriers
+ * whose size varies (trial.h), so this spares most pipelines the time of a trial lowering. When in doubt it answers
+ * that the size may vary.
  */
 
 #include "lowering/prepare/loop_nest.h"
@@ -16,7 +18,7 @@ struct Spread {
     bool is_point = false;
 };
 
-/** By a compute level, a Func and a dimension. The Funcs of a chain share their consumers' entries. */
+/** A cache of Spreads, by compute level, Func and dimension. The Funcs of a chain share their consumers' entries. */
 using KnownSpreads = std::map<std::tuple<std::string, std::string, size_t>, Spread>;
 
 /** Whether one of a stage's loops has a constant minimum and extent. */

@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_PREPARE_LOOP_NEST_H
 
 /** \file
- * Which loops enclose each Func, read from the schedule before anything is lowered.
+ * Works out which loops enclose each Func, and which Funcs read it. `enable` must know whether a Func is in a kernel, a
+ * thread or a parallel loop before Halide has built any loop, so this reads it from the schedule.
  */
 
 #include <algorithm>
@@ -21,7 +22,7 @@ struct StageDefinition {
 /** The pure and update definitions of a Func, and all of their specializations. */
 std::vector<StageDefinition> definitions_of(Function func);
 
-/** What lowering would do first, so that each call names the Func that it reads. */
+/** Substitutes the wrappers of Func::in, as Halide's lowering will, so that each call names the Func that it reads. */
 void substitute_wrappers(const std::vector<Function> &outputs);
 
 struct Loop {
@@ -61,7 +62,7 @@ bool is_always_pure(const Function &func, size_t dimension);
 /** Whether the Func's stages run along that dimension over what its callers ask for, and no more. */
 bool only_serves_callers(const Function &func, size_t dimension);
 
-/** The number of its dimensions if the variable is none of them. */
+/** The position of a variable among the Func's arguments, or the number of its dimensions if it is not one of them. */
 size_t dimension_of(const Function &func, const std::string &variable);
 
 /** The loops that a variable has been split, fused or renamed into. */
@@ -87,7 +88,8 @@ bool can_guard_tails(const Function &func);
 /** Whether it may round its region up, even after guard_tails. */
 bool needs_whole_tiles(const Function &func);
 
-/** Its values, arguments and predicate, with no lets. Only what visits a shared node once should be given it. */
+/** Bundles a definition's values, arguments and predicate into one Expr with no lets. Its nodes may be heavily shared,
+ * so give it only to visitors that visit a shared node once. */
 Expr as_one_expression(const Definition &definition);
 
 /** The loops of one of a Func's sites that are inside its storage. Halide may slide it along any of them. */

@@ -2,7 +2,10 @@
 #define SPILLWAY_LOWERING_PREPARE_PREPARE_H
 
 /** \file
- * The step that runs before Halide's lowering, and rewrites a copy of the schedule.
+ * The `prepare` step, which `enable` runs before Halide's lowering. Halide runs custom passes last, when it has already
+ * merged a kernel's Heap and shared allocations and replaced their sizes by bounds. So this step decides early which
+ * Funcs Spillway will place, and rewrites a copy of their schedules so that their allocations reach our pass intact
+ * (carrier.h).
  */
 
 #include "lowering/ir/ir.h"
@@ -21,10 +24,9 @@ Marks prepare(const std::vector<Function> &outputs, const Options &options, cons
 /** Rewrites the schedules for stock Halide instead: Global becomes Heap in kernels, and Auto elsewhere. */
 void prepare_for_stock_halide(const std::vector<Function> &outputs);
 
-// Halide's serializer refuses a MemoryType that it doesn't know, but keeps trace tags. So Global
-// travels as a tag, beside a stock type that a kernel refuses too, should nobody enable the pipeline.
-
-/** Each does nothing to other Funcs. */
+/** `hide_global` replaces a Func's Global memory type by a trace tag, and `restore_global` undoes that. Halide's
+ * serializer refuses a MemoryType that it doesn't know, but keeps tags. The stock type that stands in is one that a
+ * kernel refuses too, in case nobody enables the pipeline. Neither changes a Func that is not Global. */
 // @{
 void hide_global(Function &func);
 void restore_global(Function &func);

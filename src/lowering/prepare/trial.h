@@ -2,10 +2,13 @@
 #define SPILLWAY_LOWERING_PREPARE_TRIAL_H
 
 /** \file
- * Halide's fusion of threads hoists a carrier's size out of the loops and lets around it. It can fail with an internal
- * error about a repeated name, or find no bound, if the size varies along a loop whose bounds have lets or that is
- * unrolled, or beside the condition under which a stage is skipped. That is before our pass runs, so only a trial can
- * tell.
+ * A *trial* lowers a copy of the pipeline to see whether Halide can cope with its carriers.
+ *
+ * When Halide fuses the loops over threads, it hoists a carrier's size out of the loops and lets around it. It can fail
+ * with an internal error about a repeated name, or find no bound, if the size varies along a loop that is unrolled or
+ * whose bounds have lets, or beside the condition under which a stage is skipped. That happens before our pass runs, so
+ * only a trial can tell. After a failure, `prepare` hides those sizes from Halide, or as a last resort leaves the Funcs
+ * to it.
  */
 
 #include "lowering/prepare/footprint.h"
@@ -29,10 +32,11 @@ public:
     Stmt pipeline;
 };
 
-/** Spares the compiling of kernels. It needs exceptions. */
+/** Returns the Stmt that a custom pass would get, and stops there so that no kernel is compiled. It stops by throwing,
+ * so it needs exceptions. */
 Stmt lower_until_custom_passes(const std::vector<Function> &outputs, const Target &target);
 
-/** `enable` does not know the real one. */
+/** The target to lower a trial for, since `enable` does not know the real one. */
 Target trial_target();
 
 struct Trial {

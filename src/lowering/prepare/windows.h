@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_PREPARE_WINDOWS_H
 
 /** \file
- * Keeps Halide 21 from sliding a Func in the ways that it gets wrong. There are three.
+ * A Func that is stored outside the loop it is computed in *slides*: each iteration computes only the points that
+ * earlier ones did not. Halide 21 gets such sliding windows wrong in three ways, which this step finds and avoids.
  *
  * 1. To fill a window, Halide starts the loop early, at the top of an interval that it solves for. It does not check
  *    that the interval is not empty. It can be where the window stands still for a while, as behind a clamp.

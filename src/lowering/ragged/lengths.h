@@ -2,8 +2,10 @@
 #define SPILLWAY_LOWERING_RAGGED_LENGTHS_H
 
 /** \file
- * Gives a launch's ragged Funcs their storage: as long as the longest row, or as Halide inferred if that is less,
- * or if the rows are not measured.
+ * The part of the `ragged` step that runs in the pass, once Halide has inferred its bounds. It finds the markers
+ * (markers.h) in a launch, and makes each ragged Func's storage as long as its longest row, which is measured before
+ * the launch. Measuring has a cost, so small Funcs keep the size that Halide inferred, as do those that would not
+ * shrink.
  */
 
 #include "lowering/capture/allocation.h"
@@ -22,7 +24,7 @@ struct Lengths {
     std::vector<Length> to_measure;
     /** Whether the launch is large enough to repay that. */
     Expr are_wanted = const_false();
-    /** What the launch uses of them. */
+    /** The extents and counts that the launch derives from the measured lengths. */
     Bindings lets;
 
     /** The context in which to plan the launch, with estimates for what will be measured. */
@@ -37,7 +39,7 @@ std::set<std::string> funcs_with_stray_lengths(const Stmt &pipeline);
 Stmt resolve_lengths(const For *launch, const Context &host, const Marks &marks,
                      const std::set<std::string> &unmeasured, int64_t private_bytes, Lengths &lengths);
 
-/** The same for what is in no launch. */
+/** Replaces the markers that are in no launch. Their Funcs keep the size that Halide inferred. */
 Stmt resolve_other_lengths(const Stmt &pipeline, const Marks &marks);
 
 }  // namespace spillway::lowering

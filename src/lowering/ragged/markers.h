@@ -2,14 +2,15 @@
 #define SPILLWAY_LOWERING_RAGGED_MARKERS_H
 
 /** \file
- * Calls that take a ragged Func's lengths through Halide's lowering to our pass.
+ * *Markers* are opaque calls that take a ragged Func's lengths and offsets through Halide's lowering to our pass, which
+ * replaces them by their real values.
  *
  * Halide's bounds inference learns nothing from any of them. So every Func keeps the region that stock Halide gives
  * it, and no input has to be larger.
  *
- * That needs one more care. Halide takes a repeated expression out from under the conditions that would narrow its
- * bounds, so nothing that we add may repeat a part of the definition, or be repeated itself around a part. Hence
- * the `id`s, and the copies of within_region.
+ * One more precaution is needed for that. Halide hoists a repeated expression out from under the conditions that would
+ * narrow its bounds, so nothing that we add may repeat a part of the definition, or be repeated itself around a part.
+ * Hence the `id`s, and the copies of within_region.
  */
 
 #include "lowering/ir/ir.h"
@@ -61,7 +62,7 @@ Expr is_computed_at(const Expr &coordinate, const RaggedAxis &axis, const Parame
 Expr within_region(const Expr &e, const std::string &stage, const Parameter &output);
 bool is_region_promise(const Call *call);
 
-/** Of mark_limit or mark_row_end. Its arguments are theirs. */
+/** Whether this call was made by mark_limit or mark_row_end. If so, its arguments are `limit`, `low` and `high`. */
 bool is_limit_marker(const Call *call);
 
 /** The name of the axis whose row this ends; empty for another limit. */
@@ -73,8 +74,8 @@ std::string longest_variable(const RaggedAxis &axis);
 std::string inferred_variable(const RaggedAxis &axis);
 // @}
 
-/** Makes them variables, within every expression that they decide, and drops Halide's checks of those extents. It
- * also reveals the offsets and the tests. */
+/** Turns the unknowns in each stored extent into those two variables, and drops Halide's checks of such extents. It
+ * also replaces the markers of mark_offset and load_if_within by what they stand for. */
 Stmt name_unknowns(const Stmt &pipeline);
 
 Expr without_limit_markers(const Expr &e);

@@ -2,8 +2,9 @@
 #define SPILLWAY_LOWERING_RAGGED_MOTION_H
 
 /** \file
- * Which coordinates a Func's consumers run over, given the loops that the Func is computed in. It is read from the
- * schedule, by the rule that Halide infers regions by: a Func runs over whatever its callers ask of it.
+ * Works out which coordinates a Func's consumers run over, given the loops that the Func is computed in. rows.h needs
+ * that to tell which variable picks a row, and to prove that it loads no length that stock Halide would not. It is read
+ * from the schedule, by the rule that Halide infers regions by: a Func runs over whatever its callers ask of it.
  */
 
 #include <tuple>
@@ -21,13 +22,13 @@ struct Motion {
     /** The coordinate, in terms of the outermost consumers' variables. Over a whole run, it stays within the range
      * of this expression, unless it overshoots. */
     Expr identity;
-    /** It covers all of that range, since no condition on the way narrows it. */
+    /** Whether it covers all of that range, because no condition on the way narrows it. */
     bool is_whole = true;
     /** The tail of a split can take it past the region that Halide computes producers over. */
     bool overshoots = false;
 
     // These two only steer what is worth doing.
-    /** It has one value for each iteration of the loops. */
+    /** Whether it has just one value in each iteration of the loops. */
     bool is_fixed = true;
     /** Its range changes from one iteration to another. */
     bool moves = false;
@@ -39,7 +40,7 @@ public:
     Motions(const CallGraph &calls, const LoopNames &sliding, LoopNames enclosing)
         : graph(calls), slid(sliding), loops(std::move(enclosing)) {}
 
-    /** Of an expression at one of the reader's reads. */
+    /** The Motion of an expression, at one of the reader's reads. */
     Motion of(const Reader &reader, const Read &read, const Expr &e);
 
 private:

@@ -2,7 +2,13 @@
 #define SPILLWAY_LOWERING_RAGGED_RAGGED_H
 
 /** \file
- * The step that computes and stores a Func only as far as the length that is loaded for each of its rows.
+ * The `ragged` step. A Func is *ragged* if its consumers read each *row* of it only up to a length that is loaded from
+ * memory. A row is the Func's points along one dimension, with its other coordinates fixed. If the row's start is
+ * loaded too, as from CSR offsets, it is a *segment*.
+ *
+ * Halide's bounds inference takes a load for any value of its type, so it computes and stores such a Func up to its
+ * declared bound. This step computes each row only to its own length, and sizes the storage for the longest. It
+ * rewrites definitions before lowering, and then resolves the lengths in the pass (lengths.h).
  */
 
 #include "lowering/ir/ir.h"
@@ -12,11 +18,9 @@
 
 namespace spillway::lowering {
 
-// Goes from consumers to producers, and rewrites each Func that rows.h proves ragged, and whose schedule allows it.
-// A consumer's new predicate is then what makes its producers ragged.
-
-/** `placed` are the Funcs whose storage we place. Returns what there is to say of each Func. If any is shortened,
- * the pipeline's LoopNest no longer holds. */
+/** Rewrites each Func that rows.h proves ragged, if its schedule allows. It goes from consumers to producers, because a
+ * consumer's new predicate is what makes its producers ragged. `placed` are the Funcs whose storage we place. Returns
+ * what became of each Func. If any is shortened, the pipeline's LoopNest must be built again. */
 std::map<std::string, Raggedness> shorten_ragged_funcs(const std::vector<Function> &outputs,
                                                        const std::set<std::string> &placed);
 
@@ -24,10 +28,8 @@ std::map<std::string, Raggedness> shorten_ragged_funcs(const std::vector<Functio
  * for scalar stores, and for lengths that are inputs. A loop with a barrier ends at its threads' greatest length. */
 Stmt trim_loops(const Stmt &launch);
 
-// Words for `explain` about a Func whose reads were not proved to stop at a length. Nothing here changes a pipeline, so
-// it may guess at what the author meant.
-
-/** Empty unless some read looks as if it was meant to stop at a length. */
+/** Says, for `explain`, why a Func's reads were not proved to stop at a length. Empty unless some read looks as if it
+ * was meant to. The answer changes no pipeline, so it may guess at what the author meant. */
 std::string find_obstacle(const std::vector<Reach> &reaches, Symbols &symbols);
 
 }  // namespace spillway::lowering

@@ -2,7 +2,8 @@
 #define SPILLWAY_LOWERING_RAGGED_REACH_H
 
 /** \file
- * One read of a Func that may be ragged, and what is known where it is made.
+ * A Reach is one read of a Func that may be ragged, with the conditions that hold where it is made. It is restated in
+ * the Func's own coordinates, so that the reads of different consumers can be compared and their spans joined.
  */
 
 #include "lowering/ragged/reads.h"
@@ -20,25 +21,25 @@ bool is_swept(const Variable *variable);
 struct Reach {
     const Reader *reader;
     const Read *read;
-    /** One of the Func's own updates makes it. */
+    /** Whether the read is made by one of the Func's own updates. */
     bool is_own;
     /** The reader's value for each of those coordinates. */
     std::map<std::string, Expr> row;
     Expr index;
     std::vector<Expr> guards, choices;
-    /** Those that are made whenever it is. */
+    /** The loads that are made whenever this read is. */
     ExprSet loads;
     Span span;
 };
 
-/** They hold wherever the value is used. If a value that is not used can do harm, they hold wherever it is read, unless
- * `ignores_harm` is set. */
+/** The facts that hold wherever the value that is read gets used. If even an unused value can do harm, it returns only
+ * those that hold wherever the read is made, unless `ignores_harm` is set. */
 Facts facts_at(const Reach &reach, Symbols &symbols, bool ignores_harm = false);
 
 /** Whether those facts take the reader to stay within a `bound` that the tail of a split can pass. */
 bool may_pass_a_bound(const Reach &reach);
 
-/** Whether a load gives its length. */
+/** Whether the span's length depends on a load. */
 bool is_ragged(const Span &span, const Symbols &symbols);
 
 }  // namespace spillway::lowering

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_RAGGED_READS_H
 
 /** \file
- * Where a pipeline reads a Func, and under what conditions.
+ * Lists where a pipeline reads a Func, and under what conditions. A read stops at a length because of an RDom's
+ * predicate, a select or its own index, so those are kept with each read. Predicates and selects are kept apart,
+ * because a select loads both of its values and only then discards one.
  */
 
 #include <functional>
@@ -12,7 +14,7 @@
 
 namespace spillway::lowering {
 
-/** Its expressions have no lets. */
+/** One call of a Func. Its expressions have no lets. */
 struct Read {
     enum class Place { Predicate, Argument, Value };
 
@@ -43,10 +45,11 @@ class CallGraph {
 public:
     explicit CallGraph(const LoopNest &nest);
 
-    /** Inlines the Funcs through which they read it. Fails if an extern stage does, or if there are too many reads. */
+    /** The definitions that read a Func. It first inlines into them any inlined Funcs in between. Returns nothing if an
+     * extern stage reads the Func, or if there are too many reads. */
     std::optional<std::vector<Reader>> readers_of(const Function &func) const;
 
-    /** Those that read any of `funcs`, directly or not. */
+    /** The Funcs that read any of `funcs`, directly or not. */
     std::set<std::string> consumers_of(const std::set<std::string> &funcs) const;
 
     /** The Funcs that are not inlined, with producers first. */
@@ -67,7 +70,7 @@ bool is_load(const Call *call);
 /** Whether this is one of the pipeline's own Vars or RVars, and not a parameter. */
 bool is_coordinate(const Variable *variable);
 
-/** Those of them that `e` uses, other than to say where to load from. */
+/** The Vars and RVars that `e` uses, other than to say where to load from. */
 std::set<std::string> coordinates_outside_loads(const Expr &e);
 
 }  // namespace spillway::lowering

@@ -21,7 +21,7 @@ namespace spillway::lowering {
 struct RowAccess {
     /** The reader's own variables for Rows::added. */
     std::vector<Expr> added;
-    /** It can be outside the row's span, or in a row that is not computed. */
+    /** Whether the read must be guarded, because it can be outside the row's span or in a row that is not computed. */
     bool needs_test = false;
     /** The tail of a split can take it to such a row. */
     bool overshoots = false;

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_RAGGED_SPAN_H
 
 /** \file
- * The indices that one read can reach, in terms of values that hold still while it sweeps them.
+ * Finds a read's *span*: the range of indices that it can reach within one row. Halide's own bounds would replace a
+ * loaded length by the range of its type, so here a value that *holds still*, or is constant throughout the row, stays
+ * a symbol. The variables that change within the row are said to be *swept*.
  *
  * Expressions are first translated into 64-bit arithmetic on symbols. Whatever is not plain integer arithmetic becomes
  * a symbol as a whole, so the simplifier never sees a float, and no sum of 32-bit values overflows. A bound then comes
@@ -68,10 +70,10 @@ public:
     explicit Facts(Symbols &steady) : symbols(steady) {}
 
     void assume(const Expr &condition);
-    /** That a variable has `extent` values from `min`. */
+    /** Assumes that a variable has `extent` values from `min`. */
     void assume_range(const std::string &variable, const Expr &min, const Expr &extent);
 
-    /** In symbols. */
+    /** The span of an index, in terms of symbols. */
     Span span_of(const Expr &index);
 
     /** Whether `low <= high`, at any values. */

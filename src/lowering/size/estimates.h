@@ -1,14 +1,19 @@
 #ifndef SPILLWAY_LOWERING_SIZE_ESTIMATES_H
 #define SPILLWAY_LOWERING_SIZE_ESTIMATES_H
 
+/** \file
+ * Turns symbolic sizes into numbers at compile time. The planner needs numbers to rank and pack allocations, and
+ * `explain` needs them to print. They may be wrong for a given call, so they can steer a choice but must never size any
+ * memory.
+ */
+
 #include <optional>
 
 #include "lowering/capture/allocation.h"
 
 namespace spillway::lowering {
 
-/** Puts numbers on expressions at compile time, from the estimates on the pipeline's parameters. Its results
- * may steer a choice, but never size anything. */
+/** Evaluates expressions from the estimates on the pipeline's parameters. */
 class Estimator {
 public:
     /** What stands in for a missing estimate. A compile guesses, since it must not depend on the values that
@@ -18,19 +23,20 @@ public:
     explicit Estimator(const Context &host, Fallback without_estimate = Fallback::Guess);
 
     void define(const std::string &name, const Expr &value);
-    /** Before anything that depends on it has been evaluated. */
+    /** Replaces a definition. Call it before anything that depends on that name has been evaluated. */
     void redefine(const std::string &name, const Expr &value);
 
     /** A loop's variable is taken at its first value. Empty if the value depends on data. */
     std::optional<int64_t> evaluate(const Expr &e);
 
-    /** At least 1. */
+    /** The estimated number of elements, which is at least 1. */
     int64_t elements(const Size &size);
 
     /** False if the estimates fail one of the context's guards. */
     bool may_reach(const Context &context);
 
-    /** Over the probes' loops, with the buffers that are set. Empty unless they are on the host, and quick to read. */
+    /** The largest value of the probes, found by running their loops on the buffers that are set. Empty unless those
+     * buffers are on the host, and the loops are short. */
     std::optional<int64_t> largest(const std::vector<Probe> &probes);
 
     /** The parameters that it has met which have neither an estimate nor a value. */

@@ -2,7 +2,9 @@
 #define SPILLWAY_LOWERING_SIZE_MAXIMUM_H
 
 /** \file
- * The largest value that an expression takes over the loops around it.
+ * Finds the largest value that an expression takes over the loops around it. Interval analysis removes one loop at a
+ * time, which is exact while the expression only rises or only falls along that loop. Where it is not exact, the result
+ * also has the rest of the problem, so that the caller can measure it at run time instead of trusting a loose bound.
  */
 
 #include <optional>

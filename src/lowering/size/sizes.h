@@ -2,7 +2,10 @@
 #define SPILLWAY_LOWERING_SIZE_SIZES_H
 
 /** \file
- * The step that finds the most that each allocation needs, over all blocks, threads and loop iterations.
+ * The `size` step, which finds the most elements that each allocation needs, over all blocks, threads and loop
+ * iterations. Slots are equal and are sized before the launch, so each must hold the largest. Where interval analysis
+ * gives a tight bound, the result is an expression for the host. Otherwise it is a list of probes to evaluate at run
+ * time (emit/measure.h).
  */
 
 #include "lowering/ir/ir.h"
@@ -16,12 +19,13 @@ void find_sizes(std::vector<Allocation> &allocations, const Scratch &scratch, co
 /** Whether a bound is near enough to a value that is reached to be used in place of the maximum. */
 Expr is_close(const Expr &bound, const Expr &reached);
 
-/** Halide's bounds on an allocation may add up loaded values, and wrap. It then allocates the more, but our sizes are
- * for the true bounds. So this has a launch's body compute those in 64 bits. */
+/** Makes a launch's body compute the bounds of its allocations in 64 bits, where they depend on loads. Halide adds up
+ * loaded values in 32 bits, and if that wraps it allocates a larger region to match. Our sizes are for the true bounds,
+ * so the body must use those too. */
 Stmt with_exact_bounds(const Stmt &body);
 
-/** An equal expression, with sums pushed inside min and max so that `variable` cancels where it can.
- * Interval analysis of it sees, for one, that a clamped window is no wider than the window:
+/** Returns an equal expression, with sums pushed inside min and max so that `variable` cancels where it can.
+ * Interval analysis then sees, for example, that a clamped window is no wider than the window:
  *
  *     min(x + 9, w) - max(x, 0)  ->  min(min(9, x + 9), min(w - x, w))
  */
