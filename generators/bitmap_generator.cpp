@@ -1,5 +1,7 @@
-// The product of a bitmap with more than a few samples. For each slab of columns, a task copies its samples to the
-// pool. For each band of rows it then unpacks W's entries there, once for all of those samples, and walks them.
+// A CPU's product (SpMM) for a frozen layer that is stored as a bitmap (sparse/frozen/bitmap.h), with more than a few
+// samples. For each slab of columns, a task copies its samples of X to a panel in the pool. For each band of rows it
+// then unpacks W's nonzeros to the pool as values and columns, and multiplies all of its samples by them. The cost of
+// unpacking is thus spread over those samples, and the whole of W is never held unpacked.
 
 #include "cpu/store.h"
 #include "layer_generator.h"

@@ -1,4 +1,5 @@
-// Compiles the kernels that Spillway::Sparse carries, by walking the table.
+// The build tool that compiles the kernels which Spillway::Sparse carries. It walks the table of kernels in
+// src/sparse/plan, so that the build and the planner can't disagree on which exist.
 // usage: compile_kernels TARGET TUNED FOLDER list          writes kernel_table.inc
 //        compile_kernels TARGET TUNED FOLDER PART PARTS    writes kernels_PART.a
 // TUNED is like BFloat16:8x8,Float32:1x4.
@@ -20,7 +21,7 @@ struct Tuned {
 };
 
 constexpr std::array back_end_names = {"Baseline", "Avx2", "Avx512", "OpenCL", "Cuda50", "Cuda80"};
-/** Of each Kind, after "sparse_". */
+/** The name of each Kind's generator, after "sparse_". */
 constexpr std::array kind_generators = {
     "product",       "dots",        "bitmap",     "widening",        "gather",      "gather",
     "gather_sums",   "combine",     "grad_relu",  "grad_bias",       "packet_rows", "packet_tiles",

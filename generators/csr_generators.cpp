@@ -1,6 +1,7 @@
-// Kernels that read W as a caller's CSR arrays, where they lie. They need no packed copy, and so can't be stale.
-// sparse/run/csr_layer.h says what each is for. The indices may have changed since they were checked, so each is
-// clamped.
+// Kernels that read W directly from a caller's CSR arrays. They need no packed copy, and so can't be stale when a
+// framework changes those arrays. They unpack W for a dense library, check the indices against a packed copy's, and
+// compute results again when that check fails (sparse/run/csr_layer.h). The indices may have changed since they were
+// validated, so each is clamped.
 //
 // On a GPU a block has a row or a sample. A CPU runs the same loops on one thread.
 
@@ -37,7 +38,8 @@ protected:
         return clamp(pure_load(indices, {entry}), 0, columns - 1);
     }
 
-    /** Ends `round` where one of a row's `sharers` has had its entries, and returns that round's. */
+    /** Deals a row's entries out to `sharers` threads in turn. Ends the loop `round` once `sharer` has had all of its
+     * entries, and returns the entry for that round. */
     Expr share_row(RDom &domain, const RVar &round, const Expr &sharer, int sharers, const Expr &row) {
         this->start_at_zero({offsets, indices});
         const Expr first = start_of(row) + sharer;
@@ -46,7 +48,7 @@ protected:
         return unsafe_promise_clamped(first + round * sharers, 0, entries() - 1);
     }
 
-    /** As a pass on activations of this type reads it. */
+    /** Rounds a value of W as a pass on activations of this type does. */
     Expr rounded(const Expr &value) const {
         return this->widened(this->narrowed(value));
     }
@@ -125,7 +127,8 @@ public:
     }
 };
 
-/** These write only the chosen samples. There are usually none, and then each block ends at once. */
+/** The base of the kernels that compute a pass again. They write only the samples whose flag in `chosen` is set. There
+ * are usually none, and then each block ends at once. */
 template<typename T>
 class CsrPassGenerator : public CsrGenerator<T> {
 public:

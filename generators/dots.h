@@ -2,8 +2,10 @@
 #define SPILLWAY_GENERATORS_DOTS_H
 
 /** \file
- * gradW: for each entry of W, the dot product of its row's dY and its column's X over the batch. The
- * entries are run-time data, as src/sparse/pack/chunks.h packs them. No loop depends on them.
+ * The inputs of the gradW kernels (SDDMM), in cpu/dots.cpp, gpu/dots.cpp and gpu/patches.cpp. For each nonzero of W,
+ * they take the dot product over the batch of its row's dY and its column's X. The pattern is run-time data, as
+ * src/sparse/pack/chunks.h packs it, so one compiled kernel serves every pattern. All chunks have the same size, so no
+ * loop's extent has to be loaded.
  */
 
 #include "operand.h"
@@ -26,7 +28,7 @@ struct SharedChunks {
     Expr rows;     // the most that a task spans
     Expr columns;
     Expr count;
-    /** Of the batch, which a GPU's patches sum apart. */
+    /** The number of parts that the batch is cut into, which a GPU's patches sum separately. */
     Expr parts;
 };
 
@@ -40,7 +42,7 @@ struct DotsJob {
     Operand dy;
     Processor processor;
     KernelShape shape;
-    /** Of panels and partial sums. */
+    /** Where panels and partial sums are stored. */
     Halide::MemoryType scratch;
 };
 

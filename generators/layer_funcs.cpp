@@ -1,3 +1,7 @@
+// LayerFuncs, which puts the layer's kernels into a user's JIT pipeline. It asks the planner for a kernel as Layer
+// does, and calls that kernel's stages on the user's Funcs. W is packed into parameters (packed_params.h), so new
+// values or a new pattern need no recompiling.
+
 #include <spillway/sparse/funcs.h>
 
 #include <list>
@@ -33,7 +37,7 @@ std::vector<Build> builds_in_pipelines(const Processor &processor, const Pattern
     return builds;
 }
 
-/** Of the pool that runs the pipeline. */
+/** The size of the thread pool that will run the pipeline. */
 int jit_threads() {
     const int started = Halide::Internal::JITSharedRuntime::get_num_threads();
     return started > 0 ? started : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));

@@ -1,6 +1,12 @@
 #ifndef SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 #define SPILLWAY_GENERATORS_LAYER_GENERATOR_H
 
+/** \file
+ * The base of the generators whose kernels the library carries. A generator is told only a kernel's name, type and
+ * block, and finds the rest in that kernel's record (src/sparse/plan/kernel.h), which the planner and the packer read
+ * too. The base also adds the extra lowering passes of cpu/tuning.h or gpu/wide_accesses.h.
+ */
+
 #include "cpu/tuning.h"
 #include "gpu/bounded_loops.h"
 #include "gpu/wide_accesses.h"
@@ -47,19 +53,20 @@ protected:
             drop_tests_of_bounds(built);
             widen_accesses(built);
         } else if (processor().is_tuned && record().shape != nullptr) {
-            // A tile's loads are shared, and so are no FMA's operands.
+            // Pinning an address helps only a load that is an FMA's operand. A tile's loads serve several FMAs, and so
+            // are not.
             const KernelShape shape = kernel_shape();
             tune(built, this->get_target(), shape.strip > 1 && shape.tile.rows * shape.tile.columns == 1);
         }
         return built;
     }
 
-    /** On a GPU, Spillway keeps it in shared memory while it fits. */
+    /** The memory type for panels and partial sums. On a GPU, Spillway keeps them in shared memory while they fit. */
     Halide::MemoryType scratch() const {
         return processor().is_gpu ? Halide::MemoryType::Auto : spillway::MemoryType::Global;
     }
 
-    /** Of W's packed values. */
+    /** The type that W's packed values are stored in. */
     sparse::Type value_type() const {
         return kernel_shape().has_wide_values ? sparse::Type::Float32 : storage.value();
     }

@@ -1,3 +1,5 @@
+// The bit arithmetic behind numbers.h. float16 uses the hardware's conversions where the target has them.
+
 #include "numbers.h"
 
 namespace spillway::sparse::stages {

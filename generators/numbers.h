@@ -2,8 +2,9 @@
 #define SPILLWAY_GENERATORS_NUMBERS_H
 
 /** \file
- * Conversions and comparisons on bits. Halide's OpenCL back end has no 16-bit floats without an
- * extension, and every back end may assume that a float is neither Inf nor NaN.
+ * Conversions between float32 and the 16-bit types, and comparisons that must be right for Inf and NaN. They work on
+ * the values' bits, because Halide's OpenCL back end has no 16-bit floats without an extension, and every back end may
+ * assume that a float is neither Inf nor NaN.
  */
 
 #include "operand.h"
@@ -18,7 +19,7 @@ Expr widen(const Expr &stored, Type type, const Halide::Target &target);
 /** Rounds to the nearest, with ties to even. */
 Expr narrow(const Expr &value, Type type, const Halide::Target &target);
 
-/** Of a float32. */
+/** Whether a float32 is NaN. */
 Expr is_nan_bits(const Expr &value);
 
 /** Whether a stored value is Inf or NaN. */

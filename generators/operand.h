@@ -2,7 +2,9 @@
 #define SPILLWAY_GENERATORS_OPERAND_H
 
 /** \file
- * Activations as the passes see them, and what their schedules share.
+ * An Operand is a dense matrix of activations as a kernel sees it: a float32 Func of (sample, feature), with what is
+ * known of its strides. That lets the same stages read a buffer of any type and layout, or a Func of a user's pipeline.
+ * The small helpers that all of the kernels' schedules use are here too.
  */
 
 #include <spillway/sparse/tensor.h>
@@ -46,7 +48,7 @@ struct Operand {
     Func stored = values;
     std::function<Expr(const Expr &)> widen = [](const Expr &value) { return value; };
 
-    /** For coordinates that are in range, but that Halide can't bound. */
+    /** Read an element at coordinates that are known to be in range, but that Halide can't bound. */
     // @{
     Expr at(const Expr &sample, const Expr &feature) const;
     Expr stored_at(const Expr &sample, const Expr &feature) const;
@@ -56,15 +58,15 @@ struct Operand {
      * follow an index that is data, a line at a time. */
     Expr prefetch(const Expr &sample, const Expr &feature, const Expr &line) const;
 
-    /** The sample to read for a lane of a quad that may pass the end of the batch. If the batch is
-     * whole quads, as `wide` says, the quad stays one load. */
+    /** The sample to read for a lane of a vector of four that may pass the end of the batch. If the batch is a multiple
+     * of four, as `wide` says, the vector stays one load. */
     Expr within_batch(const Expr &first, const Expr &lane, bool wide) const;
 };
 
 /** Schedules a stage where `condition` holds. Returns false if that leaves no other case. */
 bool schedule_where(Halide::Stage stage, const Expr &condition, const std::function<void(Halide::Stage)> &schedule);
 
-/** A call's arguments. */
+/** Joins two lists into the arguments of a call. */
 template<typename Outer>
 std::vector<Expr> with_outer(std::vector<Expr> inner, const std::vector<Outer> &outer) {
     inner.insert(inner.end(), outer.begin(), outer.end());

@@ -2,7 +2,8 @@
 #define SPILLWAY_GENERATORS_PACKED_PARAMS_H
 
 /** \file
- * W, packed into the parameters of a JIT pipeline.
+ * Holds a packed W in the parameters of a JIT pipeline, for LayerFuncs. They are parameters and not constants, so that
+ * W's values and pattern can change without compiling the pipeline again.
  */
 
 #include <spillway/sparse/matrix.h>
@@ -22,7 +23,7 @@ public:
 
     PackedMatrix matrix(const KernelShape &shape) const;
 
-    /** A GPU's follow the pattern. */
+    /** These are parameters because a GPU's band height and slab width depend on the pattern. */
     Halide::Param<int> band_height, slab_columns;
 
 private:
@@ -38,7 +39,7 @@ public:
 
     PackedChunks chunks() const;
     SharedChunks tasks() const;
-    /** The one of the kernel's `dots` that is an entry's. */
+    /** Picks an entry's gradient out of the kernel's `dots`, which are in the order of the chunks. */
     Expr dot_of(const Expr &entry, const Func &dots, const Format &format) const;
 
 private:

@@ -1,3 +1,6 @@
+// The generators of the layer's SpMM and SDDMM kernels. Each declares the arguments and the epilogue, and then calls
+// the stages that the kernel's record names, so one generator serves every shape and device.
+
 #include "dots.h"
 #include "layer_generator.h"
 #include "product.h"

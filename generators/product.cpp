@@ -1,3 +1,6 @@
+// The parts of product.h that more than one product uses: the types of the packed arrays, and a CPU's loop over the
+// steps of a segment.
+
 #include "product.h"
 
 #include "sparse/pack/columns.h"

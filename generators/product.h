@@ -2,8 +2,12 @@
 #define SPILLWAY_GENERATORS_PRODUCT_H
 
 /** \file
- * A sparse matrix times a batch: the forward pass, or on W's transpose, gradA. The matrix is run-time
- * data, as src/sparse/pack/segments.h packs it.
+ * The inputs of the product kernels (SpMM), in cpu/product.cpp, cpu/product_direct.cpp and gpu/product.cpp. They
+ * multiply a sparse matrix by a dense batch: W for the forward pass, or its transpose for gradA. The matrix is run-time
+ * data, as src/sparse/pack/segments.h packs it, so one compiled kernel serves every pattern. Each kernel is a function
+ * of a ProductJob and not a generator, so that LayerFuncs can put the same stages in a user's pipeline.
+ *
+ * src/sparse/pack/shape.h defines strip, panel, band, slab and way.
  */
 
 #include "operand.h"
@@ -17,8 +21,8 @@ struct PackedMatrix {
     Expr segments_per_band;
     Expr bands;
     Expr steps;
-    /** Where `values` is not defined: those of a band's part of a slab, as (position from the part's first, slab,
-     * band), and the most that any part has. */
+    /** Used where `values` is not defined. `unpacked` has the values of one band in one slab, as (position from the
+     * first of them, slab, band), and `unpacked_size` is the most that there can be. */
     Func unpacked = {};
     Expr unpacked_size = {};
 
@@ -27,7 +31,7 @@ struct PackedMatrix {
     }
 };
 
-/** Of what holds one column, or several that share a word. */
+/** The type of an element of `columns`, which holds one column, or several that share a word. */
 Halide::Type column_type(const KernelShape &shape);
 
 PackedMatrix packed_matrix(const Halide::ImageParam &segments, const Halide::ImageParam &columns, const Func &values,
@@ -47,18 +51,18 @@ struct ProductJob {
     std::function<Expr(const Expr &sum, const Expr &sample, const Expr &row)> finish;
     Processor processor;
     KernelShape shape;
-    /** Of panels and partial sums. */
+    /** Where panels and partial sums are stored. */
     Halide::MemoryType scratch;
-    /** If the shape has slabs, or on a GPU, a panel. */
+    /** The width of a slab. It is set if the shape has slabs, or on a GPU, a panel. */
     Expr slab_columns = {};
 };
 
 /** The steps of a CPU's segment, with the columns of a tile inside each. */
 struct SegmentWalk {
     RDom domain;
-    /** Of a way. */
+    /** Gives a way's column at the current step. */
     std::function<Expr(const Expr &)> column;
-    /** Among the values. */
+    /** The position of the current entry among the packed values. */
     Expr position;
 };
 

@@ -1,3 +1,7 @@
+// share_addresses, of tuning.h. It rewrites each index as a 64-bit sum of terms plus a constant. Accesses that differ
+// only in the constant then visibly have one base address, where Halide would hoist an address for each and run out of
+// registers.
+
 #include "cpu/tuning.h"
 
 namespace spillway::sparse::stages {
@@ -5,7 +9,7 @@ namespace {
 
 namespace ir = Halide::Internal;
 
-/** Its terms are int64, each with a factor. */
+/** An index as a sum of int64 terms, each with a factor, and a constant. */
 struct AddressSum {
     std::vector<std::pair<Expr, int64_t>> terms;
     int64_t constant = 0;

@@ -1,4 +1,7 @@
-// A task packs panels of X and dY a strip at a time, and takes its chunks through them.
+// gradW (SDDMM) on a CPU. Each task has an equal share of the chunks (sparse/pack/chunks.h). For one strip of the batch
+// at a time, it copies the features of X and dY that it needs to panels, and takes all of its chunks through them while
+// they are in the cache. Samples fill the vectors, so each dot product ends with a sum across lanes (fold.h). Some
+// shapes read a feature-major dY, or both operands, with no copy.
 
 #include "dots.h"
 

@@ -1,19 +1,23 @@
 #ifndef SPILLWAY_GENERATORS_CPU_FOLD_H
 #define SPILLWAY_GENERATORS_CPU_FOLD_H
 
+/** \file
+ * The last step of a CPU's dot products, which sums the lanes of each of several vectors into one vector of results.
+ * Vectors are folded two at a time, by interleaving within each four lanes and adding. That takes fewer and cheaper
+ * shuffles than a horizontal add of each vector.
+ */
+
 #include "operand.h"
 
 namespace spillway::sparse::stages {
 
-/** Sums the lanes of each of some vectors. They fold two at a time by interleaving within each four lanes, which takes
- * fewer and cheaper shuffles than horizontal adds. */
 class Fold {
 public:
     /** `vectors` may also use the Vars in `outer`. Their `count` is a multiple of four. */
     Fold(int its_lanes, int its_count, const std::function<Expr(int lane, const Expr &vector)> &vectors,
          const std::vector<Var> &outer);
 
-    /** `vector` must be vectorized. */
+    /** The sum of one vector's lanes. The caller must vectorize over `vector`. */
     Expr operator()(const Expr &vector, const std::vector<Expr> &outer) const;
 
     void schedule(const Halide::LoopLevel &level);

@@ -1,12 +1,18 @@
 #ifndef SPILLWAY_GENERATORS_CPU_PANEL_H
 #define SPILLWAY_GENERATORS_CPU_PANEL_H
 
+/** \file
+ * A CPU's *panel*: one strip of the batch, copied from an operand so that each feature's samples are adjacent. A kernel
+ * can then load a nonzero's inputs as whole float32 vectors, whatever the operand's type and layout. The copy also
+ * spreads over all of the cache's sets, where rows of the operand that are a power of two apart would share a few.
+ */
+
 #include "operand.h"
 
 namespace spillway::sparse::stages {
 
-/** A strip's samples have places in it. They are in order, but a vector that would pass the end of the batch moves
- * back to end with it, and repeats some samples. */
+/** Maps a *place*, which is a position within a strip, to its sample. Samples are in order, but a vector that would
+ * pass the end of the batch moves back to end with it, and so repeats some samples. */
 struct Places {
     int lanes;
     int strip;
@@ -18,11 +24,10 @@ struct Places {
     Expr shift_of(const Expr &sample) const;
 };
 
-/** A strip of an operand, copied so that each feature's samples are adjacent. It spreads over all of the cache's sets,
- * where rows of the operand a power of two apart would share a few. */
+/** The stage that makes a panel. It copies, transposes or gathers, according to the operand's strides. */
 class Panel {
 public:
-    /** It holds `count` features from `first`, which may depend on `part`, and then `zeros` rows of zeros. */
+    /** The panel holds `count` features from `first`, which may depend on `part`, and then `zeros` rows of zeros. */
     struct Features {
         Var part;
         Expr first;
@@ -41,7 +46,7 @@ public:
     /** `its_feature` counts from the part's first. */
     Expr operator()(const Expr &its_place, const Expr &its_feature, const Expr &its_part, const Expr &its_strip) const;
 
-    /** How many are read inside the loop that it is computed at. */
+    /** How many strips are read inside the loop that the panel is computed at. */
     enum class Strips { One, Several };
 
     void schedule(const Halide::LoopLevel &level, Halide::MemoryType scratch, Strips strips = Strips::One);

@@ -1,4 +1,5 @@
-// A task sums its bands into the pool, and then stores them through any strides.
+// The general product (SpMM) on a CPU. A task takes one strip of the batch through several bands of W. It sums each
+// band into the pool (sums.h), and a separate stage then stores the sums (store.h), so the result may have any strides.
 
 #include "cpu/store.h"
 #include "cpu/sums.h"

@@ -1,5 +1,6 @@
-// For a feature-major result, at a batch of at least one strip. Each row's last segment stores it, so the stores
-// overlap the sums of the next.
+// A CPU's product (SpMM) for a feature-major result, at a batch of at least one strip. A row's sums are then already in
+// the result's order, so the segment that finishes a row stores it directly. That saves the separate stage of
+// product.cpp, and overlaps the stores with the next segment's sums.
 
 #include "cpu/sums.h"
 

@@ -2,7 +2,9 @@
 #define SPILLWAY_GENERATORS_CPU_STORE_H
 
 /** \file
- * The last stage of a CPU's product. It cuts the result into tasks, and stores each one's sums through any strides.
+ * The last stage of a CPU's product, which cuts the result into parallel tasks and stores each one's sums. The sums are
+ * held with their samples adjacent. So they are copied as vectors to a feature-major result, and transposed in small
+ * squares for any other.
  */
 
 #include "cpu/panel.h"

@@ -2,7 +2,9 @@
 #define SPILLWAY_GENERATORS_CPU_SUMS_H
 
 /** \file
- * The stages that a CPU's products share: a panel of X, each segment's sums in registers, and each band's in the pool.
+ * The stages that a CPU's products (SpMM) share. X is copied to a panel. The inner loop walks one segment, and for each
+ * nonzero multiplies its value by its column's samples in the panel, into sums that stay in registers. A row may be
+ * spread over several segments, so each segment's sums are then added to its band's, in the pool.
  */
 
 #include "cpu/panel.h"
@@ -21,7 +23,7 @@ public:
     /** The row of the band in a way's `field`. */
     Expr row_in(int field, const Expr &its_way, const Expr &its_segment, const Expr &its_band) const;
 
-    /** At a batch of at least one strip. */
+    /** The sample at a place in a strip. The batch must be at least one strip. */
     Expr sample_at(const Expr &its_place, const Expr &its_strip) const;
 
     /** With slabs, a task sums all of its bands at once, so `each_band` is not used. */

@@ -1,12 +1,16 @@
 #ifndef SPILLWAY_GENERATORS_CPU_TRANSPOSITION_H
 #define SPILLWAY_GENERATORS_CPU_TRANSPOSITION_H
 
+/** \file
+ * Transposes a small tile in registers, between a batch-major operand and the order of a panel or of a band's sums. The
+ * tile is loaded along one dimension, four elements at a time, and read across the other in whole vectors. Each load
+ * puts its four elements where they are needed, so all shuffles stay within 128 bits, where x86's are cheapest.
+ */
+
 #include "operand.h"
 
 namespace spillway::sparse::stages {
 
-/** A tile that is loaded along one dimension, in fours, and read across the other, in vectors. The loads place each
- * four, so all shuffles are within 128 bits, where x86's are cheapest. */
 class Transposition {
 public:
     using Source = std::function<Expr(const Expr &across, const Expr &along)>;

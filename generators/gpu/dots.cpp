@@ -1,4 +1,6 @@
-// The threads that share a chunk each sum some of the samples, and then add their sums.
+// gradW (SDDMM) on a GPU, reading X and dY straight from global memory. It needs no panel, unlike patches.cpp. Several
+// neighbouring threads share a chunk: each sums some of the samples, so that their loads coalesce on feature-major
+// operands, and then their sums are added. With a strip of one sample, a thread has a chunk to itself.
 
 #include "dots.h"
 

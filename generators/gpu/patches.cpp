@@ -1,5 +1,7 @@
-// A block takes one patch through one part of the batch, a strip at a time. It copies the patch's X and dY to a panel,
-// and each thread adds to the dots of one chunk. src/sparse/pack/chunks.h has the packed form.
+// gradW (SDDMM) on a GPU, through shared memory. A block takes one patch (sparse/pack/chunks.h) through one part of the
+// batch, a strip at a time. It copies the patch's features of X and dY to a panel, so that the many nonzeros which
+// share a row or a column load it from global memory once. Each thread then adds to the dot products of one chunk. A
+// later kernel adds up the parts of the batch.
 
 #include "dots.h"
 #include "gpu/panel.h"

@@ -1,6 +1,8 @@
-// A block takes one strip through one band, a slab at a time. It copies the slab's X to a panel, if it has one. Its
-// threads each sum a piece, in registers, and then add up each row's pieces. Last, they store the rows' totals in the
-// result's own order. src/sparse/pack/shares.h has the packed form.
+// The product (SpMM) on a GPU. A block computes one band of rows for one strip of the batch, a slab of columns at a
+// time. It copies the slab's X to a panel, if the shape has one. Rows are cut into pieces of like length
+// (sparse/pack/shares.h), so that the threads have equal work. The threads sum their pieces in registers, and then add
+// up each row's pieces in a fixed order, with no atomics. Last, they store the totals in the result's own order, so
+// that the stores coalesce.
 
 #include "product.h"
 

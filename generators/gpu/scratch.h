@@ -1,12 +1,16 @@
 #ifndef SPILLWAY_GENERATORS_GPU_SCRATCH_H
 #define SPILLWAY_GENERATORS_GPU_SCRATCH_H
 
+/** \file
+ * Scheduling helpers for the intermediate Funcs of the GPU kernels.
+ */
+
 #include "operand.h"
 
 namespace spillway::sparse::stages {
 
-/** For what is small enough for any device's shared memory. Each Func that may spill is another version of the kernel.
- */
+/** The memory type for a Func that fits any device's shared memory. It is kept there explicitly, because each Func that
+ * may spill adds another version of the kernel to compile. */
 inline Halide::MemoryType for_small_funcs(Halide::MemoryType scratch) {
     return scratch == Halide::MemoryType::Auto ? Halide::MemoryType::GPUShared : scratch;
 }

@@ -1,4 +1,6 @@
-// What a dense library needs in order to stand in for a frozen layer's kernels: W's rows before, and mending after.
+// The two kernels that let a dense library stand in for a frozen layer's own on CUDA. One expands rows of W from
+// packets, for the library to multiply. The other *mends* the result: a dense product spreads Inf and NaN through W's
+// zeros, so it computes the samples that hold either again, from the nonzeros alone.
 
 #include "packets/tile.h"
 #include "sparse/pack/gpu_shape.h"

@@ -2,7 +2,9 @@
 #define SPILLWAY_GENERATORS_PACKETS_READER_H
 
 /** \file
- * What the kernels of a frozen layer on CUDA share: reading the packets of sparse/frozen/packet_layout.h.
+ * What the kernels of a frozen layer on CUDA share: the arguments that hold W, and the stages that decode a packet
+ * (sparse/frozen/packet_layout.h) into eight columns and values in registers. It also has the slow, exact sum of one
+ * row, to which the kernels fall back when a sum comes out as NaN.
  */
 
 #include <spillway/ptx.h>
@@ -14,7 +16,7 @@ namespace spillway::sparse::stages {
 
 struct Packets {
     Halide::ImageParam starts, columns, values, scales;
-    /** Of the columns and the values on the device. */
+    /** The device addresses of the columns and the values, for prefetching. */
     Expr columns_address, values_address;
     Expr rows, slabs, scale_shift, scales_per_row;
     WeightType type;
@@ -39,9 +41,9 @@ public:
     PacketReader(Packets given, const std::vector<Var> &vars, const Expr &packet);
 
     Expr column(const Expr &entry, const std::vector<Expr> &at) const;
-    /** As float32. The row says which scale it has. */
+    /** An entry's value as float32. The row says which scale it has. */
     Expr value(const Expr &entry, const std::vector<Expr> &at, const Expr &row) const;
-    /** As it is stored in a tensor of that type. */
+    /** The same value, as it would be stored in a tensor of that type. */
     Expr value_as(Type type, const Expr &entry, const std::vector<Expr> &at, const Expr &row) const;
 
     void compute_at(const Halide::LoopLevel &level);

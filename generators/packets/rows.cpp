@@ -1,6 +1,6 @@
-// A frozen layer's product for a few samples. A block copies them to shared memory, and each of its warps then streams
-// a row of W, a packet for each thread, and looks up the inputs. This reads W once and does little else, so it runs at
-// the speed of the GPU's memory until there are too many samples to look up.
+// A frozen layer's product (SpMM) on CUDA, for a few samples. A block copies the samples to shared memory. Each of its
+// warps then streams a row of W, a packet for each thread, looks up the inputs, and adds up its threads' sums by
+// shuffles. At such a batch most of the work is reading W, which this does once, with coalesced loads.
 
 #include "gpu/scratch.h"
 #include "packets/reader.h"

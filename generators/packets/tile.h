@@ -1,6 +1,11 @@
 #ifndef SPILLWAY_GENERATORS_PACKETS_TILE_H
 #define SPILLWAY_GENERATORS_PACKETS_TILE_H
 
+/** \file
+ * Rebuilds a dense tile of W from its packets, for the tensor cores (tiles.cpp) or for a dense library (dense.cpp). The
+ * nonzeros are scattered into shared memory, so the scattered writes never reach global memory.
+ */
+
 #include "packets/reader.h"
 
 namespace spillway::sparse::stages {

@@ -1,6 +1,6 @@
-// A frozen layer's product for tens of samples. Looking up each entry's inputs would take too long, so a block rebuilds
-// a dense tile of W in shared memory, a slab at a time, and each of its warps multiplies a part of the tile's columns
-// on tensor cores. Last, the block adds up the warps' sums, always in the same order.
+// A frozen layer's product (SpMM) on CUDA, for tens of samples. Looking up each entry's inputs would take too long, so
+// a block rebuilds a dense tile of W in shared memory, a slab at a time, and each of its warps multiplies a part of the
+// tile's columns on tensor cores. Last, the block adds up the warps' sums, always in the same order.
 
 #include "gpu/scratch.h"
 #include "packets/tile.h"
@@ -16,7 +16,7 @@ constexpr int height = 32;
 constexpr int warps = 16;
 constexpr int threads = warps * warp_threads;
 
-/** Of one mma. */
+/** The rows and samples of one mma, the tensor cores' matrix multiply-add. */
 constexpr int mma_rows = 16;
 constexpr int mma_samples = 8;
 /** Four threads load a vector each of a row of W, or of a sample, which serves two mma. The order of the columns within

@@ -2,8 +2,12 @@
 #define SPILLWAY_SPARSE_FROZEN_BITMAP_H
 
 /** \file
- * W as a bitmap and its values. A few samples are multiplied by every column, with the values shuffled into their
- * lanes. For more, the entries are unpacked into the pool a part at a time.
+ * The form of a frozen layer that is only moderately sparse, on a CPU: W's nonzeros in row order, and one bit for each
+ * element to say where they go. At such densities the bits take less memory than column indices would.
+ *
+ * For a few samples, the values are shuffled into their lanes and multiplied as a dense row. With more samples,
+ * multiplying by the zeros would cost too much, so a kernel unpacks the nonzeros to the pool, one band and slab at a
+ * time (generators/bitmap_generator.cpp).
  */
 
 #include "sparse/frozen/product.h"
@@ -35,7 +39,8 @@ private:
     template<typename Visit>
     void visit_row(int row, Visit visit) const;
 
-    /** Of one sample's inputs as float32. The extra line keeps samples off one another's cache sets. */
+    /** The floats between one sample's inputs and the next's. The extra line keeps samples off one another's cache
+     * sets. */
     int64_t sample_floats() const {
         return w.row_bytes * 8 + line_floats;
     }
@@ -45,7 +50,7 @@ private:
     const std::vector<int32_t> offsets;
     std::vector<uint8_t> bits;
     frozen::Bitmap w;
-    /** Of any `bitmap_band_rows` adjacent rows. */
+    /** The most nonzeros in any `bitmap_band_rows` adjacent rows. */
     int most_band_entries = 0;
 };
 

@@ -1,6 +1,12 @@
 #ifndef SPILLWAY_SPARSE_FROZEN_FORM_H
 #define SPILLWAY_SPARSE_FROZEN_FORM_H
 
+/** \file
+ * The interface behind FrozenLayer. A frozen layer's W never changes, so it is kept only in the *form* that its kernels
+ * read. run/frozen.cpp picks the form from the device and the density: a bitmap or indexed values on a CPU, packets on
+ * CUDA, and otherwise the packing that training uses.
+ */
+
 #include "sparse/run/loan.h"
 
 namespace spillway::sparse {
@@ -27,7 +33,7 @@ public:
         return false;
     }
 
-    /** Unless a form has a quicker way, the host does these. */
+    /** By default these two run on the host. A form overrides them if it has a quicker way. */
     // @{
     virtual void dense_rows(LayerCall &call, int first, Tensor &rows) const;
     virtual void mend(LayerCall &call, const Tensor &x, const Epilogue &epilogue, Tensor &y) const;

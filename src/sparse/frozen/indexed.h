@@ -2,8 +2,9 @@
 #define SPILLWAY_SPARSE_FROZEN_INDEXED_H
 
 /** \file
- * W as narrow values and columns, in the order in which a layer in training walks its slabs. It suits a sparser layer
- * than a bitmap does, since reading that takes as long however empty it is.
+ * The form of a frozen layer that is very sparse, on a CPU: each nonzero's value in W's own type, and a 16-bit column.
+ * A bitmap takes as long to read however empty it is, while this takes time only for the nonzeros. They are in the
+ * order of pack/segments.h, so larger batches can reuse the stages of the training kernels.
  */
 
 #include "sparse/frozen/product.h"
@@ -14,7 +15,7 @@ namespace spillway::sparse {
 
 class IndexedProduct : public FrozenProduct {
 public:
-    /** Of all groups together. Padding takes the column after the last. */
+    /** The most columns that W may have, over all groups together. Padding takes the column after the last. */
     static constexpr int most_columns = UINT16_MAX;
 
     IndexedProduct(const Pattern &pattern, FrozenValues rounded, const LayerOptions &chosen, BackEnd back_end);
@@ -28,7 +29,7 @@ private:
     void run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
     void run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const override;
 
-    /** Of one sample's inputs in one slab, and the zeros after them. */
+    /** The floats that one sample's inputs take in one slab, with the zeros after them. */
     int slab_floats() const {
         return (w.slab_columns / frozen::word_columns + 1) * frozen::word_columns;
     }
@@ -40,7 +41,7 @@ private:
     Segments segments;
     std::vector<uint16_t> columns;
     frozen::Indexed w;
-    /** The values of any band in any slab. */
+    /** The most values that any band has in any one slab. */
     int most_part_values = 0;
 };
 

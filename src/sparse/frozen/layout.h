@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_FROZEN_LAYOUT_H
 
 /** \file
- * The one copy of W that a frozen layer has on a CPU, as its kernels see it. It is in one of two forms.
+ * Plain views of the one copy of W that a frozen layer has on a CPU, as a bitmap (bitmap.h) or as indexed values
+ * (indexed.h). The routines that read them are compiled once for each instruction set and must share no inline code
+ * (simd/vectors.h), so these are structs of pointers with no methods.
  */
 
 #include <cstdint>
@@ -22,7 +24,7 @@ constexpr int overrun = 64;
 struct Values {
     WeightType type;
     const void *data;
-    /** Of int8 values: the one at `row * scales_per_row + (column >> scale_shift)` multiplies each. */
+    /** For int8 values only. Each is multiplied by the scale at `row * scales_per_row + (column >> scale_shift)`. */
     const float *scales;
     int64_t scales_per_row;
     int scale_shift;
@@ -42,8 +44,8 @@ struct Bitmap {
 /** The rows of a bitmap whose entries are unpacked at once. */
 constexpr int bitmap_band_rows = 128;
 
-/** Those entries follow a header for each of the rows. Its value is the bits of the row's first step, and its column is
- * the number of steps. */
+/** Where the unpacked entries start. Before them is a header for each row, which has the bits of the row's first step
+ * in place of a value, and its number of steps in place of a column. */
 constexpr int unpacked_start = bitmap_band_rows;
 
 /** The values go in the order of pack/segments.h, in slabs, and each has a column of 16 bits. */
@@ -56,7 +58,7 @@ struct Indexed {
     int slabs;
     int slab_columns;
     int segments_per_slab;
-    /** Of each of the layer's groups, which lie along the diagonal. */
+    /** The shape of each of the layer's groups, which lie along the diagonal. */
     int group_rows, group_columns;
 };
 

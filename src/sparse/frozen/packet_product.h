@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_FROZEN_PACKET_PRODUCT_H
 
 /** \file
- * A frozen layer on CUDA: W as packets, in one allocation, and the choice among the kernels of generators/packets.
+ * The form of a frozen layer on CUDA. It holds W as packets (packet_layout.h) in one allocation, and chooses between
+ * the kernels of generators/packets: one that streams rows, for a few samples, and one that rebuilds dense tiles for
+ * the tensor cores. Both read the same packets, so one copy of W serves every batch.
  */
 
 #include "sparse/frozen/form.h"
@@ -31,7 +33,7 @@ public:
 private:
     /** What a pass holds beside W. */
     struct Needs {
-        /** Of each launch. They are first copied to scratch if X's features are not in aligned vectors. */
+        /** The samples in each launch. They are first copied to scratch if X's features are not in aligned vectors. */
         int samples;
         int64_t copy_bytes;
         int64_t pool_bytes;
@@ -55,7 +57,7 @@ private:
 
     const PacketParts parts;
     const double density;
-    /** That the budget leaves beside W. */
+    /** The bytes that the memory budget leaves beside W. */
     const int64_t room;
     const Processor processor;
     std::vector<Build> builds;

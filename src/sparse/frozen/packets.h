@@ -2,7 +2,8 @@
 #define SPILLWAY_SPARSE_FROZEN_PACKETS_H
 
 /** \file
- * Packs W as packet_layout.h describes, into one array of words, and unpacks it.
+ * Packs W as packet_layout.h describes, and unpacks it again. All of its parts go in one array of 32-bit words, so that
+ * a layer needs only one allocation and one upload on each device.
  */
 
 #include "sparse/frozen/values.h"
@@ -11,7 +12,7 @@ namespace spillway::sparse {
 
 /** Where each part lies in the array. Each starts on a cache line, and has at least one word. */
 struct PacketParts {
-    /** It takes a walk of the pattern. */
+    /** Counts the packets, which takes a pass over the pattern. */
     PacketParts(const Pattern &pattern, const frozen::Values &given);
 
     struct Part {

@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_FROZEN_PRODUCT_H
 
 /** \file
- * A frozen layer on a CPU. Each form of W is a class that packs it, prices its kernels and calls them.
+ * What the two CPU forms of a frozen layer (bitmap.h and indexed.h) share. Each has a C++ routine that multiplies a few
+ * samples by W as it is stored, and Halide kernels for larger batches. A subclass packs W, and prices and runs each of
+ * those. This class picks the cheapest that fits the memory budget.
  */
 
 #include "sparse/frozen/form.h"
@@ -50,7 +52,7 @@ protected:
     virtual void run_in_place(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const = 0;
     virtual void run_kernel(LayerCall &call, const FrozenPlan &plan, const Operands &operands) const = 0;
 
-    /** Of a (sample, feature) array, from one feature on. */
+    /** One sample of a (sample, feature) array, from a given feature on. */
     static frozen::Line line_of(const Argument &array, Type type, int64_t sample, int64_t feature = 0);
 
     void store(const Operands &operands, const float *sums, int64_t sample, int first_row, int rows) const;

@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_FROZEN_ROUTINES_H
 
 /** \file
- * The code that reads a frozen layer's W. Each instruction set has its own.
+ * The inner loops that read a frozen layer's W on a CPU. They are C++, because Halide can't express the shuffle that
+ * expands a bitmap's values. routines.cpp is compiled once for each instruction set, and each copy exports a table of
+ * function pointers, of which the layer picks one at run time.
  */
 
 #include <spillway/sparse/frozen.h>
@@ -28,8 +30,8 @@ constexpr int tile_samples(int lanes) {
     return lanes < 16 ? 4 : 8;
 }
 
-/** Columns that the rows of a band are unpacked at. Each row has whole steps of `ways` entries, and is padded with
- * zeros in the column past the slab's last. */
+/** The part of a bitmap to unpack: one band's rows within one slab of columns. Each row is padded to whole steps of
+ * `ways` entries, with zeros in the column past the slab's last. */
 struct Slab {
     int first_column;
     int columns;
@@ -41,7 +43,8 @@ struct Slab {
 };
 
 struct Routines {
-    /** To float32, and then zeros up to `end`, which is in whole words. Returns whether all are finite. */
+    /** Converts a sample to float32, and pads it with zeros up to `end`, which is in whole words. Returns whether all
+     * are finite. */
     bool (*widen)(const Line &sample, int columns, float *to, int end);
     /** Adds the bias to a sample's sums, which are in whole vectors, and stores them. */
     void (*store)(const float *sums, const float *bias, bool relu, int rows, const Line &to);
@@ -52,7 +55,7 @@ struct Routines {
                      float *sums);
     /** Lists a slab's entries as float32, from `unpacked_start`, with their columns counted from the slab's first. */
     void (*unpack_slab)(const Bitmap &w, const Slab &slab, float *values, uint16_t *columns);
-    /** With zeros where the row has no entry. */
+    /** Writes one dense row of W, with zeros where it has no entry. */
     void (*expand_row)(const Bitmap &w, int row, const Line &to);
 
     /** Adds one sample's products with a band's part of a slab to `sums`, which has two spare rows. `x` is that slab's

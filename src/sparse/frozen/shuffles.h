@@ -2,8 +2,10 @@
 #define SPILLWAY_SPARSE_FROZEN_SHUFFLES_H
 
 /** \file
- * From a frozen layer's stored values to vectors of float32. `next` gives consecutive values. `spread` puts them in the
- * lanes whose bits are set, and zeros in the others. Both may read a whole vector's worth.
+ * Turns a frozen layer's stored values into vectors of float32. `next` gives consecutive values. `spread` puts them in
+ * the lanes whose bits are set, and zeros in the others, which makes a dense vector of part of a bitmap's row. AVX-512
+ * has an instruction for that, and AVX2 looks a byte shuffle up in a table. Both functions may read a whole vector's
+ * worth, so the values are padded at their end.
  */
 
 #include "sparse/simd/vectors.h"

@@ -2,7 +2,8 @@
 #define SPILLWAY_SPARSE_FROZEN_VALUES_H
 
 /** \file
- * W's values, rounded to a frozen layer's own type.
+ * W's values, rounded to the type that a frozen layer stores them in. Int8 values also have a scale for each row, or
+ * for each group of its columns. Every form is packed from these, so W is rounded the same way on every device.
  */
 
 #include <spillway/sparse/frozen.h>
@@ -16,12 +17,12 @@ void check_format(WeightFormat format);
 
 size_t value_bytes(WeightType type);
 
-/** Of an array of that type, before any scale. */
+/** Reads one element of an array of that type, without applying any scale. */
 float stored_value(WeightType type, const void *array, int64_t index);
 
 class FrozenValues {
 public:
-    /** In the pattern's order. `given` is [1, entries]. */
+    /** Rounds the values, and keeps them in the pattern's order. `given` is [1, entries]. */
     FrozenValues(const Pattern &pattern, const Tensor &given, WeightFormat format);
 
     /** Puts the value of each of these entries in its position, or zero for -1. */

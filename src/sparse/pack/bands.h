@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_PACK_BANDS_H
 
 /** \file
- * Cuts a matrix into a CPU's pieces, and groups them. That is enough to count a packing's bytes.
+ * The first half of packing W for a CPU's product: it cuts each band into pieces, sorts them, and groups them into the
+ * runs that become segments (segments.h). It copies no columns or values, so the planner can use it by itself to count
+ * the bytes that a packing would take.
  */
 
 #include "sparse/pack/segments.h"
@@ -45,15 +47,18 @@ public:
     std::vector<std::vector<Run>> runs;
 
 private:
-    /** Unless most segments would be empty, as along a diagonal. The window kernel has no room for a wider slab. */
+    /** Gives each slab the same number of segments, unless most of them would then be empty, as along a diagonal. The
+     * window kernel always gets slabs, since it has no room for wider ones. */
     void divide_into_slabs();
 
     std::vector<Piece> cut(int band) const;
 
-    /** A row's piece of the last partition, or else an empty one. */
+    /** Picks the piece with which a direct kernel stores each row: its piece of the last partition, or else an empty
+     * one. */
     void choose_finals(std::vector<Piece> &cuts, int rows) const;
 
-    /** A piece with none like it would leave the other ways idle. */
+    /** Splits pieces that are far longer than the band's mean, which would leave the other ways of their segment
+     * idle. */
     static void split_long_pieces(std::vector<Piece> &cuts, int64_t band_total);
 
     std::vector<Run> group(const std::vector<Piece> &sorted) const;

@@ -1,6 +1,12 @@
 #ifndef SPILLWAY_SPARSE_PACK_BANKS_H
 #define SPILLWAY_SPARSE_PACK_BANKS_H
 
+/** \file
+ * Avoids shared memory bank conflicts in a GPU's product. Each nonzero's column decides which bank of the panel its
+ * thread reads, and a thread may sum its nonzeros in any order. So the packer orders each thread's *walk*, its list of
+ * nonzeros, such that threads which read together mostly use different banks.
+ */
+
 #include <cstdint>
 #include <vector>
 

@@ -2,8 +2,9 @@
 #define SPILLWAY_SPARSE_PACK_COMPACTION_H
 
 /** \file
- * A CPU's kernels take scratch and time for every row and column. Where most of those are empty, the kernels are
- * shown only the others, and the operands are gathered to match.
+ * Drops the empty rows and columns of a matrix that is mostly empty. A CPU's kernels take scratch and time for every
+ * row and column, whether or not it has a nonzero. So they are shown only those in use, and the operands are gathered
+ * and scattered to match.
  */
 
 #include <optional>
@@ -12,7 +13,7 @@
 
 namespace spillway::sparse {
 
-/** Those that are kept, in order. An empty list keeps all. */
+/** The rows and columns that are kept, in order. An empty list keeps all. */
 struct Compaction {
     std::vector<int32_t> rows;
     std::vector<int32_t> columns;
@@ -22,7 +23,7 @@ struct Compaction {
  * panel of all the features would. */
 constexpr int compact_samples = 128;
 
-/** Keeps whole blocks. Empty unless it would save a good deal. */
+/** Chooses the rows and columns to keep, in whole blocks. Returns nothing unless that would save a good deal. */
 std::optional<Compaction> find_compaction(const Pattern &pattern, int groups, Block block);
 
 /** Each entry's column, once the groups lie along the diagonal of one matrix. */

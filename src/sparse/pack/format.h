@@ -2,7 +2,9 @@
 #define SPILLWAY_SPARSE_PACK_FORMAT_H
 
 /** \file
- * All that decides how a pattern is packed, and what that takes.
+ * A Format holds everything that decides how a pattern is packed. Plans whose formats have the same key share one
+ * packed copy of W. The functions here count that copy's bytes without making it, so that the planner can keep to a
+ * budget.
  */
 
 #include <tuple>
@@ -23,7 +25,8 @@ struct Format {
     /** A GPU's segments are shares.h's, and if it has panels, its chunks are patches (chunks.h). */
     bool for_gpu = false;
     Type type = Type::Float32;
-    /** The values never change, so a bit for each, to tell it from padding, is all that is kept of their places. */
+    /** Whether the values never change. One bit for each, to tell it from padding, is then kept in place of its
+     * index. */
     bool is_frozen = false;
     bool may_use_spans = true;
     /** On a GPU: the rows of each band, or the most that a patch spans. */
@@ -65,12 +68,12 @@ struct PackedSize {
     int64_t bytes;
     /** The sums that gradW's kernel writes, before they are put in the pattern's order. */
     int64_t dots;
-    /** Of a product, with padding. */
+    /** For a product, the numbers of steps and segments, padding included. */
     int64_t steps = 0;
     int64_t segments = 0;
 };
 
-/** Takes a walk of the pattern. */
+/** Counts what a packing would take. Its time grows with the number of nonzeros. */
 PackedSize count_packed(const Pattern &pattern, const Format &format);
 
 int64_t dots_of(int64_t chunks, const Format &format);

@@ -2,8 +2,9 @@
 #define SPILLWAY_SPARSE_PACK_GPU_SHAPE_H
 
 /** \file
- * What follows from a GPU kernel's shape, for its packing, its cost and its stages alike. An Index is an int or an
- * Expr.
+ * Sizes and index formulas that follow from a GPU kernel's shape. The packer, the cost model and the kernel's stages
+ * must agree on them exactly, so they are written once, here. An Index is an int on the host, or an Expr in a kernel. A
+ * *place* is the position of one feature's samples in a panel.
  */
 
 #include <numeric>
@@ -22,12 +23,12 @@ constexpr int most_lanes = 8;
 /** Shared memory serves this many vectors at once, if they lie at different places in their 128 bytes. */
 constexpr int vector_banks = 8;
 
-/** Of a strip. */
+/** The number of vectors in a strip. */
 constexpr int vectors(const KernelShape &shape) {
     return shape.strip / shape.lanes;
 }
 
-/** That a block sums at once. */
+/** The number of pieces that a block sums at once. */
 constexpr int pieces(const KernelShape &shape) {
     return block_warps * shape.ways;
 }
@@ -37,7 +38,8 @@ constexpr int banks(const KernelShape &shape) {
     return vector_banks / vectors(shape);
 }
 
-/** That a thread copies to a panel at once. More would spill as they are transposed. */
+/** The number of features that a thread copies to a panel at once. More would spill registers as they are
+ * transposed. */
 constexpr int copied_features = 4;
 
 /** A panel's length is a multiple of this. */
@@ -48,8 +50,8 @@ constexpr int panel_step(const KernelShape &shape) {
 /** With the zeros that follow them, a product's vectors can be numbered in 16 bits. */
 constexpr int most_panel_columns = (1 << 15) - 16;
 
-/** Neighbouring threads each copy adjacent features, so those are spread out, to put the threads in different
- * banks. The second is the inverse. */
+/** Maps a feature to its place in the panel, and back. Each thread copies a few adjacent features, so those are spread
+ * out, which puts neighbouring threads' stores in different banks. */
 // @{
 template<typename Index>
 Index place_of(const KernelShape &shape, const Index &feature) {
@@ -76,7 +78,7 @@ constexpr int64_t value_position(const KernelShape &shape, int64_t way, int64_t 
     return (nth / run * shape.ways + way) * run + nth % run;
 }
 
-/** The same, of the column of its nth step. */
+/** Where the column of a way's nth step is among a product's columns, interleaved likewise. */
 constexpr int64_t column_position(const KernelShape &shape, int64_t way, int64_t nth) {
     return (nth / shape.depth * shape.ways + way) * shape.depth + nth % shape.depth;
 }
@@ -86,7 +88,7 @@ constexpr int band_step(const KernelShape &shape) {
     return shape.tile.rows * 2 * shape.lanes / std::gcd(shape.tile.rows, 2 * shape.lanes);
 }
 
-/** That a band's totals have room for, with the gaps that keep them in different banks. */
+/** The rows that a band's totals take in shared memory, with the gaps that keep them in different banks. */
 constexpr int total_rows(const KernelShape &shape) {
     return shape.band_rows + shape.band_rows / shape.lanes + 2;
 }

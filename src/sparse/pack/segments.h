@@ -2,10 +2,15 @@
 #define SPILLWAY_SPARSE_PACK_SEGMENTS_H
 
 /** \file
- * The order in which a product visits a matrix. Rows are cut into bands, and columns into partitions.
- * A piece is a row's tiles in one partition. A segment is `ways` pieces of like length, which take
- * one step each in turn. Sorting by length keeps the padding small and the loops' ends predictable. A slab is the
- * columns that a kernel copies at once: one partition, or all of them. shares.h says how a GPU's differ.
+ * The packed form of W for a product (SpMM), in the terms of shape.h. Summing one CSR row at a time would make each
+ * multiply-add wait for the one before, so several rows are interleaved, and stored in the order in which the kernel
+ * reads them.
+ *
+ * A *piece* is a run of one row's tiles within one partition. A *segment* is `ways` pieces from one band, stored
+ * interleaved as in sliced ELLPACK. Each *step* of a segment has one tile from each of its pieces, and shorter pieces
+ * are padded with zeros. Pieces are sorted by length, which keeps the padding small and the loops' ends predictable. A
+ * segment's *fields* say where its steps are, and which row each way's sum belongs to. shares.h says how a GPU's
+ * differ.
  */
 
 #include "sparse/pack/format.h"
@@ -16,7 +21,7 @@ namespace spillway::sparse {
 /** The rows in each band. */
 int band_height(const KernelShape &shape, int64_t rows);
 
-/** Of a piece whose entries follow one another in the pattern. */
+/** Where a piece's values are in the pattern's order, if they are consecutive there. */
 struct EntrySpan {
     int32_t first_entry = 0;
     int32_t length = 0;
@@ -28,7 +33,7 @@ struct Segments {
     int band_height = 0;
     int per_band = 0;
     int64_t steps = 0;
-    /** Of each slab but the last. A band has the same number of segments for each. */
+    /** The width of each slab but the last. A band has the same number of segments for each slab. */
     int slab_columns = 1;
     int slabs = 1;
     /** (field, segment, band). Empty segments pad the bands to the same count. */
@@ -41,7 +46,7 @@ struct Segments {
     /** (way, segment, band), in place of `entries` if the format has them. */
     std::vector<EntrySpan> spans;
 
-    /** Of the slab of one of a band's segments. */
+    /** The first column of the slab that one of a band's segments is in. */
     int32_t first_column_of(int segment) const {
         return segment / (per_band / slabs) * slab_columns;
     }
@@ -49,7 +54,7 @@ struct Segments {
 
 Segments pack_segments(const Pattern &pattern, const Format &format);
 
-/** Only the counts. */
+/** Returns only the counts and leaves the arrays empty, which is enough to size a packing. */
 Segments count_segments(const Tiles &tiles, const Format &format);
 
 /** Calls `visit` on each position among the packed values of the forward pass that `is_stored` marks, with its row

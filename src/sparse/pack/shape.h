@@ -2,8 +2,17 @@
 #define SPILLWAY_SPARSE_PACK_SHAPE_H
 
 /** \file
- * The sizes that a kernel is compiled for, and that W must be packed to match. There are two kinds
- * of kernel: a product, W or its transpose times a batch, for forward and gradA; and dots, for gradW.
+ * The sizes that a kernel is compiled for, and that W must be packed to match. The layer has two kinds of kernel. A
+ * *product* is an SpMM: W times a dense batch for the forward pass, or W's transpose for gradA. *Dots* is an SDDMM: one
+ * dot product over the batch for each nonzero of W, for gradW. All of them use these terms:
+ *
+ * - An *entry* is a stored nonzero of W. A *tile* is a small dense block of entries, and is usually 1x1.
+ * - A *strip* is a block of consecutive samples of the batch, which are summed side by side in vectors.
+ * - A *panel* is a strip of an operand, copied to scratch so that each feature's samples are adjacent.
+ * - A *band* is a row block of W, whose sums are held together.
+ * - A *partition* is a column block of W, narrow enough that its inputs stay in the nearest cache.
+ * - A *slab* is the columns whose inputs are copied to a panel at once: one partition, or all of them.
+ * - A *way* is one of several independent sums that the inner loop interleaves, to hide the latency of each.
  */
 
 #include <algorithm>
@@ -19,7 +28,7 @@ struct Processor {
     int registers = 16;  // of that size
     /** Whether cpu/tuning.h or gpu/wide_accesses.h will see the code, which they can't in a user's pipeline. */
     bool is_tuned = false;
-    /** Of a GPU: its multiprocessors, and the shared memory that each of two blocks on one can have. */
+    /** For a GPU, the number of its multiprocessors, and the shared memory that each of two blocks on one can have. */
     int units = 0;
     int shared_bytes = 0;
     /** As much of that as every device that a call can name is known to have. */
@@ -35,7 +44,7 @@ enum class Loads { Singles, Samples, Features };
 
 constexpr int line_floats = 16;
 
-/** Of a CPU's product on single entries. */
+/** The rows in a band, for a CPU's product on single entries. */
 constexpr int slab_band_rows = 256;
 
 struct KernelShape {
@@ -63,7 +72,7 @@ struct KernelShape {
     int window = 0;
     /** Whether W's values are rounded to a 16-bit type but stored as float32, which spares widening each. */
     bool has_wide_values = false;
-    /** Of a GPU thread's vector. */
+    /** The number of samples in a GPU thread's vector. */
     int lanes = 4;
     /** Whether a GPU's columns are 16 bits, two to a word of 32. */
     bool has_column_pairs = false;

@@ -2,8 +2,9 @@
 #define SPILLWAY_SPARSE_PACK_TILES_H
 
 /** \file
- * W as a pass sees it, before any packing. Its groups lie along the diagonal of one matrix, so that
- * no kernel needs to know of them.
+ * The first stage of every packing: W as CSR over tiles, transposed if the pass needs that. The groups of a grouped
+ * layer are laid along the diagonal of one matrix, so that no packer or kernel needs to know of them. A Census
+ * summarizes the result for the cost model.
  */
 
 #include <tuple>
@@ -16,7 +17,7 @@ namespace spillway::sparse {
 struct Tiling {
     int groups = 1;
     bool transposed = false;
-    /** After any transposition. With groups, it must divide each one's shape. */
+    /** The shape of a tile, after any transposition. With groups, it must divide each group's shape. */
     Block tile;
     /** Whether every tile of every group is kept, and not only those with an entry. */
     bool dense = false;
@@ -63,7 +64,7 @@ struct Census {
     int64_t longest_row = 0;  // in tiles
 };
 
-/** Of a tiling that is not dense, and of one that is, for which W's shape is enough. */
+/** Counts a sparse tiling from its pattern, or a dense one from W's shape alone. */
 // @{
 Census take_census(const Pattern &pattern, const Tiling &tiling);
 Census dense_census(int rows, int columns, const Tiling &tiling);

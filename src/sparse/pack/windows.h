@@ -2,8 +2,10 @@
 #define SPILLWAY_SPARSE_PACK_WINDOWS_H
 
 /** \file
- * A segment's steps for the window kernel. Each names a window of adjacent columns, and each way takes its next entry
- * if that lies there, or else idles. windows/layout.h has the form in which the kernel reads them.
+ * Orders a segment's nonzeros for the window kernel (windows/kernel.cpp), which looks its inputs up by permuting a few
+ * adjacent ones in registers. Each step names a *window* of adjacent columns, starting near the least column that any
+ * way has left. Each way takes its next nonzero if that lies in the window, and otherwise idles for the step.
+ * windows/layout.h has the form in which the kernel reads the result.
  */
 
 #include <array>
@@ -20,8 +22,8 @@ struct Remaining {
 
 constexpr int most_window_ways = 16;
 
-/** The start of the window whose least column is this. One of two vectors is aligned, so that neither load spans two
- * cache lines. */
+/** The start of the window whose least column is this. A window of two vectors is aligned, so that neither load spans
+ * two cache lines. */
 constexpr int32_t window_start(int32_t least_column, const KernelShape &shape) {
     return shape.window > shape.ways ? least_column & -shape.ways : least_column;
 }

@@ -1,5 +1,7 @@
-// The product for a few samples: rows fill the vector, and each step looks X up in registers. It takes the arguments
-// of the generator sparse_product.
+// A CPU's product (SpMM) for a few samples, which are too few to fill a vector. Each lane has a row of W instead. The
+// packer has put nonzeros with nearby columns in the same step (pack/windows.h), so one permutation of a window of X
+// fetches all of their inputs, with no gather. Halide can't express that permutation, so the kernel is C++. It takes
+// the arguments of the generator sparse_product, so that it is called like the others.
 
 #include <HalideRuntime.h>
 
@@ -36,7 +38,8 @@ constexpr size_t offsets_byte(size_t step) {
 using SlabOfX = float[most_slab_columns + 4 * lanes];
 using BandOfY = float[band_rows + lanes];
 
-/** Each sample's sum has the same order for any `count`. Only a careful one keeps an idle way's zero from Inf. */
+/** Sums one segment for `count` samples, in an order that does not depend on `count`. An idle way multiplies some input
+ * by zero, so `is_careful` masks that input in case it is Inf or NaN. */
 template<size_t count, bool is_careful>
 void sum_segment(const Arguments &given, const int32_t *fields, const SlabOfX *x, BandOfY *y, int position) {
     const size_t first_step = static_cast<size_t>(fields[segment::first_step]) * unit_steps;

@@ -2,10 +2,13 @@
 #define SPILLWAY_SPARSE_WINDOWS_LAYOUT_H
 
 /** \file
- * What the window kernel and its packing agree on. Its columns are vectors of a 32-bit word for each way, which has
- * that way's offsets into the windows of a few steps, the first lowest. After all of those is each window's start in 16
- * bits. A slab has one segment for each vector of rows, whose `source` fields say where among the slab's sums those
- * rows' are.
+ * The layout that the window kernel and its packer (pack/windows.h) agree on. A nonzero's column is stored as a small
+ * offset into its step's window. The offsets come first, as vectors with a 32-bit word for each way. A word holds that
+ * way's offsets for a few steps, the earliest in the lowest bits. After all of those comes each window's start, in 16
+ * bits.
+ *
+ * A slab has one segment for each vector of rows. Rows are sorted into segments by length, so the `source` fields say
+ * where among the slab's sums each row finds its own.
  */
 
 namespace spillway::sparse::windows {

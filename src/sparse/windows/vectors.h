@@ -2,7 +2,8 @@
 #define SPILLWAY_SPARSE_WINDOWS_VECTORS_H
 
 /** \file
- * The window kernel's intrinsics. Halide has no permutation by a vector of indices.
+ * The window kernel's intrinsics, for AVX-512 and AVX2. `look_up` permutes a window of X by a vector of indices, which
+ * is the operation that Halide lacks.
  */
 
 #include "sparse/simd/vectors.h"
