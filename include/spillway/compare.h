@@ -18,16 +18,17 @@ struct ScheduleVariant {
     /** Defines and schedules a new copy of the algorithm, with its parameters set, and not enabled. It can
      * return a Func. */
     std::function<Halide::Pipeline()> build;
-    /** For spillway::enable. With none, stock Halide compiles it. */
+    /** The Options to give spillway::enable. If there are none, stock Halide compiles the variant. */
     std::optional<Options> options = Options();
     /** Whether spillway::tune runs on it first. The others follow the process's own Tuning. */
     bool is_tuned = false;
 };
 
 struct CompareOptions {
-    /** For the rows. By default, that of the reference's first output. */
+    /** The pipeline's name in the results. By default, it is the name of the reference's first output. */
     std::string name = {};
-    /** Of a float, as a fraction of its reference's magnitude plus the median one. Integers must be equal. */
+    /** The error that a float may have, as a fraction of its reference value's magnitude plus the median magnitude.
+     * Integers must be equal. */
     double tolerance = 1e-4;
     /** Called with each variant's name before it is compiled, which after a crash happens again. */
     std::function<void(const std::string &)> progress = {};

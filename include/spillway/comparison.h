@@ -20,15 +20,16 @@ struct Measurement {
     double seconds = 0;
     /** The most that a run holds beside its inputs and outputs. Stacks and shared memory don't count. */
     int64_t scratch_bytes = 0;
-    /** Of GPU kernels, in one run. */
+    /** The number of GPU kernels launched in one run. */
     int64_t launches = 0;
-    /** By Halide's runtime, on the host or the device, in one run. A pool is allocated once, so it doesn't count. */
+    /** The number of allocations that Halide's runtime makes in one run, on the host or the device. A pool is allocated
+     * only once, so it doesn't count. */
     int64_t allocations = 0;
-    /** Halide's and Spillway's, and not the driver's. */
+    /** The time that Halide and Spillway take to compile it, without the time of the GPU's driver. */
     double compile_seconds = 0;
 };
 
-/** The rows of several pipelines can be put in one. */
+/** A table of measurements, which may hold the rows of several pipelines. */
 struct Comparison {
     std::vector<Measurement> rows;
 

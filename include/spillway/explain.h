@@ -47,9 +47,10 @@ struct FuncPlan {
     Space space = Space::Pool;
     std::string reason;
     Owner owner = Owner::Block;
-    /** Of one owner. */
+    /** The bytes that one block, thread or task has of it. */
     int64_t bytes = 0;
-    /** Only allocations of one arena can share space. The offset is within one owner's part of it. */
+    /** An arena is a region of shared memory or of the pool, and only allocations of the same arena can reuse each
+     * other's space. The offset is in bytes, within one owner's part of the arena. */
     int arena = 0;
     int64_t offset = 0;
     /** When it is live: in barriers for a block, and otherwise in statements. */
@@ -74,11 +75,12 @@ struct LaunchPlan {
     Halide::DeviceAPI api = Halide::DeviceAPI::Host;
     int64_t blocks = 0;  // or tasks
     int64_t threads = 0;
-    /** Which of the kernel's compiled versions runs. */
+    /** Which of the kernel's compiled versions runs. Later versions keep less in shared memory. */
     int version = 0;
     int versions = 1;
     int64_t shared_bytes = 0;
     int64_t shared_limit = 0;
+    /** The pool has this many slots, each of which holds the Funcs of one block or task at a time. */
     int64_t slots = 0;
     int64_t slot_bytes = 0;
     int64_t pool_bytes = 0;
@@ -89,10 +91,10 @@ struct LaunchPlan {
     /** Why the launch would fail; empty if it would not. */
     std::string problem;
     std::vector<FuncPlan> funcs;
-    /** What the schedule asks of a block. Where `threads` is less, they stride. */
+    /** The threads that the schedule asks of a block. Where `threads` is less, each thread does the work of several. */
     int64_t threads_asked = 0;
     std::vector<LeftToHalide> left_to_halide;
-    /** Its shared memory is past the ordinary limit, so the kernel opts in to more. */
+    /** Whether its shared memory is past the ordinary limit, so that the kernel opts in to more. */
     bool is_large_shared = false;
     /** The most blocks that a compute unit holds at once. A kernel's registers can make it fewer. */
     int64_t resident_blocks = 0;
@@ -112,7 +114,7 @@ struct MemoryPlan {
     /** The same, if the launches' Funcs that are not in registers were compute_root, or in Halide::MemoryType::Heap. */
     int64_t peak_bytes_at_root = 0;
     int64_t peak_bytes_in_heap = 0;
-    /** As for a launch, but for the whole pipeline. */
+    /** The parameters and buffers that lack an estimate or a value, over the whole pipeline. */
     std::vector<std::string> missing;
 
     std::string table() const;

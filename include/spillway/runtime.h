@@ -2,7 +2,9 @@
 #define SPILLWAY_RUNTIME_H
 
 /** \file
- * Control over the pools that compiled pipelines use. Needs no libHalide: link Spillway::Runtime.
+ * Control over the pools that compiled pipelines use. A *pool* is the scratch memory of a kernel or a parallel loop. It
+ * is divided into *slots*, one for each block or task that runs at once, and is cached between calls. Needs no
+ * libHalide: link Spillway::Runtime.
  */
 
 #include <cstddef>

@@ -27,8 +27,9 @@ namespace spillway {
 /** Arguments for Func::store_in, beside those of Halide::MemoryType. */
 namespace MemoryType {
 
-/** A slice of a bounded global pool for each GPU block, GPU thread or task of a parallel loop.
- * Threads' slices are interleaved, and the others are contiguous. */
+/** Stores a Func in a bounded pool of global memory. Each GPU block, GPU thread or task of a parallel loop that is
+ * running has a slice of the pool, which is reused once it ends. So memory follows how many run at once, and not the
+ * size of the grid. Threads' slices are interleaved, and the others are contiguous. */
 inline constexpr auto Global = static_cast<Halide::MemoryType>(0x5300);
 
 /** Global, with contiguous slices for threads too. */
@@ -42,13 +43,14 @@ inline constexpr auto GlobalInterleaved = static_cast<Halide::MemoryType>(0x5302
 /** Options for the launches of one Func. Each that is not 0 takes the place of the pipeline's. */
 struct KernelOptions {
     int max_slots = 0;
-    /** Also raises the limit, up to all that the device can give one block. */
+    /** Unlike the pipeline's, this can also raise the limit, up to all that the device can give one block. */
     int shared_limit = 0;
     int max_threads = 0;
 };
 
 struct Options {
-    /** How many blocks or tasks hold a slice at once, if there are that many. 0 asks the device. */
+    /** The most blocks or tasks that hold memory of the pool at once. Each one's part is a *slot*. 0 asks the
+     * device. */
     int max_slots = 0;
     /** A hard budget for one call's pools, on the host and on the device each. 0 asks the device. */
     int64_t max_pool_bytes = 0;
@@ -58,12 +60,13 @@ struct Options {
     bool automatic_spill = true;
     /** Whether Halide::MemoryType::Heap means Global, in kernels and parallel loops. */
     bool adopt_heap = false;
-    /** The most threads that a block may have. They stride over a stage that has more points. 0 asks the device. */
+    /** The most threads that a block may have. If a stage asks for more, each thread loops over several of its points.
+     * 0 asks the device. */
     int max_threads = 0;
     /** Whether CUDA blocks declare their size. ptxas then weighs registers against resident blocks for that size, and
      * may spill a few to fit one more block. If not, those of over 256 threads declare how many registers fit. */
     bool launch_bounds = true;
-    /** By the name of a Func that has gpu_blocks or parallel. */
+    /** Options for single launches, by the name of a Func that has gpu_blocks or parallel. */
     std::map<std::string, KernelOptions> kernels = {};
 };
 

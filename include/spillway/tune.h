@@ -23,26 +23,26 @@ struct TunedLaunch {
 
     std::string name;
     std::string device;
-    /** Of its code. Renaming Funcs and Vars does not change it. */
+    /** A hash of the launch's code. Renaming Funcs and Vars does not change it. */
     uint64_t fingerprint = 0;
     Range blocks;  // or tasks
-    /** Of all the Funcs that Spillway places for one block or task. */
+    /** The bytes of all the Funcs that Spillway places for one block or task. */
     Range block_bytes;
 
-    /** Each is 0 where the usual rule was as fast. The pipeline's Options still limit them. */
+    /** The choices. Each is 0 where the usual rule was as fast. The pipeline's Options still limit them. */
     // @{
     int64_t slots = 0;
     int64_t shared_limit = 0;
     int64_t threads = 0;
     // @}
 
-    /** Of its launches in one call, with those choices and with the usual ones. */
+    /** The time of its launches in one call, with those choices and with the usual ones. */
     double seconds = 0;
     double untuned_seconds = 0;
 
-    /** Whether it is for such a launch. */
+    /** Whether this entry applies to a launch with this device, fingerprint and size. */
     bool covers(const std::string &on_device, uint64_t code, int64_t block_count, int64_t bytes) const;
-    /** Such as "8 slots and 256 threads". */
+    /** The choices in words, such as "8 slots and 256 threads". */
     std::string choices() const;
 };
 
@@ -65,11 +65,11 @@ using TuneProgress = std::function<void(int calls, int candidates)>;
  * time, and return 0; otherwise this throws std::runtime_error, and nothing changes. */
 Tuning tune(const std::function<int()> &call, const TuneProgress &progress = {});
 
-/** Replaces all that the process uses. A launch that has an entry only for other code, or for another device, keeps
- * the usual rules, with a warning on standard error. */
+/** Replaces the whole Tuning that the process uses. A launch that has an entry only for other code, or for another
+ * device, keeps the usual rules, with a warning on standard error. */
 void use_tuning(const Tuning &tuning);
 
-/** All that the process uses. */
+/** The Tuning that the process uses now. */
 Tuning current_tuning();
 
 }  // namespace spillway

@@ -27,7 +27,7 @@ struct DeviceMemory {
 struct CudaRequest {
     size_t bytes;
     int device;
-    /** The call's. */
+    /** The stream that the call runs on. */
     void *stream;
     /** Scratch is used only on that stream, and is given back when the call returns, while its work may still be queued
      * there. Other memory must be ready for any stream, even during a capture, and is given back once its work has
@@ -55,7 +55,7 @@ struct Context {
      * What it throws comes out of the pass, but a `backward` that has begun to write finishes without it. */
     std::function<void(int tasks, const std::function<void(int task)> &run)> parallel_for = {};
 
-    /** Stands in for the cached pools. Plan::scratch_bytes is enough. */
+    /** Scratch memory to use in place of the library's cached pools. Plan::scratch_bytes is enough. */
     Workspace workspace = {};
     /** If it is set, all of the CUDA memory that the call takes comes from it, and no scratch is cached. */
     CudaAllocator allocator = {};

@@ -2,7 +2,7 @@
 #define SPILLWAY_SPARSE_FROZEN_H
 
 /** \file
- * A layer for inference. Link Spillway::Sparse.
+ * A sparse layer for inference, whose weights can't change and so are stored compactly. Link Spillway::Sparse.
  */
 
 #include <spillway/sparse/layer.h>
@@ -15,8 +15,8 @@ enum class WeightType { Float32, Float16, BFloat16, Int8 };
 /** What a frozen layer rounds W to. It has no bearing on the activations' type, and sums are always float32. */
 struct WeightFormat {
     WeightType type;
-    /** Of Int8: the adjacent columns of a row that share a scale, which is their largest magnitude over 127. It must be
-     * a power of two from 32, or 0 for the whole row. */
+    /** For Int8, how many adjacent columns of a row share a scale, which is their largest magnitude over 127. It must
+     * be a power of two from 32, or 0 for the whole row. */
     int scale_columns = 0;
 };
 
@@ -33,7 +33,7 @@ public:
     FrozenLayer(const Pattern &pattern, const Tensor &values, const LayerOptions &options, WeightFormat format);
     // @}
 
-    /** These are as in Layer. */
+    /** These work as Layer's functions of the same names do. */
     // @{
     int inputs() const;
     int outputs() const;
@@ -46,7 +46,7 @@ public:
     /** Unpacks W as it was rounded, with its explicit zeros. */
     Matrix weights() const;
 
-    /** The same, for activations of another type than the options'. */
+    /** Like `plan` above, but for activations of another type than the options'. */
     Plan plan(int batch, Layout layout, Type type) const;
 
     /** Moves W to the context's GPU now, which the first pass there would otherwise do, and wait for. */
@@ -54,7 +54,7 @@ public:
 
     /** The schedules that `forced` takes for activations of this type, beside Automatic. Only CUDA has any. */
     std::vector<Schedule> schedules(Type type) const;
-    /** The same layer, which overrides the planner. */
+    /** A copy of the layer that uses this schedule in place of the planner's choice. It shares W with this one. */
     FrozenLayer forced(Schedule schedule) const;
 
     /** Whether a dense library should beat `forward` on this device, although it has to take W from `dense_rows`. That
@@ -64,8 +64,9 @@ public:
     /** Fills each sample of `rows` with a row of W, from `first` on, and with zeros where that has no entry. */
     void dense_rows(int first, Tensor &rows, const Context &context = {}) const;
 
-    /** A dense library spreads Inf and NaN through those zeros. This takes the Y that it gave, and computes again each
-     * sample that has either in X. Where the layer has `schedules`, it does not wait for the GPU. */
+    /** Corrects a Y that a dense library computed from `dense_rows`. Multiplying by W's zeros spreads Inf and NaN to
+     * outputs that should not have them, so this computes again each sample that has either in X. Where the layer has
+     * `schedules`, it does not wait for the GPU. */
     void mend(const Tensor &x, Tensor &y, const Epilogue &epilogue = {}, const Context &context = {}) const;
 
     // Declared so that a moved-from layer stays whole.

@@ -30,12 +30,13 @@ struct FuncsOptions {
     // @}
     /** Which dimension of the inputs and results is adjacent in memory. It only guides the schedule. */
     Layout layout = Layout::FeatureMajor;
-    /** Where panels and partial sums are stored. On a GPU, Auto keeps them in shared memory while they fit. */
+    /** Where the kernels keep their copies of the operands, and their partial sums. On a GPU, Auto keeps them in shared
+     * memory while they fit. */
     Halide::MemoryType scratch = MemoryType::Global;
 };
 
-/** Operands are Funcs of (sample, feature), from 0, which are inlined into the panels unless you
- * schedule them. Results are float32, are scheduled for the target, and must be computed from 0. */
+/** Operands are Funcs of (sample, feature), from 0, which are inlined where the kernels read them unless you schedule
+ * them. Results are float32, are scheduled for the target, and must be computed from 0. */
 class LayerFuncs {
 public:
     /** What becomes of each sum before it is stored. It may return any type. */
@@ -47,13 +48,13 @@ public:
     LayerFuncs &operator=(LayerFuncs &&other) noexcept;
     ~LayerFuncs();
 
-    /** Of (sample, output), and of (sample, input). */
+    /** `forward` returns a Func of (sample, output), and `grad_a` one of (sample, input). */
     // @{
     Halide::Func forward(const Halide::Func &x, const Halide::Expr &batch, const Finish &finish = {});
     Halide::Func grad_a(const Halide::Func &dy, const Halide::Expr &batch, const Finish &finish = {});
     // @}
 
-    /** Of the pattern's entry. */
+    /** Returns a Func of one dimension, with the gradient of each entry in the pattern's order. */
     Halide::Func grad_w(const Halide::Func &x, const Halide::Func &dy, const Halide::Expr &batch);
 
     /** Gives new values, or a new pattern of the same shape, to every Func made here. Nothing recompiles. */

@@ -21,8 +21,8 @@ namespace spillway::sparse {
 
 struct LayerOptions {
     Device device = Device::Cpu;
-    /** Of the activations that `plan` and `schedules` speak of. A pass takes any type, if all of its
-     * activations have it, and reads W rounded to that. */
+    /** The type of activations that `plan` and `schedules` assume. A pass takes any type, if all of its activations
+     * have it, and reads W rounded to that. */
     Type type = Type::Float32;
     /** W is made of blocks of this shape. Where one is partly stored, the rest may count as stored
      * zeros in the products, but has no value and no gradient. */
@@ -77,7 +77,7 @@ public:
     Layer &operator=(Layer &&other) noexcept;
     ~Layer();
 
-    /** Of all groups together. */
+    /** The numbers of features in X and in Y, over all groups together. */
     // @{
     int inputs() const;
     int outputs() const;
@@ -95,18 +95,18 @@ public:
 
     void forward(const Tensor &x, Tensor &y, const Epilogue &epilogue = {}, const Context &context = {}) const;
     void grad_a(const Tensor &dy, Tensor &dx, const Context &context = {}) const;
-    /** `dw` must have the weights' pattern. */
+    /** Computes dYᵀ X at W's entries only. `dw` must have the weights' pattern. */
     void grad_w(const Tensor &x, const Tensor &dy, Matrix &dw, Write write = Write::Replace,
                 const Context &context = {}) const;
-    /** Both gradients. `write` is for `dw` alone.
-     * If it throws, it has written neither, unless a GPU failed meanwhile. */
+    /** Computes both gradients. `write` applies to `dw` alone. If it throws, it has written neither, unless a GPU
+     * failed meanwhile. */
     void backward(const Tensor &x, const Tensor &dy, Tensor &dx, Matrix &dw, Write write = Write::Replace,
                   const Context &context = {}) const;
 
     /** Takes `dy` back through the ReLU that gave `y`. The other gradients take the result, `dz`, as
      * their dY. It may be `dy` or `y` itself. */
     void grad_relu(const Tensor &y, const Tensor &dy, Tensor &dz, const Context &context = {}) const;
-    /** `dbias` is float32, of shape [1, outputs]. */
+    /** Sums dY over the batch. `dbias` is float32, of shape [1, outputs]. */
     void grad_bias(const Tensor &dy, Tensor &dbias, Write write = Write::Replace, const Context &context = {}) const;
 
     /** target = keep * target + scale * source, on the layer's device: a step of SGD, or of momentum.
@@ -141,7 +141,7 @@ public:
     /** Overrides the planner, until it is given Schedule::Automatic. */
     void force(Pass pass, Schedule schedule);
 
-    /** What the layer's packed copies take now. */
+    /** The bytes that the layer now holds in copies of W that are packed for its kernels. */
     int64_t packed_bytes() const;
 
 private:

@@ -20,7 +20,8 @@ public:
     explicit Matrix(const Pattern &pattern);
     Matrix(const Pattern &pattern, std::vector<float> values);
 
-    /** Your array, of a value for each entry, which must outlive the view. A view of const memory can only be read. */
+    /** Wraps your array, which has a value for each entry and must outlive the view. A view of const memory can only be
+     * read. */
     // @{
     static Matrix view(const Pattern &pattern, float *values);
     static Matrix view(const Pattern &pattern, const float *values);
@@ -34,13 +35,15 @@ public:
 
     Pattern pattern() const;
 
-    /** In the pattern's order. Call it again after anything writes to the matrix. For a view, it is a copy. */
+    /** The values, in the pattern's order. Call it again after anything writes to the matrix. For a view, it returns a
+     * copy. */
     const std::vector<float> &values() const;
 
     /** Lets `change` write the values. The pointer must not outlive the call. */
     void edit(const std::function<void(float *values)> &change);
 
-    /** Says that you have changed a view's array. Until then, a layer may go on using its old values. */
+    /** Says that you have changed a view's array. Until then, a layer may go on using its old values. A device view
+     * needs no refresh, since every pass packs it again. */
     void refresh();
 
 private:

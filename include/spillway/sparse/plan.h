@@ -35,7 +35,7 @@ struct Plan {
     int64_t scratch_bytes = 0;
 };
 
-/** These print for people, on one line. */
+/** Each prints one line, which is meant for people to read. */
 // @{
 std::ostream &operator<<(std::ostream &out, Pass pass);
 std::ostream &operator<<(std::ostream &out, Schedule schedule);

@@ -19,8 +19,8 @@ public:
      * be on one CUDA stream, and every operand must be a device view, as must a Layer's weights. */
     explicit PreparedPlan(const std::function<void()> &passes);
 
-    /** Launches them again, on the values that the views hold then. It allocates nothing and never waits. Each run
-     * follows the one before it on the device, whatever their streams. The layers need not still exist. */
+    /** Launches those kernels again, on the values that the views hold then. It allocates nothing and never waits. Each
+     * run follows the one before it on the device, whatever their streams. The layers need not still exist. */
     void run(void *stream = nullptr) const;
 
     // Declared so that a moved-from plan stays whole.

@@ -25,15 +25,16 @@ public:
     /** All zeros. The values stay on the device that last wrote them until the host asks. */
     Tensor(int batch, int features, Type type = Type::Float32, Layout layout = Layout::BatchMajor);
 
-    /** Your memory, which must outlive the view. Strides count elements, and can't be negative. A GPU
-     * copies a view in or out at each pass. A view of const memory can only be an input. */
+    /** Wraps your memory, which must outlive the view. Strides count elements, and can't be negative. A GPU copies a
+     * view in or out at each pass. A view of const memory can only be an input. */
     // @{
     static Tensor view(void *data, Type type, int batch, int features, int64_t sample_stride, int64_t feature_stride);
     static Tensor view(const void *data, Type type, int batch, int features, int64_t sample_stride,
                        int64_t feature_stride);
     // @}
 
-    /** Your memory on a GPU, which passes use where it lies. Ordering its uses on different streams is up to you. */
+    /** Wraps your memory on a GPU, which passes use with no copy. Ordering its uses on different streams is up to
+     * you. */
     static Tensor device_view(DeviceMemory memory, Type type, int batch, int features, int64_t sample_stride,
                               int64_t feature_stride);
 
