@@ -3,6 +3,7 @@
 
 /** \file
  * The steps of `explain`. Each evaluates what the lowering pass decided, with estimates in place of run-time values.
+ * The first two describe one launch, and the rest find the peak memory of the whole pipeline.
  */
 
 #include "lowering/ir/ir.h"
@@ -12,14 +13,13 @@
 
 namespace spillway::explaining {
 
-/** Evaluates what the pass decided, as the generated code would, with estimates for its arguments. */
+/** Turns a launch's record into figures, by evaluating it as the generated code would. */
 LaunchPlan explain_launch(const lowering::LaunchRecord &record, const Device &device);
 
 /** Why the record's allocation `id` lives where `func` says. `launch` has the figures of all the launch's Funcs. */
 std::string reason_for(const lowering::LaunchRecord &record, size_t id, const FuncPlan &func, const LaunchPlan &launch);
 
-// The most that the buffers which Halide allocates hold at once. Stacks and shared memory don't count.
-
+/** The most bytes that the buffers which Halide allocates hold at once. Stacks and shared memory don't count. */
 struct Peak {
     int64_t bytes = 0;  // or MemoryPlan::unknown
     /** What they hold during each launch, by its name. */
@@ -27,11 +27,12 @@ struct Peak {
     std::set<std::string> missing;
 };
 
-/** Of a pipeline as our pass receives it, without the marked Funcs of its launches. */
+/** Finds the Peak of a pipeline as our pass receives it, without the Funcs that we place in its launches. */
 Peak peak_of(const lowering::Stmt &pipeline, const lowering::Marks &marks, int64_t host_threads);
 
-/** A copy of a pipeline that is not enabled, lowered for the host with the `fused` Funcs at the root, and with them
- * those that kernels store in Heap. It is only for sizes. Undefined if Halide refuses it. */
+/** Lowers a copy of a pipeline that is not enabled, to see what it would take without fusion. The copy is for the host,
+ * with the `fused` Funcs at the root, and with them those that kernels store in Heap. It is only for sizes. The result
+ * is undefined if Halide refuses it. */
 lowering::Stmt lower_at_root(const std::vector<lowering::Function> &outputs, std::set<std::string> fused);
 
 }  // namespace spillway::explaining

@@ -11,27 +11,24 @@
 
 namespace spillway::sparse::files {
 
-// The Matrix Market exchange format.
-
+/** Reads the Matrix Market exchange format. */
 Matrix read_mtx(Input &input);
 
-/** As "coordinate real general". */
+/** Writes Matrix Market, as "coordinate real general". */
 void write_mtx(OutputFile &output, const Matrix &matrix);
 
-// What scipy.sparse.save_npz writes: a zip of .npy arrays.
-
+/** Reads what scipy.sparse.save_npz writes: a zip of .npy arrays. */
 Matrix read_npz(const InputFile &file);
 
-/** As CSR. */
+/** Writes that format, as CSR. */
 void write_npz(OutputFile &output, const Matrix &matrix);
 
-/** The Deep Learning Matrix Collection's format: a line each for "rows, columns, nonzeros", the row
- * offsets and the column indices. */
+/** Reads the Deep Learning Matrix Collection's format: a line each for "rows, columns, nonzeros", the row offsets and
+ * the column indices. */
 Matrix read_smtx(Input &input);
 
-// Gzip streams, by way of zlib.
-
-/** Has `read` take the bytes of `file` as they are unpacked. Refuses a stream that unpacks past the limits. */
+/** Reads a gzipped file, by giving `read` its bytes as zlib unpacks them. Refuses a stream that unpacks past the limits
+ * of size_limits.h. */
 Matrix read_gzipped(const InputFile &file, Matrix (*read)(Input &));
 
 }  // namespace spillway::sparse::files

@@ -15,13 +15,13 @@ namespace spillway::sparse::files {
 /** The product of all extents but the last. Refuses a shape that makes no Dense. */
 int rows_of_shape(const std::string &path, const std::vector<int64_t> &shape);
 
-/** Of one or two dimensions. */
+/** These read an array of one or two dimensions. The first keeps only its nonzeros. */
 // @{
 Matrix read_npy_nonzeros(Input &input);
 Dense read_npy(Input &input);
 // @}
 
-/** Of one dimension or more. `leading` gets all extents but the last. */
+/** Reads an array of one dimension or more. `leading` gets all extents but the last. */
 Dense read_npy(Input &input, std::vector<int> &leading);
 
 void write_npy(OutputFile &output, const std::vector<int64_t> &shape, const std::vector<float> &values);

@@ -31,7 +31,7 @@ public:
         return chunk[position++];
     }
 
-    /** That many must be left. */
+    /** Skips `count` values, which must be left. */
     void skip(size_t count) {
         while (count > chunk.size() - position) {
             count -= chunk.size() - position;

@@ -11,14 +11,14 @@
 
 namespace spillway::sparse::files {
 
-/** Of a sparse matrix. A row costs an offset even if the file has nothing in it, so this is what holds a
- * file of a few bytes to 64 MiB of memory. */
+/** The most rows or columns of a sparse matrix. A row costs an offset even if the file has nothing in it, so this is
+ * what holds a file of a few bytes to 64 MiB of memory. */
 constexpr int64_t max_side = int64_t{1} << 24;
 
 /** A matrix's entries, or an array's values. */
 constexpr int64_t max_entries = INT32_MAX;
 
-/** Of a gzip stream, or of a zip's members together. */
+/** The most bytes that a gzip stream, or a zip's members together, may unpack to. */
 constexpr uint64_t max_unpacked_size(uint64_t file_bytes) {
     return std::max(uint64_t{256} << 20U, file_bytes * 100);
 }
@@ -29,7 +29,7 @@ constexpr uint64_t max_packed_entries(uint64_t file_bytes) {
     return 32 * std::max(uint64_t{1} << 20U, file_bytes);
 }
 
-/** Of an array, as in NumPy. */
+/** The most dimensions of an array, as in NumPy. */
 constexpr size_t max_dimensions = 64;
 
 constexpr size_t max_npy_header_bytes = 65535;

@@ -14,22 +14,23 @@
 
 namespace spillway::runtime {
 
-/** Of every struct, list and call below. Generated code hands it to spillway_call_begin_at, which refuses any other.
- * Raise it with any change to them. */
+/** The version of every struct, list and call below. Generated code hands it to spillway_call_begin_at, which refuses
+ * any other. Raise it with any change to them. */
 constexpr int32_t abi_version = 3;
 
 enum class Api : int32_t { Host, OpenCL, CUDA };
 
-/** Generated code keeps a Call and its Leases on its stack, in this many bytes each. */
+/** Generated code keeps a PipelineCall and its Leases on its stack, in this many bytes each. */
 constexpr int opaque_bytes = 384;
 
 /** Slices start on this boundary, the size of the widest vector and of a GPU's cache line. */
 constexpr int slice_alignment = 128;
 
-/** Of a block, on every CUDA device. */
+/** The most threads in a block, on every CUDA device. */
 constexpr int64_t most_cuda_threads = 1024;
 
-/** A launch's counter is 32-bit words: the claims made so far, then two for each slot to pass its claims in. */
+/** The 32-bit words in a launch's counter (lowering/emit/claims.h). The first counts the blocks claimed so far. Each
+ * slot then has two, through which one of its threads passes each claim to the others. */
 constexpr int64_t counter_words(int64_t slots) {
     return 1 + 2 * slots;
 }
@@ -77,7 +78,7 @@ constexpr std::array<const char *, 36> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuMemHostAlloc",
                                                        "cuMemHostGetDevicePointer_v2"};
 
-/** OpenCL's that building a Program takes too. */
+/** The further OpenCL functions that it takes to build a Program. */
 constexpr std::array<const char *, 7> opencl_program_symbols = {
     "clCreateProgramWithSource", "clBuildProgram",  "clCreateKernelsInProgram", "clGetKernelInfo",
     "clGetKernelWorkGroupInfo",  "clReleaseKernel", "clReleaseProgram"};
@@ -96,7 +97,7 @@ struct CudaKernel {
     const char *name;
 };
 
-/** A launch of one. Generated code fills it in this order. */
+/** The grid, block and shared memory of a CudaKernel's launch. Generated code fills it in this order. */
 struct CudaShape {
     std::array<uint32_t, 3> blocks, threads;
     uint32_t shared_bytes;

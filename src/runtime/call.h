@@ -24,7 +24,7 @@ struct PipelineCall {
     /** Held from a device pool's lease until its kernel is enqueued, so that a call needs only one
      * such pool however many host threads launch its kernels. */
     std::mutex device_mutex;
-    /** Of the caller's device workspace, since each of those threads may have a stream of its own. */
+    /** The last use of the caller's device workspace, since each of those threads may have a stream of its own. */
     LastUse workspace_use;
     std::thread::id caller = std::this_thread::get_id();
 

@@ -14,7 +14,7 @@
 
 namespace spillway::runtime {
 
-/** On each multiprocessor, given the kernel's registers; 0 if the driver won't say. */
+/** How many of the kernel's blocks fit on a multiprocessor, given its registers; 0 if the driver won't say. */
 int64_t cuda_resident_blocks(const DeviceQueue &device, const Limits &limits, const CudaKernel &kernel,
                              const PoolRequest &request);
 

@@ -63,7 +63,7 @@ struct Driver {
     bool (*read)(const DeviceQueue &, uint64_t handle, int64_t offset, int64_t bytes, void *to);
     /** Waits for the queue. */
     void (*finish)(const DeviceQueue &);
-    /** As its maker calls it. */
+    /** The device's name, as its maker gives it. */
     std::string (*name)(const DeviceQueue &);
 };
 

@@ -1,6 +1,13 @@
 #ifndef SPILLWAY_RUNTIME_LEASE_H
 #define SPILLWAY_RUNTIME_LEASE_H
 
+/** \file
+ * A *lease* is the handle through which generated code borrows a pool for a launch. It is opened once on a device, and
+ * then for each launch it chooses the number of slots, takes a pool from the cache or from the caller's workspace, and
+ * gives it back. It lives on the generated function's stack, and is closed by a Halide destructor, so an error can't
+ * leak a pool.
+ */
+
 #include <chrono>
 #include <string>
 

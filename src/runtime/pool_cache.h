@@ -1,6 +1,10 @@
 #ifndef SPILLWAY_RUNTIME_POOL_CACHE_H
 #define SPILLWAY_RUNTIME_POOL_CACHE_H
 
+/** \file
+ * The process's cache of pools. A pool outlives the call that allocated it, so a repeated call allocates nothing.
+ */
+
 #include <cstdint>
 
 #include "runtime/driver.h"
@@ -14,7 +18,8 @@ struct Pool {
     Memory memory;
     int64_t bytes = 0;
     int64_t bytes_wanted = 0;  // above `bytes` if the device refused more
-    /** Its users take turns with this as with `memory`. It has no bytes until a launch asks for it. */
+    /** The counter from which slots claim blocks. Like `memory`, it serves one launch at a time. It has no bytes until
+     * a launch asks for it. */
     Memory counter;
     int64_t counter_bytes = 0;
     bool in_use = false;

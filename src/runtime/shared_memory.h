@@ -15,7 +15,7 @@ constexpr int64_t cuda_shared_limit = int64_t{48} << 10;
 /** What a block leaves free on an OpenCL GPU, whose driver keeps a few bytes of the size that it reports. */
 constexpr int64_t opencl_spare_shared = 64;
 
-/** By threads and shared memory alone, so registers can make it fewer. */
+/** How many blocks a compute unit holds at once, by threads and shared memory alone. Registers can make it fewer. */
 int64_t resident_blocks(const Limits &limits, int64_t threads, int64_t shared_bytes);
 
 /** The bytes past which a launch's Funcs spill. It is at least `least_bytes`, which can't spill, if the

@@ -1,6 +1,11 @@
 #ifndef SPILLWAY_RUNTIME_SLOTS_H
 #define SPILLWAY_RUNTIME_SLOTS_H
 
+/** \file
+ * Chooses how many slots a pool has. A *slot* is the memory of one block or task while it runs. More slots than the
+ * device can run at once would waste memory, and too few would leave it idle.
+ */
+
 #include <cstdint>
 
 #include "runtime/abi.h"

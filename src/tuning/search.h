@@ -21,7 +21,7 @@ struct TuningChoice {
     int64_t threads = 0;
 };
 
-/** What a Choice led to. */
+/** What a TuningChoice led to. */
 struct Outcome {
     int64_t slots = 0;  // 0 without a pool
     int64_t version = 0;
@@ -49,7 +49,7 @@ public:
         return candidates.size();
     }
 
-    /** To run next, or once the search is over, the fastest. */
+    /** The candidate to run next, or once the search is over, the fastest. */
     const Candidate &current() const {
         return candidates[turn];
     }
@@ -58,7 +58,7 @@ public:
         return untuned;
     }
 
-    /** Of the current candidate. */
+    /** Records one run of the current candidate. */
     void record(const Outcome &outcome, double seconds);
 
 private:

@@ -38,10 +38,10 @@ private:
     std::list<Trial> trials;
 };
 
-/** That of the `tune` which this thread is inside, or null. */
+/** The Tuner of the call of `tune` that this thread is inside, or null. */
 Tuner *running_tuner();
 
-/** Without taking a lock. */
+/** Whether the process has a Tuning. It takes no lock. */
 bool has_tuning();
 
 TuningChoice tuned_choice(const std::string &device, const char *launch, const Site &site);

@@ -33,7 +33,7 @@ struct Matrix::Contents {
     std::vector<float> values;  // of a view, the copy that was last asked for
     ForkSafeMutex copying;
     Storage storage;
-    /** Of these values, so that a packed copy can tell when it is stale. */
+    /** Changes whenever the values do, so that a packed copy can tell when it is stale. */
     std::atomic<uint64_t> version = new_version();
 };
 
@@ -68,7 +68,7 @@ Storage &storage_of(const Values &values) {
     return Internals::of(values).storage;
 }
 
-/** Of a tensor. Throws unless the sizes and strides can be one's. */
+/** Describes a tensor's memory. Throws unless the sizes and strides are valid for one. */
 Argument checked_shape(Type type, int batch, int features, int64_t sample_stride, int64_t feature_stride);
 
 /** Throws unless a view of that shape can start at the address. */

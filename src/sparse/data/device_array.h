@@ -24,7 +24,7 @@ public:
     /** For work on the queue, which follows the last write, and if it writes, every read too. */
     Argument use(const Queue &queue, bool writes);
 
-    /** These have ended when they return. */
+    /** Both copies are complete when they return. */
     // @{
     void upload(const void *from, const Queue &queue);
     void download(void *to, const Queue &queue);

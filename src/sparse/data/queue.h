@@ -21,7 +21,7 @@ struct Queue {
     const Gpu *gpu = nullptr;
     /** Never null on OpenCL, where holding it keeps the queue alive. */
     std::shared_ptr<void> stream = nullptr;
-    /** These are as in runtime::Device. */
+    /** `owner` and `graph` are as in runtime::DeviceQueue. */
     uint64_t owner = 0;
     void *graph = nullptr;
 
@@ -55,7 +55,7 @@ public:
 
     virtual Device device() const = 0;
     virtual void *context() const = 0;
-    /** Of a call that gives no stream. */
+    /** The queue of a call that gives no stream. */
     virtual Queue own_queue() const = 0;
     virtual runtime::DeviceQueue for_runtime(const Queue &queue) const = 0;
 
@@ -70,7 +70,7 @@ public:
     /** The CUdeviceptr or cl_mem. */
     virtual uint64_t handle_of(halide_buffer_t &buffer) const = 0;
 
-    /** These have ended when they return. */
+    /** Both copies are complete when they return. */
     // @{
     virtual void upload(halide_buffer_t &buffer, const Queue &queue) const = 0;
     virtual void download(halide_buffer_t &buffer, const Queue &queue) const = 0;

@@ -16,7 +16,7 @@ void check_shape(int rows, int columns);
 void check_block(Block block);
 void check_dense(const Dense &dense);
 
-/** That `count` items of `entries_each` entries can be indexed with 32 bits. Returns the product. */
+/** Checks that `count` items of `entries_each` entries can be indexed with 32 bits. Returns the product. */
 size_t checked_entries(uint64_t count, uint64_t entries_each = 1);
 
 /** `axis` is "row", "column" or the like, of which there are `extent`. */
@@ -26,7 +26,7 @@ void check_indices(const std::vector<int32_t> &indices, int extent, const std::s
 void check_offsets(const std::vector<int32_t> &offsets, int extent, const std::string &axis, size_t entries);
 // @}
 
-/** That there are no values, or `values_each` for each index. */
+/** Checks that there are no values, or `values_each` for each index. */
 void check_value_count(size_t values, size_t indices, uint64_t values_each = 1);
 
 /** Whether `value` is finite but rounds to an infinite float32. */

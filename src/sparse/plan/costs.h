@@ -33,7 +33,7 @@ double dense_library_cost(const Processor &processor, int rows, int columns, int
 /** The most bands that a product's task should take. With slabs it holds all of their sums. */
 int most_task_bands(const KernelShape &shape, const Census &census);
 
-/** Of `threads`, on work of so many cycles. */
+/** How many of `threads` are worth using on work of so many cycles. */
 int threads_worth_using(double cycles, int threads);
 
 }  // namespace spillway::sparse

@@ -16,11 +16,11 @@ int gpu_product_partition(const Work &work);
 int gpu_dots_partition(const Work &work);
 // @}
 
-/** Of a product, the rows of each band: few enough that there are two blocks for each multiprocessor. Of dots, the most
- * that a patch may span. */
+/** For a product, the rows of each band: few enough that there are two blocks for each multiprocessor. For dots, the
+ * most rows that a patch may span. */
 int gpu_band_height(Kind kind, const Work &work);
 
-/** Of a product's segments. */
+/** The bytes in the fields of a product's segments. */
 int64_t gpu_field_bytes(const Work &work);
 
 /** The blocks that share each chunk's samples, whose sums a last kernel adds. */

@@ -69,7 +69,7 @@ struct PlanRequest {
     Pass pass = Pass::Forward;
     Type type = Type::Float32;
     int batch = 0;
-    /** Of the inputs. */
+    /** The layout of the inputs. */
     Layout layout = Layout::BatchMajor;
     /** A kernel may use the tensor whose features are the matrix's rows, a product's result or gradW's dY, where it
      * lies: it has every row, and its samples are adjacent. */
@@ -92,7 +92,7 @@ struct Work {
     int batch;
     Layout layout;
     Type type;
-    /** On a GPU. */
+    /** The rows in a band, on a GPU. */
     int band_height;
     /** For a cost that can't be foreseen from the census. It takes a walk of the pattern. */
     std::function<PackedSize()> count_packed = {};
@@ -145,9 +145,10 @@ struct KernelRecord {
     /** Null in Spillway::Sparse, which has no libHalide. */
     stages::ProductStages *product_stages = nullptr;
     stages::DotsStages *dots_stages = nullptr;
-    /** If not, src/sparse defines its functions, under the names that generated ones would have. */
+    /** Whether Halide generates it. If not, src/sparse defines its functions, under the names that generated ones would
+     * have. */
     bool is_generated = true;
-    /** Of a kernel that reads packets. */
+    /** The type of W, for a kernel that reads packets. */
     WeightType weights = {};
 
     bool is_for_gpu() const {
@@ -167,7 +168,7 @@ struct Build {
     const KernelRecord *kernel;
     Type type;
     Block block;
-    /** These are for one that the library carries. */
+    /** These two are set only for a kernel that the library carries. */
     BackEnd back_end = BackEnd::Baseline;
     int (*function)(void **arguments) = nullptr;
 };

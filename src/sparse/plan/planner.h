@@ -38,7 +38,7 @@ public:
     /** For tensors of that layout that the library made. */
     PlanRequest request_for(Pass pass, Type type, int batch, Layout layout) const;
 
-    /** Of gradW on a GPU. */
+    /** How many parts a GPU's gradW cuts the batch into. */
     int dots_parts(const Choice &choice, int batch);
 
     /** Whether a product multiplies by zeros that only a dense plan has, which would spread Inf and NaN. */

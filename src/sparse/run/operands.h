@@ -11,10 +11,12 @@
 
 namespace spillway::sparse {
 
-/** Of two that differ, the one without the layer's `usual` type is taken to be wrong. */
+/** The type that a pass runs in. If the two tensors differ, the one without the layer's `usual` type is taken to be
+ * wrong. */
 Type type_of_pass(const Tensor &a, const Tensor &b, Type usual);
 
-/** That the call's device can reach it; and that it can be written, and its elements are distinct. */
+/** Both check that the call's device can reach the array. The second also checks that it can be written, and that its
+ * elements are distinct. */
 // @{
 void check_readable(const LayerCall &call, const char *name, const Storage &array);
 void check_writable(const LayerCall &call, const char *name, const Storage &array);
@@ -26,7 +28,7 @@ void check_input(const LayerCall &call, const char *name, const Tensor &tensor, 
 void check_output(const LayerCall &call, const char *name, const Tensor &tensor, int batch, int features, Type type);
 // @}
 
-/** Of a bias or its gradient, whose features must be adjacent. */
+/** Checks that the features of a bias, or of its gradient, are adjacent. */
 void check_adjacent(const char *name, const Tensor &tensor);
 
 void check_apart(const char *input_name, const Storage &input, const char *output_name, const Storage &output);
@@ -48,10 +50,10 @@ void check_grad_w(const LayerCall &call, const Pattern &w, int groups, const Ten
                   const Matrix &dw, Type usual);
 // @}
 
-/** That a W of `count` rows has one for each sample of `rows`, from `first` on. */
+/** Checks that a W of `count` rows has one for each sample of `rows`, from `first` on. */
 void check_rows(int first, const Tensor &rows, int count);
 
-/** On a GPU. */
+/** Whether the array starts where a GPU's vector loads can. Only a view of CUDA's memory may not. */
 bool starts_a_vector(const Storage &array);
 
 /** `rows_side` is a product's result, or gradW's dY. */

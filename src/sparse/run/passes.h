@@ -36,7 +36,7 @@ public:
     int64_t packed_bytes() const;
     void drop_copies(Pass pass) const;
 
-    /** Of frozen passes. */
+    /** These two are only for frozen passes. */
     // @{
     Matrix unpack() const;
     void upload(const LayerCall &call) const;

@@ -22,7 +22,7 @@ Processor processor_here(BackEnd back_end);
 
 std::vector<Build> builds_for(BackEnd back_end);
 
-/** Of a kind that has one kernel: its best form that the back end runs. */
+/** For a kind that has only one kernel, returns the best form of it that the back end runs. */
 const Build &only_build(Kind kind, BackEnd back_end, Type type);
 
 }  // namespace spillway::sparse

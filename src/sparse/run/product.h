@@ -34,7 +34,7 @@ public:
     void run(LayerCall &call, const Choice &choice, const Argument &values, const Tensor &x, const Epilogue &epilogue,
              Tensor &y) const;
 
-    /** Of a frozen format. */
+    /** These two are only for a frozen format. */
     // @{
     Matrix unpack(int rows, int group_columns) const;
     void upload(const LayerCall &call) const;

@@ -11,11 +11,11 @@ namespace spillway::sparse {
  * PreparedPlan launches them again. A CUDA graph does that itself, and only holds this. */
 struct Replay {
     std::vector<std::function<void(HalideCall &)>> launches;
-    /** On which a plan is prepared. */
+    /** The queue on which a plan is prepared. */
     Queue queue;
 };
 
-/** That a PreparedPlan is recording on this thread; null if none is. */
+/** The Replay that a PreparedPlan is recording on this thread; null if none is. */
 std::shared_ptr<Replay> &being_prepared();
 
 /** Has the graph that the queue is capturing keep it. */

@@ -28,7 +28,8 @@ bool needs_slices(const LayerCall &call, std::initializer_list<const Tensor *> o
  * through scratch. */
 void in_slices(LayerCall &call, const std::vector<Sliced> &operands, const SlicePass &pass);
 
-/** Of (sample, feature) arrays on CUDA, of any span. The target may have more features, which repeat the last. */
+/** Copies between (sample, feature) arrays on CUDA, of any span. The target may have more features, which repeat the
+ * last. */
 void copy_on_cuda(LayerCall &call, const Argument &from, const Argument &to);
 
 }  // namespace spillway::sparse
