@@ -2,7 +2,7 @@
 
 # Of the shared libraries. Raise it when a program that was linked to the last release would have to be linked again:
 # when an exported name goes, or a public struct or a function's arguments change.
-set(SPILLWAY_SOVERSION 2)
+set(SPILLWAY_SOVERSION 3)
 
 function(spillway_set_warnings target)
     target_compile_options(${target} PRIVATE

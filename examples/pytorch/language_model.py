@@ -114,7 +114,6 @@ def time_decoding(arguments: argparse.Namespace) -> Iterator[Row]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--sparsities", type=float, nargs="+", default=[0.5, 0.7, 0.9])
     parser.add_argument("--turns", type=int, default=9, help="how often each is timed")
     parser.add_argument("--json", type=Path, help="a file that gets a line of JSON for each time")
     parts = parser.add_subparsers(required=True)
@@ -127,6 +126,8 @@ def parse_arguments() -> argparse.Namespace:
     decode.add_argument("--width", type=int, default=2048, choices=range(256, 8193, 256), metavar="N")
     decode.add_argument("--blocks", type=int, default=8)
     decode.set_defaults(measure=time_decoding)
+    for part in layer, decode:
+        part.add_argument("--sparsities", type=float, nargs="+", default=[0.5, 0.7, 0.9])
     return parser.parse_args()
 
 

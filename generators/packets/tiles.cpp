@@ -37,7 +37,8 @@ public:
         const Packets w = packets();
         const Operand input = aligned_operand(x);
         samples = kernel_shape().strip;
-        // Only then does ptxas keep to the registers with which two blocks fit.
+        // Only then does ptxas keep the kernel of 16 samples to the registers with which two blocks fit. That of 32
+        // takes more than that, so a multiprocessor holds one of its blocks.
         spillway_options.launch_bounds = true;
         multiply(w, input);
         const Func total = sum_over_warps();

@@ -12,6 +12,7 @@
 
 #include "place.h"
 #include "sparse/run/csr_layer.h"
+#include "sparse/run/graph_watch.h"
 
 namespace spillway::python {
 namespace {
@@ -210,12 +211,25 @@ void define_frozen_layer(nb::module_ &module) {
         .def("packed_bytes", &FrozenLayer::packed_bytes, WithoutGil());
 }
 
+void define_graph_watch(nb::module_ &module) {
+    using sparse::GraphWatch;
+    const auto note = [](const GraphWatch &self, int device, const Place &place) {
+        self.note(place.context_on(device));
+    };
+    nb::class_<GraphWatch>(module, "GraphWatch")
+        .def(nb::init<>())
+        .def("note", note, WithoutGil())
+        .def("is_held", &GraphWatch::is_held, WithoutGil())
+        .def_static("sweep", &GraphWatch::sweep, WithoutGil());
+}
+
 }  // namespace
 
 void define_layers(nb::module_ &module) {
     define_layer(module);
     define_csr_layer(module);
     define_frozen_layer(module);
+    define_graph_watch(module);
 }
 
 }  // namespace spillway::python

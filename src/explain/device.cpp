@@ -45,7 +45,7 @@ std::optional<Description> describe(const runtime::DeviceQueue &device, int host
     if (spillway_lease_open(&lease, &call, static_cast<int32_t>(device.api), device.context, device.queue,
                             device.symbols.data()) == 0) {
         found = {{}, spillway_lease_device_name(&lease, host_threads)};
-        spillway_lease_limits(&lease, &found->limits, sizeof(found->limits));
+        spillway_lease_limits(&lease, &found->limits);
     }
     spillway_call_end(nullptr, &call);
     return found;

@@ -2,7 +2,7 @@
 #define SPILLWAY_FILES_SIZE_LIMITS_H
 
 /** \file
- * The most that a file may hold. docs/command.md lists these too.
+ * The most that a file may hold. docs/internals/formats.md lists these too.
  */
 
 #include <algorithm>

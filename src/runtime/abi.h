@@ -40,7 +40,8 @@ constexpr std::array<const char *, 6> opencl_symbols = {"clGetCommandQueueInfo",
                                                         "clCreateBuffer",        "clReleaseMemObject",
                                                         "clEnqueueReadBuffer",   "clFinish"};
 
-/** CUDA's functions that spillway_cuda_set_symbol takes. Generated code asks for their names, so the list can grow. */
+/** CUDA's functions that spillway_cuda_set_symbol takes. Generated code asks the runtime for their names, so a change
+ * here needs no new version. */
 constexpr std::array<const char *, 36> cuda_symbols = {"cuCtxPushCurrent_v2",
                                                        "cuCtxPopCurrent_v2",
                                                        "cuCtxGetDevice",
@@ -210,8 +211,8 @@ void spillway_buffer_detach(void *user_context, void *buffer);
 halide_buffer_t *spillway_buffer_or_stand_in(halide_buffer_t *buffer);
 int spillway_buffer_is_empty(const halide_buffer_t *buffer);
 
-/** For `explain`. Fills in as much of a Limits as `bytes` says, so that the struct can grow at its end. */
-void spillway_lease_limits(const void *lease, void *limits, int32_t bytes);
+/** For `explain`. Fills in a Limits. */
+void spillway_lease_limits(const void *lease, void *limits);
 /** What a Tuning calls its device. It lasts until the thread's next call. */
 const char *spillway_lease_device_name(const void *lease, int32_t host_threads);
 }

@@ -102,9 +102,8 @@ void spillway_lease_close(void * /*user_context*/, void *lease) {
     static_cast<Lease *>(lease)->release();
 }
 
-void spillway_lease_limits(const void *lease, void *limits, int32_t bytes) {
-    std::memcpy(limits, &static_cast<const Lease *>(lease)->limits,
-                std::min(sizeof(Limits), static_cast<size_t>(bytes)));
+void spillway_lease_limits(const void *lease, void *limits) {
+    *static_cast<Limits *>(limits) = static_cast<const Lease *>(lease)->limits;
 }
 
 const char *spillway_lease_device_name(const void *lease, int32_t host_threads) {

@@ -50,6 +50,7 @@ add_library(spillway_layer OBJECT
             run/dots.cpp
             run/frozen.cpp
             run/gpus.cpp
+            run/graph_watch.cpp
             run/halide_call.cpp
             run/layer.cpp
             run/loan.cpp

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 FOR_THE_LAYER = ["src/runtime/cuda.h", "src/runtime/cuda_streams.h", "src/runtime/pool_cache.h"]
 HEADERS = {
     "RUNTIME": ["include/spillway/runtime.h", "include/spillway/tune.h", "src/runtime/abi.h", *FOR_THE_LAYER],
-    "SPARSE": ["include/spillway/sparse/*.h", "src/sparse/run/csr_layer.h"],
+    "SPARSE": ["include/spillway/sparse/*.h", "src/sparse/run/csr_layer.h", "src/sparse/run/graph_watch.h"],
     "FILES": ["include/spillway/sparse/files.h", "include/spillway/sparse/pattern.h"],
 }
 
@@ -25,7 +25,7 @@ def test_each_exported_name_is_public(name):
     text = "".join(path.read_text() for pattern in HEADERS[name] for path in ROOT.glob(pattern))
     declared = set(re.findall(r"\w+", re.sub(r"/\*.*?\*/|//[^\n]*", "", text, flags=re.DOTALL))) - {
         "Contents",
-        "Access",
+        "Internals",
     }
     symbols = output_of("nm", "-DC", "--defined-only", "-j", os.environ[f"SPILLWAY_{name}"]).splitlines()
     assert len(symbols) > 3

@@ -125,8 +125,31 @@ def test_a_graph_keeps_the_memory_of_a_layer_that_is_gone():
     assert allocator.lent > 0
     cuda("cuGraphExecDestroy", graph)
     cuda("cuCtxSynchronize")
-    w.frozen()
+    _sparse.GraphWatch.sweep()
     assert allocator.lent == 0
+
+
+def test_a_watch_is_held_for_as_long_as_a_graph_that_noted_it():
+    stream, watch = Stream(Allocator()), _sparse.GraphWatch()
+    watch.note(0, stream.place)
+    assert not watch.is_held()
+    with stream.capture() as graph:
+        watch.note(0, stream.place)
+    assert watch.is_held()
+    cuda("cuGraphExecDestroy", graph)
+    cuda("cuCtxSynchronize")
+    assert not watch.is_held()
+
+
+def test_a_frozen_layer_can_be_unpacked_during_a_capture():
+    stream = Stream(Allocator())
+    frozen = Weights(stream).frozen()
+    frozen.upload(0, stream.place)
+    expected = frozen.unpack()
+    with stream.capture() as graph:
+        found = frozen.unpack()
+    cuda("cuGraphExecDestroy", graph)
+    np.testing.assert_equal(found, expected)
 
 
 def test_the_allocators_own_error_comes_out_and_the_layer_goes_on():

@@ -135,3 +135,18 @@ def test_code_that_reads_its_weight_compiles():
     layer = st.freeze(st.SparseLinear.from_dense(dense))
     read = torch.compile(lambda: layer.weight * 2, fullgraph=True, backend="aot_eager")
     assert_close(read(), dense.weight * 2)
+
+
+def test_a_compiled_function_can_cast_a_frozen_model():
+    dense = pruned_linear(32, 32, 0.3)
+    model, x = st.freeze(nn.Sequential(st.SparseLinear.from_dense(dense))), torch.randn(4, 32).bfloat16()
+    found = torch.compile(lambda x: model.to(x.dtype)(x), backend="aot_eager")(x)
+    assert_close(found, dense.bfloat16()(x), atol=0.02, rtol=0.02)
+
+
+def test_compiled_autograd_gives_the_inputs_gradient():
+    dense = pruned_linear(32, 32, 0.3)
+    model, x = st.freeze(nn.Sequential(st.SparseLinear.from_dense(dense))), torch.randn(4, 32, requires_grad=True)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda x: model(x).sum().backward(), backend="aot_eager")(x)
+    assert_close(x.grad, dense.weight.detach().sum(0).expand(4, 32))

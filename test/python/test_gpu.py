@@ -87,8 +87,7 @@ def test_a_captured_step_replays_with_new_values(make, route, is_warm):
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         step(dense)
-        # A frozen layer's second copy of W, for the gradient, is made by the host from the first.
-        step(layer if is_warm or not hasattr(layer, "values") else dense)
+        step(layer if is_warm else dense)
     with torch.cuda.graph(graph, stream=stream):
         results = step(layer)
     for _ in range(3):
@@ -98,6 +97,21 @@ def test_a_captured_step_replays_with_new_values(make, route, is_warm):
         graph.replay()
         for found, expected in zip(results, step(dense)):
             close(found.detach(), expected.detach())
+
+
+@pytest.mark.filterwarnings("ignore:.*slower kernels")
+def test_a_captured_pass_follows_a_loaded_pattern(route):
+    dense, graph = pruned_linear(512, 384, 0.3).cuda(), torch.cuda.CUDAGraph()
+    layer, x = st.SparseLinear.from_dense(dense), torch.randn(16, 512, device="cuda")
+    with torch.no_grad():
+        layer(x)
+        with torch.cuda.graph(graph):
+            y = layer(x)
+        for shift in 0, 1:
+            dense.weight.copy_(2 * dense.weight.roll(shift, 0))
+            layer.load_state_dict(dense.state_dict())
+            graph.replay()
+            close(y, dense(x))
 
 
 def test_reduce_overhead_keeps_a_graph_and_follows_a_new_w(make, route):
@@ -112,6 +126,11 @@ def test_reduce_overhead_keeps_a_graph_and_follows_a_new_w(make, route):
             close(found.detach(), expected.detach())
             close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (found, expected)))
         dense.weight.data = dense.weight.detach().roll(1, 1)
+        if not hasattr(layer, "values"):
+            with pytest.raises(RuntimeError, match="in a CUDA graph"):
+                layer.load_state_dict(dense.state_dict())
+            del found, expected
+            torch.compiler.reset()
         layer.load_state_dict(dense.state_dict())
     assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == 0
 

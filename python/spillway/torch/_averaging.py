@@ -67,4 +67,5 @@ def _on_registration(parent: nn.Module, name: str, child: nn.Module | None) -> N
         parent.update_parameters = functools.partial(_update, parent)  # type: ignore[method-assign]
 
 
-register_module_module_registration_hook(_on_registration)
+# Dynamo makes modules of its own, and would fail if it traced the hook on one that is half made.
+register_module_module_registration_hook(torch.compiler.disable(_on_registration))

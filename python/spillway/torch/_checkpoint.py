@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from .._sparse import Error
 from . import _dense, _distributed, _experts, _saving, _state
-from ._frozen import Frozen
 from ._linear import SparseLayer, SparseLinear
 from ._patterns import checked_block, places_in
 from ._state import KEYS, LAYOUT, Csr
@@ -152,7 +151,7 @@ def _load(model: nn.Module, state: dict[str, Any], metadata: Metadata, strict: b
         if read[0] is None:
             continue
         csr, block = read[0]
-        if isinstance(tie.first, Frozen):
+        if isinstance(tie.first, SparseLayer):
             tie.first._check(csr)
         compact = {**csr._asdict(), "dimensions": torch.tensor([*tie.shape, *block], device="cpu")}
         for prefix, other in zip(map(_prefix, tie.layers), read):

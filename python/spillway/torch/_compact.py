@@ -1,4 +1,4 @@
-"""One sparse W as the tensors of a compact checkpoint. docs/pytorch.md defines the format."""
+"""One sparse W as the tensors of a compact checkpoint. docs/internals/formats.md defines the format."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

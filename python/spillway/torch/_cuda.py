@@ -1,8 +1,9 @@
 """PyTorch's CUDA memory, streams and graphs, as the library needs them."""
 
 import ctypes
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
 
 import torch
@@ -27,12 +28,19 @@ def outside_graphs(action: Callable[[], Result]) -> Result:
     thread allocates goes to the graph's private pool, where only the graph's outputs may outlive the call.
     """
 
-    def run() -> Result:
-        ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_CAPTURE_MODE_RELAXED)))
-        return action()
+    # An executor would refuse work once the main thread has ended.
+    outcome: Future[Result] = Future()
 
-    with ThreadPoolExecutor(1) as aside:
-        return aside.submit(run).result()
+    def run() -> None:
+        try:
+            mode = ctypes.c_int(_CAPTURE_MODE_RELAXED)
+            ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+            outcome.set_result(action())
+        except BaseException as error:  # noqa: BLE001  the caller raises it
+            outcome.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return outcome.result()
 
 
 def allocate(size: int, index: int, is_scratch: bool) -> tuple[int, Tensor]:
@@ -53,8 +61,13 @@ def cold_seconds(device: torch.device, action: Callable[[], object]) -> float:
     """The device's time for it, with W in no cache, as it is in a model."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     stream = torch.cuda.current_stream(device)
-    # This also keeps the device busy while the host queues the action, so that Python's time does not count.
-    torch.zeros(4 * torch.cuda.get_device_properties(device).L2_cache_size, dtype=torch.uint8, device=device)
+    # Reading leaves no dirty lines for the action to write back. It is repeated to keep the device busy while the host
+    # queues the action, so that Python's time does not count.
+    others = torch.empty(
+        torch.cuda.get_device_properties(device).L2_cache_size // 2, dtype=torch.float32, device=device
+    )
+    for _ in range(12):
+        others.sum()
     start.record(stream)
     action()
     end.record(stream)

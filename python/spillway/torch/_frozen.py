@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
+from . import _graphs
 from ._inputs import is_kept_in_a_graph, is_plain
 from ._linear import SparseLayer, SparseLinear
 from ._native import TYPES
@@ -106,10 +107,14 @@ class Frozen(SparseLayer):
             )
 
     def _check(self, csr: Csr) -> None:
-        """Raises what `_assign` would."""
+        if _graphs.still_hold(self._packed):
+            raise Error(
+                f"{self._label} is frozen and in a CUDA graph, which would keep its old weight. {_graphs.REMEDY}"
+            )
         check_range(self._label, csr.values.to(self._dtype), self._packed.format)
 
     def _assign(self, csr: Csr) -> None:
+        self._check(csr)
         self._replace(csr._replace(values=csr.values.to(self._like())))
 
     def _replace(self, csr: Csr) -> None:
@@ -135,14 +140,14 @@ class Frozen(SparseLayer):
             self._replace(Csr(after, offsets, offsets[:0]))
         elif (after.dtype, after.device) != (before.dtype, before.device):
             # Rounding to a chosen format twice changes nothing, but rounding to the model's type in between would.
+            # It goes by way of the host, where it takes several times the memory.
+            csr = self._packed.unpack() if before.is_meta else self._packed.on_host()
             if self._packed.format and after.dtype in TYPES:
-                csr = self._packed.unpack()
                 self._hold(
                     _pack(self, csr._replace(values=csr.values.to(after.device)), self._packed.format), after.dtype
                 )
             else:
-                csr = self._csr()
-                self._replace(csr._replace(values=csr.values.to(after)))
+                self._replace(csr._replace(values=csr.values.to(self._dtype).to(after)))
         return super()._apply(fn, recurse)
 
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .._sparse import Error
-from . import _dense, _distributed, _inputs, _ops, _saving, _state
+from . import _dense, _distributed, _graphs, _inputs, _ops, _saving, _state
 from ._parameters import Parameters
+from ._passes import forget_plan
 from ._patterns import Grid, checked_block, indices_of, places_in, places_of, scattered
 from ._state import KEYS, Csr
 from ._values import adopt, check_pattern, forget_pattern
@@ -264,6 +265,7 @@ class SparseLayer(nn.Module):
     @torch.inference_mode(False)
     def _assign(self, csr: Csr) -> None:
         """Takes a W that has been checked. The tensors stay the same objects, for optimizers and tied layers."""
+        self._check(csr)
         values = csr.values.detach().to(self.values.device, self.values.dtype, copy=True)
         if values.shape == self.values.shape:
             self.values.detach().copy_(_distributed.sharded_like(self.values, values))
@@ -275,9 +277,29 @@ class SparseLayer(nn.Module):
             self.values.data = values.new_empty(0, dtype=torch.float64)
             self.values.data = values
             torch.autograd.graph.increment_version(self.values)
-        self.crow_indices.data = csr.crow_indices.to(values.device, copy=True)
-        self.col_indices.data = csr.col_indices.to(values.device, copy=True)
+        self._assign_indices(*(each.to(values.device, copy=True) for each in csr[1:]))
         self._claim_values()
+
+    def _assign_indices(self, crow_indices: Tensor, col_indices: Tensor) -> None:
+        """New memory tells the passes of a new pattern. But a CUDA graph would go on reading the old."""
+        if not self._is_in_a_graph():
+            self.crow_indices.data, self.col_indices.data = crow_indices, col_indices
+        elif not (self.crow_indices.equal(crow_indices) and self.col_indices.equal(col_indices)):
+            self.crow_indices.copy_(crow_indices)
+            self.col_indices.copy_(col_indices)
+            forget_plan(self.col_indices)
+            warnings.warn(
+                "a sparse layer's pattern has changed under a CUDA graph, whose results stay right, but come from far "
+                "slower kernels. Capture it again, or under reduce-overhead, call torch.compiler.reset()"
+            )
+
+    def _is_in_a_graph(self) -> bool:
+        return _graphs.hold(self.col_indices.untyped_storage())
+
+    def _check(self, csr: Csr) -> None:
+        """Raises if `_assign` can't take it."""
+        if csr.values.numel() != self.entries and _graphs.still_hold(self.col_indices.untyped_storage()):
+            raise Error(f"{self._label} is in a CUDA graph, so its count of entries can't change. {_graphs.REMEDY}")
 
     def _replace(self, csr: Csr) -> None:
         """As `_assign`, but the layer takes W's type and device."""

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._sparse import Error
+from . import _cuda
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,23 @@ Marks = dict[tuple[int, int], Mark]
 _in_storage: weakref.WeakKeyDictionary[torch.UntypedStorage, Marks] = weakref.WeakKeyDictionary()
 
 
+# Of indices on a GPU, which the host would have to wait for: where and how new they were, and their checksum.
+_checksums: weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[object, int]] = weakref.WeakKeyDictionary()
+
+
 def checksum_of(*indices: Tensor) -> int:
-    checksum = 0
-    for each in indices:
-        checksum = zlib.crc32(each.cpu().contiguous().numpy().data, checksum)
-    return checksum
+    def read() -> int:
+        checksum = 0
+        for each in indices:
+            checksum = zlib.crc32(each.cpu().contiguous().numpy().data, checksum)
+        return checksum
+
+    if not all(each.is_cuda and not each.is_inference() for each in indices):
+        return read()
+    storage, state = indices[-1].untyped_storage(), [(each.data_ptr(), each.numel(), each._version) for each in indices]
+    if storage not in _checksums or _checksums[storage][0] != state:
+        _checksums[storage] = state, _cuda.outside_graphs(read) if _cuda.is_capturing(indices[0].device) else read()
+    return _checksums[storage][1]
 
 
 def can_be_marked(tensor: Tensor) -> bool:

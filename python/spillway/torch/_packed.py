@@ -5,7 +5,7 @@ import itertools
 import os
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from .. import _sparse
-from . import _bands
+from . import _bands, _graphs
 from ._inputs import is_plain, needs_dense_product
 from ._library import define_autocast, define_composite, define_operator
 from ._native import (
@@ -54,9 +54,19 @@ _is_forked_child = False
 os.register_at_fork(after_in_child=_note_fork)
 
 
+Function = TypeVar("Function")
+
+
+def _untraced(function: Function) -> Function:
+    """`torch.compiler.disable` loses the function's type."""
+    return cast(Function, torch.compiler.disable(function))
+
+
 class Packed:
     """Never changes, so copies and tied layers share it. On the meta device it has only its sizes."""
 
+    # A compiled function may cast or load a frozen model, and must not trace this.
+    @_untraced
     def __init__(
         self,
         csr: Csr,
@@ -112,6 +122,8 @@ class Packed:
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         check_samples(x, self.in_features, self.device)
+        if x.is_cuda:
+            _graphs.note_use(self, x)
         outputs = x.numel() // max(self.in_features, 1) * self.out_features
         if outputs < (1 if x.is_cuda else _FEWEST_DENSE_OUTPUTS) or _is_forked_child or not self._has_dense_rows:
             return self.multiply(x, bias, with_features(x, self.out_features))

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .. import _sparse
-from . import _bands
+from . import _bands, _graphs
 from ._native import as_matrix, device_of, floats, host_indices, pattern_of, place_of, samples, with_features
 from ._routes import DENSE, Kind, run_fastest
 
@@ -38,6 +38,8 @@ _planned: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[int, Planned]] = 
 
 def planned_for(crow: Tensor, col: Tensor, in_features: int, block: list[int]) -> Planned:
     in_storage = _planned.setdefault(col.untyped_storage(), {})
+    if col.is_cuda:
+        _graphs.note_use(col.untyped_storage(), col)
     offset, sizes = int(col.storage_offset()), (crow.numel(), col.numel(), in_features, block)
     planned = in_storage.get(offset)
     if planned is None or planned.sizes != sizes or not planned.has(crow, col):
@@ -61,6 +63,10 @@ def planned_in_backward(crow: Tensor, col: Tensor, in_features: int, block: list
 
 def is_copy(col: Tensor) -> bool:
     return col.untyped_storage() not in _planned
+
+
+def forget_plan(col: Tensor) -> None:
+    _planned.get(col.untyped_storage(), {}).clear()
 
 
 def drop_packed_copies() -> None:

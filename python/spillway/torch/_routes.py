@@ -139,7 +139,7 @@ def _seconds(device: torch.device, action: Callable[[], object]) -> float:
 def _differs(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     """W itself may hold Inf or NaN, which then have to be in the same places."""
     is_finite = expected.isfinite()
-    error, size = ((each.where(is_finite, 0)).norm(dtype=torch.float64) for each in (found - expected, expected))
+    error, size = ((each.where(is_finite, 0)).norm(dtype=torch.float32) for each in (found - expected, expected))
     return not (error <= tolerance * size and not found[~is_finite].isfinite().any())
 
 

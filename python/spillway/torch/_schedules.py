@@ -228,6 +228,10 @@ class RigL(_Regrowth):
         (_ops.watchers.add if self._watched else _ops.watchers.discard)(self)
 
     def _grown(self, tie: Tie, taken: Tensor, count: int) -> Tensor:
+        if tie.name not in self._gradients and layer_of(tie)._is_in_a_graph():
+            raise Error(
+                f"RigL needs the gradient of {tie.name}, which a CUDA graph does not show it. Use SET, or no graph"
+            )
         gradient, grid = self._gradient_of(tie), layer_of(tie)._grid()
         _distributed.add_up(gradient, self._trainee.group)
         # A step that overflowed, or that never reached the layer, says nothing of where to grow.

@@ -23,6 +23,11 @@ def layer_of(tie: Tie) -> SparseLayer:
     return cast(SparseLayer, tie.first)
 
 
+def _in_place_of(old: Tensor | None, new: Tensor) -> Tensor:
+    """A CUDA graph of a whole step has the addresses of the gradient and of the optimizer's state."""
+    return old.copy_(new) if old is not None and old.is_cuda and old.shape == new.shape else new
+
+
 class Trainee:
     """Makes the chosen layers sparse, with all of their nonzeros. `densities` are those that `sparsity` asks for."""
 
@@ -77,13 +82,13 @@ class Trainee:
                 values, old, new = layer_of(tie).values, layer_of(tie)._places(), new_places(tie)
                 gradient = None if values.grad is None else carry(values.grad, old, new)
                 move(tie, new)
-                values.grad = gradient
+                values.grad = None if gradient is None else _in_place_of(values.grad, gradient)
                 state = self.optimizer.state.get(values, {})
                 for key, tensor in state.items():
                     if isinstance(tensor, Tensor) and tensor.shape == old.shape:
                         # Rprop would never grow a step of 0.
                         fill = self._group_with(values)["lr"] if key == "step_size" else 0
-                        state[key] = carry(tensor, old, new, fill)
+                        state[key] = _in_place_of(tensor, carry(tensor, old, new, fill))
 
     def check(self) -> None:
         _distributed.check_patterns(self.model, self.group)

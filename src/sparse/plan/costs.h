@@ -2,7 +2,8 @@
 #define SPILLWAY_SPARSE_PLAN_COSTS_H
 
 /** \file
- * What a CPU's kernel would take on a matrix, from counts alone. docs/kernels.md says how the constants were fitted.
+ * What a CPU's kernel would take on a matrix, from counts alone. docs/internals/adding-a-kernel.md says how the
+ * constants were fitted.
  */
 
 #include "sparse/plan/kernel.h"

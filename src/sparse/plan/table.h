@@ -2,8 +2,8 @@
 #define SPILLWAY_SPARSE_PLAN_TABLE_H
 
 /** \file
- * The parts of the table of kernels. Of two kernels that cost the same, the earlier is chosen. docs/kernels.md says how
- * to add one.
+ * The parts of the table of kernels. Of two kernels that cost the same, the earlier is chosen.
+ * docs/internals/adding-a-kernel.md says how to add one.
  */
 
 #include "sparse/plan/kernel.h"

@@ -115,6 +115,12 @@ public:
         HalideGpu::upload(buffer, queue.graph == nullptr ? queue : Queue{this, {std::shared_ptr<void>(), aside}});
     }
 
+    /** The scope lets it wait while this thread is capturing another stream. */
+    void download(halide_buffer_t &buffer, const Queue &queue) const override {
+        const CudaScope scope(context());
+        HalideGpu::download(buffer, queue);
+    }
+
     std::unique_ptr<Fence> new_fence() const override {
         return std::make_unique<CudaFence>(*this);
     }
