@@ -17,15 +17,10 @@ if (NOT SPILLWAY_SPARSE)
     return()
 endif ()
 
-spillway_add_workload(spillway_patterns workloads/passes.cpp workloads/patterns.cpp workloads/reference.cpp)
+spillway_add_workload(spillway_patterns workloads/patterns.cpp workloads/reference.cpp)
 target_link_libraries(spillway_patterns PUBLIC Spillway::Sparse)
 
 if (SPILLWAY_BUILD_APPS)
-    spillway_add_workload(spillway_suite ../examples/pipelines/ragged_pipelines.cpp
-                          ../examples/pipelines/sparse_pipelines.cpp workloads/suite.cpp)
-    target_link_libraries(spillway_suite PUBLIC spillway_pipelines PRIVATE Spillway::SparseFuncs spillway_patterns)
-    spillway_speed_up_build(spillway_suite)
-
     find_package(CLI11 2 REQUIRED)
     spillway_add_workload(spillway_bench bench/footprint.cpp bench/harness.cpp bench/layer_case.cpp
                           bench/layer_report.cpp bench/named_patterns.cpp bench/problem.cpp bench/race.cpp

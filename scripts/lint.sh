@@ -30,7 +30,7 @@ group runtime 'src/runtime/*.cpp' 'src/report/*.cpp' 'src/tuning/*.cpp'
 group sparse 'src/sparse/*.cpp'
 group files 'src/files/*.cpp' 'src/support/*.cpp'
 group generators 'generators/*.cpp'
-group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' 'examples/pipelines/*.cpp' ':(glob)apps/bench/*.cpp' apps/bench/peers/{dense_limits,peak}.cpp
+group apps 'apps/command/*.cpp' 'apps/workloads/*.cpp' 'examples/pipelines/*.cpp' ':(glob)apps/bench/*.cpp' apps/bench/peers/dense_limits.cpp
 group bundle apps/bundle/{cases,main,pipeline_cases,report}.cpp
 group bundle_compile apps/bundle/{compile,compiler}.cpp
 group lowering_tests 'test/lowering/*.cpp' 'test/property/*.cpp' 'test/compare/*.cpp' 'test/explain/*.cpp' test/support/halide_test.cpp \

@@ -2,7 +2,7 @@
 #define SPILLWAY_APPS_BENCH_LAYER_CASE_H
 
 /** \file
- * The cases that check and time the sparse layer. Their rows go to the list "layer".
+ * The cases that check and time the sparse layer, whose rows go to the list "layer", and the report of those rows.
  */
 
 #include "bench/harness.h"
@@ -45,6 +45,26 @@ std::string name_of(sparse::Schedule schedule);
 
 /** Throws if the layer can't open the device. It tries in another process, so this one can still start cases. */
 void require_device(sparse::Device device, const comparing::ProcessOptions &options = {});
+
+using LayerRows = std::vector<Json>;
+
+/** Joins the times that separate cases found for one step of one layer, and drops those that the layer has none for.
+ * The planner's choice is then the first of each row's times. */
+LayerRows joined(const LayerRows &rows);
+
+/** The rest take joined rows. This is the layer's speed over that of the fastest contender in these roles, or NaN. */
+double speed_over(const Json &row, const std::vector<Role> &roles);
+
+double sparsity_of(const Json &row);
+
+std::string table_of(const LayerRows &rows);
+
+/** Geometric means over the patterns, for each shape and step. */
+std::string summary_of(const LayerRows &rows);
+
+/** Writes sparse.txt, sparse.json and sparse.svg. The plots have the rows with the first one's block, type and layout:
+ * against sparsity at the first one's batch, and against the batch if it varies. */
+void write_layer_report(const std::string &folder, const LayerRows &rows);
 
 }  // namespace spillway::bench
 

@@ -1,4 +1,4 @@
-#include "bench/layer_report.h"
+#include "bench/layer_case.h"
 
 #include <cmath>
 

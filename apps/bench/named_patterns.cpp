@@ -1,4 +1,4 @@
-#include "bench/named_patterns.h"
+#include "bench/problem.h"
 
 #include <algorithm>
 #include <array>

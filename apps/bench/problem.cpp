@@ -17,7 +17,7 @@ std::vector<float> rounded_values(int rows, int columns, sparse::Type type, unsi
 std::vector<Array> in_both_layouts(int batch, int features, sparse::Type type, unsigned seed) {
     const std::vector<float> values = rounded_values(batch, features, type, seed);
     std::vector<Array> arrays;
-    for (const Layout layout : both_layouts) {
+    for (const Layout layout : {Layout::FeatureMajor, Layout::BatchMajor}) {
         arrays.emplace_back(batch, features, layout).view().assign(values);
     }
     return arrays;
@@ -49,14 +49,6 @@ Problem::Problem(NamedPattern source, int samples, const sparse::LayerOptions &c
       w(named.pattern, rounded_values(1, named.pattern.nonzeros(), options.type, 1)),
       xs(in_both_layouts(batch, named.pattern.columns(), options.type, 2)),
       dys(in_both_layouts(batch, named.pattern.rows(), options.type, 3)) {}
-
-const Array &Problem::x(Layout layout) const {
-    return layout == both_layouts.front() ? xs.front() : xs.back();
-}
-
-const Array &Problem::dy(Layout layout) const {
-    return layout == both_layouts.front() ? dys.front() : dys.back();
-}
 
 sparse::Compressed Problem::csr(Pass pass) const {
     if (pass != Pass::GradA) {

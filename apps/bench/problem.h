@@ -11,18 +11,36 @@
 
 #include <spillway/sparse/layer.h>
 
-#include "bench/named_patterns.h"
 #include "sparse/data/type_names.h"
-#include "workloads/passes.h"
+#include "workloads/reference.h"
+#include <filesystem>
+#include <spillway/sparse/matrix.h>
 
 namespace spillway::bench {
+
+struct NamedPattern {
+    std::string name;
+    sparse::Pattern pattern;
+};
+
+/** Shapes and sparsities of pruned Transformer and ResNet layers, with rows as uneven. */
+std::vector<NamedPattern> generated_patterns(sparse::Block block = {});
+
+NamedPattern generated_pattern(int rows, int columns, int sparsity_percent, sparse::Block block = {},
+                               double spread = 0.5);
+
+std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths);
+
+/** The files of a folder that have a matrix's extension, in order. Throws if there is none. */
+std::vector<std::string> matrix_files_in(const std::filesystem::path &folder);
+
+/** Of those files. Throws if one has no entries. */
+std::vector<NamedPattern> patterns_in(const std::filesystem::path &folder);
 
 using sparse::Layout;
 using sparse::name_of;
 using sparse::Pass;
 using workloads::all_passes;
-
-inline constexpr std::array both_layouts = {Layout::FeatureMajor, Layout::BatchMajor};
 
 const char *name_of(Layout layout);
 
@@ -53,8 +71,12 @@ class Problem {
 public:
     Problem(NamedPattern source, int samples, const sparse::LayerOptions &chosen = {});
 
-    const Array &x(Layout layout) const;
-    const Array &dy(Layout layout) const;
+    const Array &x(Layout layout) const {
+        return layout == xs.front().layout ? xs.front() : xs.back();
+    }
+    const Array &dy(Layout layout) const {
+        return layout == dys.front().layout ? dys.front() : dys.back();
+    }
 
     /** A product's sparse matrix, operand and result. gradA's matrix is W's transpose, made beforehand. */
     // @{

@@ -47,7 +47,7 @@ public:
                 each.has_forced = entrant == "forced";
                 if (each.has_planned || each.has_forced) {
                     add(stage, {timing_of(each, entrant)});
-                } else if (settings.api == "cuda" && each.layouts.front() == Layout::BatchMajor) {
+                } else if (settings.has_peers && each.layouts.front() == Layout::BatchMajor) {
                     add_peer(stage, each, entrant);
                 }
             }
@@ -55,43 +55,52 @@ public:
     }
 
     void add_language_model() {
-        const std::vector<std::vector<std::string>> parts = {
-            {"layer", "4096", "4096"}, {"layer", "11008", "4096"}, {"decode"}};
-        for (const std::vector<std::string> &part : settings.python.empty() ? decltype(parts)() : parts) {
-            std::vector<std::string> command = {settings.python, "-B", settings.bundle / "python" / "language_model.py",
-                                                "--json", comparing::results_path};
-            command.insert(command.end(), part.begin(), part.end());
-            const std::string name = "PyTorch, " + (part.size() > 1 ? part[1] + "x" + part[2] : "decoding");
-            add("language-model",
-                {{name, "language_model", [command](const bench::Send &) { comparing::become(command); }}});
+        if (!add_probe("language-model", {settings.python, "-c", "import torch; torch.cuda.init()"})) {
+            return;
+        }
+        for (std::vector<std::string> words :
+             std::vector<std::vector<std::string>>{{"layer", "4096", "4096"}, {"layer", "11008", "4096"}, {"decode"}}) {
+            const std::string name = "PyTorch, " + (words.size() > 1 ? words[1] + "x" + words[2] : "decoding");
+            words.insert(words.begin(), {settings.python, "-B", settings.bundle / "python" / "language_model.py",
+                                         "--json", comparing::results_path});
+            add("language-model", {{name, "language_model", running(words), "", "language-model"}});
             cases.back().patience = 4;
         }
     }
 
     /** Each starts this program again, under the sanitizer, for one check. */
     void add_sanitized(const std::vector<Case> &checks) {
-        for (size_t index = 0; index < checks.size() && !settings.sanitizer.empty(); index++) {
-            // Probing for a device or a pointer can fail by design, which is no fault of a kernel's.
-            const std::vector<std::string> command = {settings.sanitizer,
-                                                      "--error-exitcode",
-                                                      "1",
-                                                      "--report-api-errors",
-                                                      "no",
-                                                      settings.bundle / "bin" / "run_all",
-                                                      "--small-check",
-                                                      std::to_string(index)};
-            Case each{checks[index].name + ", under compute-sanitizer", "checks",
-                      [command](const bench::Send &) { comparing::become(command); }, "", sanitizer_probe};
-            // Some virtual machines have a GPU that it does not support.
+        // Probing for a device or a pointer can fail by design, which is no fault of a kernel's.
+        std::vector<std::string> words = {settings.sanitizer,
+                                          "--error-exitcode",
+                                          "1",
+                                          "--report-api-errors",
+                                          "no",
+                                          settings.bundle / "bin" / "run_all",
+                                          "--small-check",
+                                          "0"};
+        for (size_t index = add_probe("sanitizer", words) ? 1 : checks.size(); index < checks.size(); index++) {
+            words.back() = std::to_string(index);
             add("sanitizer",
-                {index > 0 ? each
-                           : Case{sanitizer_probe, "sanitizer", each.work, "", "", bench::Json::object(), true}});
+                {{checks[index].name + ", under compute-sanitizer", "checks", running(words), "", "sanitizer"}});
         }
     }
 
     std::vector<Case> cases;
 
 private:
+    static std::function<void(const bench::Send &)> running(const std::vector<std::string> &words) {
+        return [words](const bench::Send &) { comparing::become(words); };
+    }
+
+    /** A case with the stage's name, for the others to need. That the program does not work here is no failure. */
+    bool add_probe(const std::string &stage, const std::vector<std::string> &words) {
+        if (!words.front().empty()) {
+            add(stage, {{stage, "unavailable", running(words), "", "", {{"stage", stage}}, true}});
+        }
+        return !words.front().empty();
+    }
+
     void add_peer(const std::string &stage, LayerCase each, const std::string &peer) {
         const std::string module = settings.bundle / "lib" / ("libpeer_" + peer + ".so");
         if (loaded.emplace(stage, peer).second) {

@@ -2,11 +2,13 @@
 #define SPILLWAY_APPS_BUNDLE_CASES_H
 
 /** \file
- * What the bundle measures.
+ * What the bundle measures, and its report.
  */
 
+#include "bench/harness.h"
 #include "bench/layer_case.h"
 #include "bundle/aot_pipeline.h"
+#include <filesystem>
 
 namespace spillway::bundle {
 
@@ -14,18 +16,17 @@ struct Settings {
     std::filesystem::path bundle;
     std::string api = "cuda";
     std::vector<bench::NamedPattern> patterns;
-    /** Programs. Without one, its stage has no cases. */
+    /** Programs. If one is empty, its stage has no cases. */
     std::string sanitizer, python;
     bool small_checks = false;
+    /** cuSPARSE and cuBLAS run beside CUDA, and if asked, beside OpenCL. */
+    bool has_peers = false;
 };
 
 /** With the most telling first. */
 inline const std::vector<std::string> stage_names = {"layer",     "checks",      "language-model", "forced",
                                                      "dense",     "tiers",       "shapes",         "pipelines",
                                                      "sanitizer", "more-shapes", "more-pipelines"};
-
-/** The case that tells whether the sanitizer works on this GPU. */
-inline const std::string sanitizer_probe = "starting compute-sanitizer";
 
 /** The cases of every stage, in order. */
 std::vector<bench::Case> all_cases(const Settings &settings);
@@ -35,6 +36,10 @@ std::vector<bench::Case> small_checks(const Settings &settings);
 
 /** A case for each AOT pipeline that has this purpose. */
 std::vector<bench::Case> pipeline_cases(const Settings &settings, Purpose purpose);
+
+/** Writes the report's files, and returns its first part: what failed, what did not run, and the layer beside its
+ * peers. */
+std::string write_report(const std::filesystem::path &output, const std::string &api, bench::Report &report);
 
 }  // namespace spillway::bundle
 

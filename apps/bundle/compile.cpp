@@ -7,9 +7,9 @@
 #include "bundle/compiler.h"
 #include "pipelines/buffers.h"
 #include "pipelines/fault_schedules.h"
+#include "pipelines/suite.h"
 #include "support/output_file.h"
 #include "support/timing.h"
-#include "workloads/suite.h"
 
 namespace spillway::bundle {
 namespace {

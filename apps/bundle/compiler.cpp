@@ -1,6 +1,6 @@
 #include "bundle/compiler.h"
 
-#include "bundle/data_file.h"
+#include "bundle/aot_pipeline.h"
 #include "compare/probes.h"
 #include "pipelines/buffers.h"
 

@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 
 #include "bundle/cases.h"
-#include "bundle/report.h"
 #include "report/text.h"
 
 namespace spillway::bundle {
@@ -68,6 +67,7 @@ int run(int argc, char **argv) {
            },
            "Time nothing")
         ->excludes(only);
+    app.add_flag("--peers", settings.has_peers, "Time cuSPARSE and cuBLAS beside OpenCL too");
     app.add_flag("--small-checks", settings.small_checks, "Skip the check on a 4096x2160 image");
     app.add_option("--seconds", seconds, "When to give up on what is left; 285 by default on CUDA")
         ->check(CLI::PositiveNumber);
@@ -91,6 +91,7 @@ int run(int argc, char **argv) {
         }
         return 0;
     }
+    settings.has_peers = settings.has_peers || is_cuda;
     settings.sanitizer = is_cuda ? variable("SPILLWAY_SANITIZER") : "";
     settings.python = is_cuda ? variable("SPILLWAY_PYTHON") : "";
     // A CPU's OpenCL device is far slower than a GPU.
@@ -107,9 +108,6 @@ int run(int argc, char **argv) {
     }
     const auto save = [&](bench::Report &so_far) { return write_report(output, settings.api, so_far); };
     bench::Report report = run_cases(cases_of(stages, settings), {seconds, logs, save});
-    if (is_cuda && settings.python.empty() && std::count(stages.begin(), stages.end(), "language-model") != 0) {
-        report.not_run["language-model"] = {"all, since SPILLWAY_PYTHON names no Python"};
-    }
     std::cout << '\n'
               << save(report) << report.failures.size() << " failed. The report is in " << text::printable(output)
               << ".\n";

@@ -13,8 +13,8 @@
 #include <spillway/runtime.h>
 #include <spillway/tune.h>
 
+#include "bundle/aot_pipeline.h"
 #include "bundle/cases.h"
-#include "bundle/data_file.h"
 #include "compare/meter.h"
 #include "compare/values.h"
 #include "pipelines/fill.h"

@@ -1,8 +1,8 @@
-#include "bundle/report.h"
+#include "bundle/cases.h"
 
 #include <set>
 
-#include "bench/layer_report.h"
+#include "bench/layer_case.h"
 #include "report/measurement_json.h"
 #include "report/text.h"
 #include "support/output_file.h"
@@ -60,8 +60,8 @@ std::string write_report(const std::filesystem::path &output, const std::string 
         sanitized += checks.back().front().find("under compute-sanitizer") != std::string::npos ? 1 : 0;
     }
     auto not_run = report.not_run;
-    for (const Json &probe : report.lists["sanitizer"]) {
-        not_run["sanitizer"] = {"all, since it does not work here: " + probe.at("problem").get<std::string>()};
+    for (const Json &probe : report.lists["unavailable"]) {
+        not_run[probe.at("stage")] = {"all, since it does not work here: " + probe.at("problem").get<std::string>()};
     }
     std::vector<text::Row> failures;
     std::vector<text::Row> left;

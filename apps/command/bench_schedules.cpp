@@ -2,9 +2,9 @@
 
 #include "bench/layer_case.h"
 #include "command/commands.h"
+#include "pipelines/suite.h"
 #include "report/measurement_json.h"
 #include "report/text.h"
-#include "workloads/suite.h"
 
 namespace spillway::command {
 namespace {

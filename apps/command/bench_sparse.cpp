@@ -2,7 +2,6 @@
 
 #include "bench/footprint.h"
 #include "bench/layer_case.h"
-#include "bench/layer_report.h"
 #include "command/commands.h"
 #include "report/text.h"
 

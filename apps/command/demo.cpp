@@ -5,9 +5,9 @@
 #include <spillway/sparse/files.h>
 
 #include "bench/layer_case.h"
+#include "pipelines/suite.h"
 #include "report/text.h"
 #include "workloads/patterns.h"
-#include "workloads/suite.h"
 
 namespace spillway::command {
 namespace {

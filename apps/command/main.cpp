@@ -8,7 +8,7 @@
 #include <Halide.h>
 
 #include "command/commands.h"
-#include "workloads/suite.h"
+#include "pipelines/suite.h"
 
 namespace spillway::command {
 namespace {

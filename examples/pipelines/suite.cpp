@@ -1,4 +1,4 @@
-#include "workloads/suite.h"
+#include "pipelines/suite.h"
 
 #include <spillway/sparse/formats.h>
 

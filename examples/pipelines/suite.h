@@ -1,5 +1,5 @@
-#ifndef SPILLWAY_APPS_SUITE_H
-#define SPILLWAY_APPS_SUITE_H
+#ifndef SPILLWAY_EXAMPLES_SUITE_H
+#define SPILLWAY_EXAMPLES_SUITE_H
 
 /** \file
  * The pipelines and the variants that `spillway bench schedules` and the GPU bundle measure.

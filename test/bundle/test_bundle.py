@@ -196,8 +196,9 @@ def test_the_layer_is_timed_in_every_shape_on_the_bundled_pattern(bundle):
 
 
 def test_the_peers_agree_with_the_cpu_in_every_shape(bundle, peers_on_cpu):
-    flags = ["--only", "layer,dense,shapes,more-shapes", *tiny_patterns(ODD_NAME)]
-    report = bundle.run("cuda", *flags, **peers_on_cpu)
+    # The layer runs on PoCL here, since the interpreter would take minutes over these shapes.
+    flags = ["--peers", "--only", "layer,dense,shapes,more-shapes", *tiny_patterns(ODD_NAME)]
+    report = bundle.run("opencl", *flags, **peers_on_cpu)
     for step, results in report["layer"].items():
         assert len(results) == 2 * len(SHAPES)
         for result in results:
@@ -274,16 +275,18 @@ case $3 in 1) echo "========= ERROR SUMMARY: 1 error" && exit 1 ;; esac
     assert report["sanitized_checks"] == len(report["checks"]) > 1
 
 
-def test_a_sanitizer_that_does_not_work_is_no_failure(bundle):
-    report = bundle.run("cuda", "--only", "sanitizer", SPILLWAY_SANITIZER="false")
+@pytest.mark.parametrize("stage", ["sanitizer", "language-model"])
+def test_a_program_that_does_not_work_here_is_no_failure(bundle, stage):
+    report = bundle.run("cuda", "--only", stage, SPILLWAY_SANITIZER="false", SPILLWAY_PYTHON="false")
     assert report["sanitized_checks"] == 0
-    assert report["not_run"] == {"sanitizer": ["all, since it does not work here: exited early, with status 1"]}
+    assert report["not_run"] == {stage: ["all, since it does not work here: exited early, with status 1"]}
 
 
 def test_the_language_model_runs_on_the_bundles_own_package(bundle):
     # PyTorch needs a real GPU, so this Python rehearses it on the CPU, at a small size.
     python = Path("python").resolve()
     python.write_text(f"""#!/bin/sh
+[ "$1" != -c ] || exit 0
 case $5 in layer) size="512 256 --tokens 1 40" ;; *) size="--width 256 --blocks 2" ;; esac
 PYTHONPATH= exec {sys.executable} "$1" "$2" "$3" "$4" --device cpu --turns 1 "$5" $size
 """)

@@ -1,5 +1,6 @@
 // Counts what the layer's CUDA kernels do on the interpreter, under the planner's choice, and fails if a result is
-// wrong or a count is past its limit. docs/gpu.md defines the counts. usage: gpu_counts [--each] [--batch N] [W...]
+// wrong or a count is past its limit. docs/internals/gpu.md defines the counts. usage: gpu_counts [--each] [--batch N]
+// [W...]
 
 #include <cmath>
 #include <filesystem>
@@ -15,8 +16,8 @@
 #include "cuda/device/control.h"
 #include "report/text.h"
 #include "sparse/data/type_names.h"
-#include "workloads/passes.h"
 #include "workloads/patterns.h"
+#include "workloads/reference.h"
 
 namespace spillway::sparse::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <spillway/sparse/layer.h>
 
 #include "support/gpu_test.h"
-#include "workloads/passes.h"
 #include "workloads/patterns.h"
+#include "workloads/reference.h"
 
 namespace spillway::sparse::test {
 

@@ -173,7 +173,8 @@ TEST_P(Packets, KeepToABudgetAndRefuseWhatTheyLack) {
     EXPECT_THAT([&] { FrozenLayer(w).forced(Schedule::Rows); }, throws("has no schedule 'rows'"));
 }
 
-/** docs/gpu.md has these figures. A block's counts don't depend on the other rows, so a few hundred stand for all. */
+/** docs/internals/gpu.md has these figures. A block's counts don't depend on the other rows, so a few hundred stand for
+ * all. */
 TEST_P(Packets, TakeFewBytesAndInstructionsForEachEntry) {
     if (interpreter() == nullptr) {
         GTEST_SKIP() << "only the interpreter counts";

@@ -6,8 +6,8 @@
 
 #include <spillway/sparse/frozen.h>
 
-#include "workloads/passes.h"
 #include "workloads/patterns.h"
+#include "workloads/reference.h"
 
 namespace spillway::sparse::test {
 namespace {

@@ -6,7 +6,6 @@
  */
 
 #include "bench/layer_case.h"
-#include "bench/layer_report.h"
 
 namespace spillway::bench {
 

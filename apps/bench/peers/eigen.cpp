@@ -62,8 +62,4 @@ std::string describe() {
 }  // namespace
 }  // namespace spillway::bench
 
-const spillway::bench::Peer *spillway_peer() {
-    using namespace spillway::bench;
-    static const Peer peer{describe, Eigen::setNbThreads, enter};
-    return &peer;
-}
+SPILLWAY_PEER(describe, Eigen::setNbThreads, enter)

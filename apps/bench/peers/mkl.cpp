@@ -88,8 +88,4 @@ std::string describe() {
 }  // namespace
 }  // namespace spillway::bench
 
-const spillway::bench::Peer *spillway_peer() {
-    using namespace spillway::bench;
-    static const Peer peer{describe, MKL_Set_Num_Threads, enter};
-    return &peer;
-}
+SPILLWAY_PEER(describe, MKL_Set_Num_Threads, enter)

@@ -10,6 +10,14 @@
 
 extern "C" const spillway::bench::Peer *spillway_peer();
 
+/** Each module ends with this, which takes the fields of its Peer. */
+#define SPILLWAY_PEER(...)                                                                                             \
+    const spillway::bench::Peer *spillway_peer() {                                                                     \
+        using namespace spillway::bench;                                                                               \
+        static const Peer peer{__VA_ARGS__};                                                                           \
+        return &peer;                                                                                                  \
+    }
+
 namespace spillway::bench {
 
 inline Contender as_dense(Contender contender) {
@@ -18,9 +26,9 @@ inline Contender as_dense(Contender contender) {
 }
 
 /** Of a product, with a sample for each row. */
-inline Array dense_weights(const Problem &problem, Pass pass) {
+inline Array dense_weights(const Problem &problem, Pass pass, Layout layout = Layout::BatchMajor) {
     const sparse::Dense w = to_dense(from_csr(problem.csr(pass)));
-    Array array(w.rows, w.columns, Layout::BatchMajor);
+    Array array(w.rows, w.columns, layout);
     array.view().assign(w.values);
     return array;
 }

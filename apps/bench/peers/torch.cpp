@@ -66,8 +66,4 @@ std::string describe() {
 }  // namespace
 }  // namespace spillway::bench
 
-const spillway::bench::Peer *spillway_peer() {
-    using namespace spillway::bench;
-    static const Peer peer{describe, at::set_num_threads, enter};
-    return &peer;
-}
+SPILLWAY_PEER(describe, at::set_num_threads, enter)

@@ -62,34 +62,16 @@ bool multiply(const DenseMatrix &a, const DenseMatrix &b, const DenseMatrix &c, 
     return true;
 }
 
-DenseMatrix filled_in(const sparse::Coo &entries, bool is_row_major, Type type) {
-    DenseMatrix dense{{0, type}, entries.rows, entries.columns, is_row_major};
-    std::vector<float> values(static_cast<size_t>(entries.rows) * static_cast<size_t>(entries.columns));
-    for (size_t i = 0; i < entries.values.size(); i++) {
-        values[dense.place_of(entries.row_indices[i], entries.column_indices[i])] = entries.values[i];
-    }
-    dense.values = {values, type};
-    return dense;
-}
-
-std::vector<float> sampled(const DenseMatrix &dense, sparse::Coo entries) {
-    const std::vector<float> values = dense.values.download();
-    for (size_t i = 0; i < entries.values.size(); i++) {
-        entries.values[i] = values[dense.place_of(entries.row_indices[i], entries.column_indices[i])];
-    }
-    return entries.values;
-}
-
 /** W, or dW, is tried in both orders, since tensor cores favour one. */
 void add_ways(const Problem &problem, Pass pass, Layout layout, const Precision &precision,
               std::vector<Contender> &ways) {
     const Type type = precision.type;
     const bool gives_dw = pass == Pass::GradW;
-    const sparse::Coo entries = to_coo(problem.w);
     const DenseMatrix input = DenseMatrix::of(problem.operand(pass, layout), type);
     for (const bool is_row_major : {true, false}) {
+        const Layout order = is_row_major ? Layout::BatchMajor : Layout::FeatureMajor;
         const DenseMatrix other =
-            gives_dw ? DenseMatrix::of(problem.dy(layout), type) : filled_in(entries, is_row_major, type);
+            DenseMatrix::of(gives_dw ? problem.dy(layout) : dense_weights(problem, Pass::Forward, order), type);
         const DenseMatrix a = gives_dw ? other.transposed() : input;
         const DenseMatrix b = gives_dw ? input : pass == Pass::Forward ? other.transposed() : other;
         for (const auto &[name, algorithm] : gemm_algorithms) {
@@ -97,7 +79,9 @@ void add_ways(const Problem &problem, Pass pass, Layout layout, const Precision 
                 DenseMatrix::of_zeros(a.rows, b.columns, gives_dw ? is_row_major : input.is_row_major, type);
             Contender way{
                 precision.name, std::string(name) + (is_row_major ? ", W by rows" : ", W by columns"), {}, {}};
-            way.result = [&problem, c, gives_dw] { return gives_dw ? sampled(c, to_coo(problem.w)) : c.download(); };
+            way.result = [&problem, c, gives_dw] {
+                return gives_dw ? problem.entries_of(c.download().data()) : c.download();
+            };
             way.role = precision.role;
             add_way(ways, way,
                     [a, b, c, precision, id = algorithm] { return multiply(a, b, c, precision.compute, id); });
@@ -126,8 +110,5 @@ std::string describe_cublas() {
 }  // namespace
 }  // namespace spillway::bench::nvidia
 
-const spillway::bench::Peer *spillway_peer() {
-    using namespace spillway::bench;
-    static const Peer peer{nvidia::describe_cublas, [](int) {}, nvidia::enter_cublas};
-    return &peer;
-}
+SPILLWAY_PEER(
+    nvidia::describe_cublas, [](int) {}, nvidia::enter_cublas)

@@ -196,8 +196,5 @@ std::string describe_cusparse() {
 }  // namespace
 }  // namespace spillway::bench::nvidia
 
-const spillway::bench::Peer *spillway_peer() {
-    using namespace spillway::bench;
-    static const Peer peer{nvidia::describe_cusparse, [](int) {}, nvidia::enter_cusparse};
-    return &peer;
-}
+SPILLWAY_PEER(
+    nvidia::describe_cusparse, [](int) {}, nvidia::enter_cusparse)

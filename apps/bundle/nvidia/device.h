@@ -50,9 +50,6 @@ struct DenseMatrix {
     int stride() const {
         return is_row_major ? columns : rows;
     }
-    size_t place_of(int64_t row, int64_t column) const {
-        return static_cast<size_t>(is_row_major ? row * columns + column : column * rows + row);
-    }
     /** Row-major, whatever its order. */
     std::vector<float> download() const;
 
