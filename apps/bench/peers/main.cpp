@@ -113,7 +113,8 @@ void run(int argc, char **argv) {
     }
     std::vector<LayerCase> layers;
     for (const std::string &folder : folders.empty() ? std::vector<std::string>{""} : folders) {
-        for (const NamedPattern &named : folders.empty() ? generated_patterns() : patterns_in(folder)) {
+        for (const NamedPattern &named :
+             folders.empty() ? generated_patterns() : read_patterns(matrix_files_in(folder))) {
             LayerCase each{named, {}, batch, {layout}};
             each.peers = peers;
             add_pattern(each, is_full, layers);
