@@ -43,7 +43,10 @@ Report run_cases(const std::vector<Case> &cases, const RunOptions &options) {
     // Whoever started us may ignore this signal, which would discard each case's status.
     std::signal(SIGCHLD, SIG_DFL);
     for (const int each : options.seconds > 0 ? std::vector{SIGHUP, SIGINT, SIGTERM} : std::vector<int>()) {
-        std::signal(each, [](int signal) { caught_signal = signal; });
+        // As under nohup.
+        if (std::signal(each, SIG_IGN) != SIG_IGN) {
+            std::signal(each, [](int signal) { caught_signal = signal; });
+        }
     }
     const Clock::time_point end = Clock::now() + std::chrono::seconds(options.seconds);
     const auto is_over = [&] { return options.seconds > 0 && (caught_signal != 0 || Clock::now() >= end); };
@@ -74,15 +77,15 @@ Report run_cases(const std::vector<Case> &cases, const RunOptions &options) {
             continue;
         }
         record(each, problem, report);
-        const std::string line = text::printable(each.name + (problem.empty() ? "" : ": " + problem)) + '\n';
-        std::cerr << line;
-        std::ofstream(process.log, std::ios::app) << line;
         if (!problem.empty()) {
             failed.insert(each.name);
         }
         if (options.save) {
             options.save(report);
         }
+        const std::string line = text::printable(each.name + (problem.empty() ? "" : ": " + problem)) + '\n';
+        std::cerr << line;
+        std::ofstream(process.log, std::ios::app) << line;
     }
     return report;
 }

@@ -135,7 +135,13 @@ public:
     void run(const Send &send) {
         for (const Step step : each.steps) {
             for (const Layout layout : each.layouts) {
-                found[{step, layout}] = race_at(step, layout);
+                std::string failure;
+                try {
+                    found[{step, layout}] = race_at(step, layout, failure);
+                } catch (const std::runtime_error &error) {
+                    failure = entering + error.what();
+                }
+                wrong += failure.empty() ? "" : (wrong.empty() ? "in " : "; in ") + (name_of(step) + (", " + failure));
             }
             for (const Layout layout : each.layouts) {
                 send(row_of(step, layout));
@@ -148,12 +154,14 @@ public:
 
 private:
     Contender enter_ours(Step step, Layout layout, Schedule forced) {
+        entering = name_of(forced) + ": ";
         const auto entry = std::make_shared<OurEntry>(problem, step, layout, forced);
         const int repeats = each.options.device == sparse::Device::Cuda ? gpu_repeats : 1;
         const auto run = [entry, repeats] { entry->run(repeats); };
         // The first run plans and packs.
         const double first = seconds_of(run);
         const double packing = std::max(first - seconds_of(run), 0.0);
+        entering.clear();
         const auto [way, bytes] = entry->plans();
         const bool is_planned = forced == Schedule::Automatic;
         planned_bytes.emplace(std::pair(step, layout), bytes);
@@ -167,7 +175,7 @@ private:
                 [entry] { return entry->is_right(); }};
     }
 
-    Times race_at(Step step, Layout layout) {
+    Times race_at(Step step, Layout layout, std::string &failure) {
         const std::vector<Pass> passes = passes_of(step);
         std::vector<Contender> contenders;
         if (each.has_planned) {
@@ -180,9 +188,7 @@ private:
             const std::vector<Contender> ways = peer.enter(problem, passes.front(), layout);
             contenders.insert(contenders.end(), ways.begin(), ways.end());
         }
-        std::string its_wrong;
-        Times times = race(problem, passes.front(), contenders, its_wrong);
-        wrong += its_wrong.empty() ? "" : (wrong.empty() ? "in " : "; in ") + (name_of(step) + (", " + its_wrong));
+        Times times = race(problem, passes.front(), contenders, failure);
         // No peer has one call for several passes.
         std::map<std::string, std::pair<Time, size_t>> sums;
         for (const Pass pass : step > Step::GradW ? passes : std::vector<Pass>()) {
@@ -248,6 +254,8 @@ private:
     std::map<std::pair<Step, Layout>, Times> found;
     std::map<std::pair<Step, Layout>, int64_t> planned_bytes;
     std::string wrong;
+    /** Names the schedule that is having its first run, for an error. */
+    std::string entering;
 };
 
 }  // namespace

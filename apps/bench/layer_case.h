@@ -36,10 +36,10 @@ struct LayerCase {
 };
 
 /** `entrant` starts its name. */
-Case timing_of(const LayerCase &layer_case, const std::string &entrant = "Spillway");
+Case timing_of(const LayerCase &each, const std::string &entrant = "Spillway");
 
 /** Runs each step once in each layout, and throws if a result is wrong. Skips a layer that lacks the schedule. */
-void check(const LayerCase &layer_case, sparse::Schedule schedule);
+void check(const LayerCase &each, sparse::Schedule schedule);
 
 std::string name_of(sparse::Schedule schedule);
 
@@ -65,6 +65,10 @@ std::string summary_of(const LayerRows &rows);
 /** Writes sparse.txt, sparse.json and sparse.svg. The plots have the rows with the first one's block, type and layout:
  * against sparsity at the first one's batch, and against the batch if it varies. */
 void write_layer_report(const std::string &folder, const LayerRows &rows);
+
+inline RunOptions saving_layers_to(const std::string &folder) {
+    return {0, "", [folder](Report &report) { write_layer_report(folder, joined(report.lists["layer"])); }};
+}
 
 }  // namespace spillway::bench
 

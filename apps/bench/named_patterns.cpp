@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <regex>
 
 #include <spillway/sparse/files.h>
@@ -32,9 +33,15 @@ std::vector<NamedPattern> generated_patterns(sparse::Block block) {
 
 std::vector<NamedPattern> read_patterns(const std::vector<std::string> &paths) {
     std::vector<NamedPattern> patterns;
+    std::map<std::string, int> counts;
     for (const std::string &path : paths) {
         const fs::path stem = fs::path(path).stem();
         patterns.push_back({stem.extension() == ".mtx" ? stem.stem() : stem, sparse::read_matrix(path).pattern()});
+        counts[patterns.back().name]++;
+    }
+    // A report tells patterns apart by their names.
+    for (size_t i = 0; i < paths.size(); i++) {
+        patterns[i].name = counts[patterns[i].name] > 1 ? paths[i] : patterns[i].name;
     }
     return patterns;
 }

@@ -34,6 +34,7 @@ public:
         for (const Case &each : more) {
             cases.emplace_back(each).stage = stage;
             cases.back().is_required = stage == "checks";
+            cases.back().patience = stage == "language-model" ? 3 : 1;
         }
     }
 
@@ -55,7 +56,9 @@ public:
     }
 
     void add_language_model() {
-        if (!add_probe("language-model", {settings.python, "-c", "import torch; torch.cuda.init()"})) {
+        const char *probe = "import sys; sys.dont_write_bytecode = True; sys.path.insert(0, sys.argv[1]); "
+                            "import spillway.torch, torch; torch.cuda.init()";
+        if (!add_probe("language-model", {settings.python, "-c", probe, settings.bundle / "python"})) {
             return;
         }
         for (std::vector<std::string> words :
@@ -64,7 +67,6 @@ public:
             words.insert(words.begin(), {settings.python, "-B", settings.bundle / "python" / "language_model.py",
                                          "--json", comparing::results_path});
             add("language-model", {{name, "language_model", running(words), "", "language-model"}});
-            cases.back().patience = 4;
         }
     }
 

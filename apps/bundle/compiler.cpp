@@ -27,15 +27,11 @@ Compiler::Compiler(std::string api_name, fs::path objects_folder, fs::path bundl
                            : portable_target().with_feature(Target::OpenCL)),
       objects(std::move(objects_folder)), bundle(std::move(bundle_folder)) {}
 
-AotCall Compiler::compile(const ScheduleVariant &variant) {
-    return compile(variant, target);
-}
-
 AotCall Compiler::compile_reference(const Func &plain) {
-    return compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, portable_target());
+    return compile({"", [&] { return Halide::Pipeline(plain); }, std::nullopt}, true);
 }
 
-AotCall Compiler::compile(const ScheduleVariant &variant, const Halide::Target &for_target) {
+AotCall Compiler::compile(const ScheduleVariant &variant, bool is_for_cpu) {
     Halide::Pipeline pipeline = comparing::with_probes(variant);
     AotCall call{"case_" + api + "_" + std::to_string(count++), {}};
     std::vector<Halide::Argument> arguments;
@@ -47,7 +43,8 @@ AotCall Compiler::compile(const ScheduleVariant &variant, const Halide::Target &
             call.inputs.push_back(inferred.param.is_buffer() ? store(inferred.param.buffer()) : store(inferred.param));
         }
     }
-    pipeline.compile_to_object(objects / (call.function + ".o"), arguments, call.function, for_target);
+    pipeline.compile_to_object(objects / (call.function + ".o"), arguments, call.function,
+                               is_for_cpu ? portable_target() : target);
     return call;
 }
 

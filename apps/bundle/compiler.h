@@ -12,7 +12,7 @@ class Compiler {
 public:
     Compiler(std::string api_name, std::filesystem::path objects_folder, std::filesystem::path bundle_folder);
 
-    AotCall compile(const ScheduleVariant &variant);
+    AotCall compile(const ScheduleVariant &variant, bool is_for_cpu = false);
     /** For the CPU, with stock Halide. */
     AotCall compile_reference(const Halide::Func &plain);
     AotArgument store(const Halide::Buffer<> &buffer) const;
@@ -21,7 +21,6 @@ public:
     const Halide::Target target;
 
 private:
-    AotCall compile(const ScheduleVariant &variant, const Halide::Target &for_target);
     AotArgument store(const Halide::Parameter &scalar) const;
 
     std::filesystem::path objects;

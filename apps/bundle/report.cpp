@@ -34,15 +34,15 @@ Comparison by_pipeline(const std::vector<Json> &rows) {
 
 std::string table_of_language_model(const std::vector<Json> &rows) {
     std::vector<text::Row> lines = {
-        {"in PyTorch, bfloat16", "sparsity", "tokens", "dense (us)", "sparse (us)", "speed-up"}};
+        {"in PyTorch, bfloat16", "runs by", "sparsity", "tokens", "dense (us)", "sparse (us)", "speed-up"}};
     for (const Json &row : rows) {
         const double dense = row.at("dense_seconds");
         const double sparse = row.at("sparse_seconds");
-        lines.push_back({row.at("name"), row.at("sparsity").dump(), row.at("tokens").dump(),
+        lines.push_back({row.at("name"), row.at("route"), row.at("sparsity").dump(), row.at("tokens").dump(),
                          text::with_decimals(dense * 1e6, 1), text::with_decimals(sparse * 1e6, 1),
                          text::with_decimals(dense / sparse, 2)});
     }
-    return rows.empty() ? "" : text::aligned(lines, "lrrrrr") + '\n';
+    return rows.empty() ? "" : text::aligned(lines, "llrrrrr") + '\n';
 }
 
 }  // namespace
@@ -56,7 +56,8 @@ std::string write_report(const std::filesystem::path &output, const std::string 
     int sanitized = 0;
     std::vector<text::Row> checks;
     for (const Json &check : report.lists["checks"]) {
-        checks.push_back({check.at("name"), check.at("problem") == "" ? "equals the CPU's" : check.at("problem")});
+        const std::string problem = check.at("problem");
+        checks.push_back({check.at("name"), problem.empty() ? "equals the CPU's" : problem});
         sanitized += checks.back().front().find("under compute-sanitizer") != std::string::npos ? 1 : 0;
     }
     auto not_run = report.not_run;
@@ -65,6 +66,7 @@ std::string write_report(const std::filesystem::path &output, const std::string 
     }
     std::vector<text::Row> failures;
     std::vector<text::Row> left;
+    left.reserve(not_run.size());
     for (const auto &[name, problem] : report.failures) {
         failures.push_back({name, problem});
     }
@@ -88,7 +90,7 @@ std::string write_report(const std::filesystem::path &output, const std::string 
 
     summary += "Each result that has a time has been checked. " + std::to_string(sanitized) +
                " checks ran under compute-sanitizer.\n\n" + titled("Failed", failures) +
-               titled("Not run; raise --seconds, or use --only", left) +
+               titled("Not run; raise --seconds, or use --only with another --output", left) +
                (layer.empty() ? "" : bench::summary_of(layer) + '\n') +
                table_of_language_model(report.lists["language_model"]);
     const Comparison tiers = by_pipeline(report.lists["tiers"]);

@@ -99,7 +99,7 @@ void bench_schedules(const Flags &options) {
         const auto race = [=](const bench::Send &send) {
             const workloads::Workload workload = make();
             CompareOptions settings{name};
-            settings.progress = [&](const std::string &variant) { std::cerr << name + ", " + variant + '\n'; };
+            settings.progress = [&](const std::string &variant) { std::cerr << name << ", " << variant << '\n'; };
             const std::vector<ScheduleVariant> variants = variants_of(workload, target.has_gpu_feature(), device);
             for (const Measurement &measured :
                  compare(workload.build({}), variants, workload.sizes, target, settings).rows) {

@@ -26,9 +26,8 @@ void bench_sparse(const Flags &options) {
         each.has_forced = options.times_each_schedule || options.layer.device != sparse::Device::Cpu;
         cases.push_back(timing_of(each));
     }
-    bench::Report report = run_cases(cases);
+    bench::Report report = run_cases(cases, bench::saving_layers_to(folder));
     if (const bench::LayerRows rows = bench::joined(report.lists["layer"]); !rows.empty()) {
-        bench::write_layer_report(folder, rows);
         std::cout << bench::table_of(rows) << "\nWrote sparse.txt, sparse.json and sparse.svg to "
                   << text::printable(folder) << '\n';
     }

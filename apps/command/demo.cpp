@@ -39,14 +39,6 @@ void contest(const std::string &title, const workloads::Workload &workload) {
     std::printf("\n");
 }
 
-void compare_schedules() {
-    std::printf("Two pipelines whose tiles overflow a GPU's 48 KB of shared memory, on OpenCL.\n\n");
-    contest("For time: an average down and up each column of a 4096x1600 image, in strips of 205 KB.",
-            workloads::scan_workload(4096));
-    contest("For memory: 512 FFTs of 8,192 points, in tiles of 70 KB.", workloads::fft_workload(512));
-    std::printf("Where tiles overlap widely, as in a long chain of stencils, compute_root wins on time.\n");
-}
-
 void run_layer(const bench::NamedPattern &named) {
     const bench::LayerCase each{named, {}, 256, {sparse::Layout::FeatureMajor}};
     std::printf("\nA sparse layer of %d outputs, %d inputs and %d nonzeros (%s), at batch %d, on the CPU.\n\n",
@@ -76,7 +68,11 @@ void demo(const std::string &weights) {
     } catch (const std::runtime_error &) {
         throw std::runtime_error("the demo needs an OpenCL device; on Debian, install pocl-opencl-icd");
     }
-    compare_schedules();
+    std::printf("Two pipelines whose tiles overflow a GPU's 48 KB of shared memory, on OpenCL.\n\n");
+    contest("For time: an average down and up each column of a 4096x1600 image, in strips of 205 KB.",
+            workloads::scan_workload(4096));
+    contest("For memory: 512 FFTs of 8,192 points, in tiles of 70 KB.", workloads::fft_workload(512));
+    std::printf("Where tiles overlap widely, as in a long chain of stencils, compute_root wins on time.\n");
     run_layer({weights.empty() ? "generated" : weights, pattern});
 }
 

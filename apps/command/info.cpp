@@ -60,9 +60,7 @@ void info(const Flags &options) {
         report << "  " << layer.plan(pass, options.batch)
                << (advises_dense ? "; a dense library would be faster\n" : "\n");
     }
-    if (!(std::cout << report.str() << std::flush)) {
-        throw sparse::Error("could not write to the standard output");
-    }
+    std::cout << report.str();
 }
 
 }  // namespace spillway::command

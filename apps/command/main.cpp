@@ -149,7 +149,7 @@ int run(int argc, char **argv) {
     if (app.get_subcommands().empty()) {
         throw CLI::RequiredError::Subcommand(1);
     }
-    return 0;
+    return std::cout.flush() ? 0 : throw std::runtime_error("could not write to the standard output");
 }
 
 int fail(std::string message) {

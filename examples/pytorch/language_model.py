@@ -102,6 +102,11 @@ def time_decoding(arguments: argparse.Namespace) -> Iterator[Row]:
 
     for sparsity in arguments.sparsities:
         both = twins(model, sparsity, ["3"])
+        # The model's own result would hide a layer that is wrong, since each adds little to it.
+        for name, layer in both[1].named_modules():
+            if isinstance(layer, st.SparseLinear):
+                x = torch.randn(1, layer.in_features, dtype=torch.bfloat16, device=token.device)
+                check(f"{name} at {sparsity:.0%}", both[0].get_submodule(name)(x), layer(x))
         ways = {"decoding": [(partial(each, token), each(token)) for each in both]}
         if token.is_cuda:
             ways["decoding in a CUDA graph"] = [as_graph(partial(each, token)) for each in both]  # type: ignore[misc]
@@ -137,13 +142,27 @@ def main() -> None:
     if arguments.device == "cuda" and not torch.cuda.is_available():
         sys.exit("this PyTorch finds no CUDA device")
     torch.manual_seed(0)
-    for row in arguments.measure(arguments):
-        print("{}, {:.0%} sparse, {} tokens: {:.3g} s dense, {:.3g} s sparse".format(*row), flush=True)
+    for name, sparsity, tokens, dense, sparse in arguments.measure(arguments):
+        chosen = {
+            each.chosen
+            for each in st.routes()
+            if each.kind.sparsity_percent == round(100 * sparsity) and each.tokens // 2 < tokens <= each.tokens
+        }
+        row = {
+            "name": name,
+            "route": " and ".join(sorted(chosen)),
+            "sparsity": sparsity,
+            "tokens": tokens,
+            "dense_seconds": dense,
+            "sparse_seconds": sparse,
+        }
+        print(f"{name}, {sparsity:.0%} sparse, {tokens} tokens: {dense:.3g} s dense, {sparse:.3g} s sparse", flush=True)
         if arguments.json:
             with arguments.json.open("a") as file:
-                fields = "name", "sparsity", "tokens", "dense_seconds", "sparse_seconds"
-                print(json.dumps(dict(zip(fields, row))), file=file)
-    print(st.routes())
+                print(json.dumps(row), file=file)
+    print(st.routes(), flush=True)
+    if wrong := {kernel for each in st.routes() for kernel in each.dropped}:
+        sys.exit(f"these kernels were wrong, and were not used: {', '.join(sorted(wrong))}")
 
 
 if __name__ == "__main__":

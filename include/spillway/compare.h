@@ -39,9 +39,13 @@ struct CompareOptions {
  * why. Memoized Funcs are measured with their cache full. It frees the cached pools, and must not run beside other
  * pipelines.
  *
- * The variants are built in this process, but compiled and run in a forked one, so the caller does not see what their
- * extern functions change. A fork would break other threads and a GPU's driver. If the program has started either,
- * the variants run in this process, which then ends if one crashes. Halide's own threads don't count. */
+ * The variants are all built first, in this process, so a parameter that they share has one value. They are compiled
+ * and run in a forked process, so the caller does not see what their extern functions and handlers change. After a
+ * crash each runs alone, and then the sound ones take turns again, or if that fails too, keep the times that they had
+ * alone.
+ *
+ * A fork would break other threads and a GPU's driver. If the program has started either, the variants run in this
+ * process, which then ends if one crashes. Halide's own threads don't count. */
 Comparison compare(const Halide::Pipeline &reference, const std::vector<ScheduleVariant> &variants,
                    const std::vector<int> &sizes, const Halide::Target &target, const CompareOptions &options = {});
 

@@ -36,7 +36,7 @@ void flush_output() {
         setpgid(0, 0);
     }
     if (!options.log.empty()) {
-        dup2(open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), STDOUT_FILENO);
+        dup2(open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666), STDOUT_FILENO);
         dup2(STDOUT_FILENO, STDERR_FILENO);
     }
     std::string problem;

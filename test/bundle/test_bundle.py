@@ -232,7 +232,7 @@ def test_a_failing_peer_costs_only_its_own_times(bundle, peers_on_cpu, fault, pr
 def test_one_bad_algorithm_is_reported(bundle, peers_on_cpu, fault):
     report = bundle.run("cuda", "--only", "layer", *tiny_patterns("a"), status=1, PEER_FAULT=fault, **peers_on_cpu)
     [problem] = problems_in(report).values()
-    assert problem.count("SpMM CSR ALG2") == (4 if fault == "idle" else 1)
+    assert problem.count("SpMM CSR ALG2") == 4
     # One that does nothing is the fastest, and leaves the right ones their time.
     assert ("cuSPARSE" in times_of(report["layer"]["forward"][0])) == (fault == "idle")
 

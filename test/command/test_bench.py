@@ -107,6 +107,15 @@ def test_sparse_keeps_the_other_files_results_after_a_crash(spillway, random):
     assert [each["pattern"] for each in results] == 3 * ["first"] + 3 * ["third"]
 
 
+def test_sparse_tells_apart_files_of_one_name(spillway):
+    for folder, w in {"a": np.eye(8), "b": np.ones((1, 8))}.items():
+        Path(folder).mkdir()
+        np.save(f"{folder}/w.npy", w)
+    spillway.run("bench", "sparse", "a/w.npy", "b/w.npy")
+    results = json.loads(Path("spillway-bench/sparse.json").read_text())["results"]
+    assert [(each["pattern"], each["rows"]) for each in results] == 3 * [("a/w.npy", 8)] + 3 * [("b/w.npy", 1)]
+
+
 def test_sparse_measures_memory(spillway, random):
     np.save("w.npy", random.random((400, 300)) < 0.2)
     assert spillway.run("bench", "sparse", "--memory", "w.npy").startswith("Bytes for each entry")

@@ -170,9 +170,10 @@ TEST_F(Offloaded, TensorCoresMultiplyDenseMatrices) {
         Func sums;
         const auto so_far = [&](int word) { return sums(lane, xo, yo)[word]; };
         sums(lane, xo, yo) = {0.0F, 0.0F, 0.0F, 0.0F};
-        sums(lane, xo, yo) = ptx_tuple("mma.sync.aligned.m16n8k16.row.col.f32." + type + "." + type + ".f32",
-                                       {of_a(0, 0), of_a(8, 0), of_a(0, 8), of_a(8, 8), of_b(0), of_b(8), so_far(0),
-                                        so_far(1), so_far(2), so_far(3)});
+        std::string instruction = "mma.sync.aligned.m16n8k16.row.col.f32.";
+        instruction.append(type).append(".").append(type).append(".f32");
+        sums(lane, xo, yo) = ptx_tuple(instruction, {of_a(0, 0), of_a(8, 0), of_a(0, 8), of_a(8, 8), of_b(0), of_b(8),
+                                                     so_far(0), so_far(1), so_far(2), so_far(3)});
         Func got;
         got(x, y) = mux(y % 16 / 8 * 2 + x % 2, Tuple(sums(y % 8 * 4 + x % 8 / 2, x / 8, y / 16)));
         got.gpu_tile(x, y, xo, yo, xi, yi, 8, 8);

@@ -13,7 +13,7 @@ namespace {
 using spillway::test::interpreter;
 using spillway::test::LaunchCounts;
 
-constexpr std::array all_types = {Type::Float32, Type::Float16, Type::BFloat16};
+constexpr std::array activation_types = {Type::Float32, Type::Float16, Type::BFloat16};
 
 class Packets : public OnEachDevice {
 protected:
@@ -45,7 +45,9 @@ INSTANTIATE_TEST_SUITE_P(, Packets, testing::Values(Device::Cuda), Packets::name
 Pattern even_pattern(int rows, int columns, double density) {
     std::mt19937 random(1);
     Dense dense{rows, columns, std::vector<float>(static_cast<size_t>(rows) * static_cast<size_t>(columns))};
-    std::generate(dense.values.begin(), dense.values.end(), [&] { return random() < density * random.max() ? 1 : 0; });
+    std::generate(dense.values.begin(), dense.values.end(), [&] {
+        return static_cast<double>(random()) < density * static_cast<double>(std::mt19937::max()) ? 1 : 0;
+    });
     return from_dense(dense).pattern();
 }
 
@@ -78,7 +80,7 @@ TEST_P(Packets, HoldEachTypeOfWOnceForEveryTypeOfActivations) {
         const FrozenLayer layer = frozen(pattern, format);
         const Matrix on_cpu = FrozenLayer(random_matrix(pattern, 1), {}, format).weights();
         const int64_t bytes = layer.packed_bytes();
-        for (const Type type : all_types) {
+        for (const Type type : activation_types) {
             for (const int batch : {1, 3, 6}) {
                 expect_right(layer, random_tensor(batch, 1100, 2, type));
             }
@@ -111,7 +113,7 @@ TEST_P(Packets, KeepExplicitZerosLongGapsAndTheLastColumn) {
 
 TEST_P(Packets, LetInfAndNanReachOnlyTheRowsThatHaveTheirColumns) {
     const Pattern pattern = uneven_pattern(260, 1060, 0.02, 1);
-    for (const Type type : all_types) {
+    for (const Type type : activation_types) {
         const FrozenLayer layer = frozen(pattern, {static_cast<WeightType>(type)});
         for (const int batch : {1, 4, 8, 20}) {
             Tensor x = random_tensor(batch, 1060, 2, type);

@@ -9,10 +9,7 @@
 
 namespace spillway::bench {
 
-/** In GFLOP/s on one thread, with the widest vectors that the program was compiled for. */
-double fma_peak();
-
-/** Each contender's best share of that, on one thread, counting all that it multiplies. */
+/** Each contender's best share of one thread's peak rate of FMAs, counting all that it multiplies. */
 std::string table_of_peak_shares(const LayerRows &rows);
 
 /** The forward pass of generated layers from full to almost empty, at several batches, on one thread. */

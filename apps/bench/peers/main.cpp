@@ -112,13 +112,15 @@ void run(int argc, char **argv) {
                          [module](const Send &) { std::cout << load_peer(module).describe() << '\n'; }});
     }
     std::vector<LayerCase> layers;
-    for (const std::string &folder : folders.empty() ? std::vector<std::string>{""} : folders) {
-        for (const NamedPattern &named :
-             folders.empty() ? generated_patterns() : read_patterns(matrix_files_in(folder))) {
-            LayerCase each{named, {}, batch, {layout}};
-            each.peers = peers;
-            add_pattern(each, is_full, layers);
-        }
+    std::vector<std::string> files;
+    for (const std::string &folder : folders) {
+        const std::vector<std::string> found = matrix_files_in(folder);
+        files.insert(files.end(), found.begin(), found.end());
+    }
+    for (const NamedPattern &named : files.empty() ? generated_patterns() : read_patterns(files)) {
+        LayerCase each{named, {}, batch, {layout}};
+        each.peers = peers;
+        add_pattern(each, is_full, layers);
     }
     if (is_full) {
         add_generated(peers, layers);
@@ -131,14 +133,13 @@ void run(int argc, char **argv) {
         }
     }
 
-    Report report = run_cases(cases);
+    Report report = run_cases(cases, saving_layers_to(output));
     const LayerRows rows = joined(report.lists["layer"]);
     std::cout << '\n'
               << table_of(rows) << '\n'
               << summary_of(rows) << '\n'
               << table_of_peak_shares(rows) << '\n'
               << table_of_break_evens(layout, joined(report.lists["break-even"]));
-    write_layer_report(output, rows);
     report.require_success();
 }
 

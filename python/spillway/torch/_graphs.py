@@ -1,6 +1,7 @@
 """Which layers CUDA graphs hold. A graph has the addresses of W, so a change has to be made there, or be refused."""
 
 import gc
+import math
 import sys
 import time
 import weakref
@@ -13,6 +14,9 @@ from ._native import place_of
 
 # By where a training layer's col_indices lie, or by a frozen layer's packed W.
 _watches: weakref.WeakKeyDictionary[object, _sparse.GraphWatch] = weakref.WeakKeyDictionary()
+
+_refused: weakref.WeakSet[object] = weakref.WeakSet()
+_last_refusal = -math.inf
 
 REMEDY = "Delete the graphs that captured it first, or under reduce-overhead, call torch.compiler.reset()"
 
@@ -31,13 +35,18 @@ def hold(owner: object) -> bool:
 
 def still_hold(owner: object) -> bool:
     """For a refusal. A graph that was just deleted may await the collector, and the driver tells of its end later."""
-    if hold(owner):
+    global _last_refusal
+    # A load goes on to the model's other layers, and need not wait for each. A second try does wait.
+    if hold(owner) and (owner in _refused or time.monotonic() > _last_refusal + 1):
         gc.collect()
         torch.cuda.synchronize()
-    deadline = time.monotonic() + 0.5
-    while hold(owner) and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return hold(owner)
+        deadline = time.monotonic() + 0.5
+        while hold(owner) and time.monotonic() < deadline:
+            time.sleep(0.005)
+    if is_held := hold(owner):
+        _last_refusal = time.monotonic()
+        _refused.add(owner)
+    return is_held
 
 
 def _sweep(phase: str, details: dict[str, int]) -> None:

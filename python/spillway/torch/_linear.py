@@ -35,6 +35,8 @@ class SparseLayer(nn.Module):
     transposed = False
     # What errors call it.
     _label = Parameters.label
+    # How often a new pattern has been written over the old one's indices.
+    _rewrites = 0
     # What `densify` makes of it.
     _dense_kind: type[Any] = nn.Linear
 
@@ -217,8 +219,10 @@ class SparseLayer(nn.Module):
         if _distributed.is_sharded(self.values) or self.values.is_meta:
             return lambda: True
         values, columns = self.values.detach().clone(), self.col_indices.detach()
+        rewrites = self._rewrites
         return lambda: (
             self.col_indices.is_set_to(columns)
+            and self._rewrites == rewrites
             and torch.equal(self.values.detach().view(torch.uint8), values.view(torch.uint8))
         )
 
@@ -288,6 +292,7 @@ class SparseLayer(nn.Module):
             self.crow_indices.copy_(crow_indices)
             self.col_indices.copy_(col_indices)
             forget_plan(self.col_indices)
+            self._rewrites += 1
             warnings.warn(
                 "a sparse layer's pattern has changed under a CUDA graph, whose results stay right, but come from far "
                 "slower kernels. Capture it again, or under reduce-overhead, call torch.compiler.reset()"

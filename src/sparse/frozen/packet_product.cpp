@@ -100,7 +100,7 @@ const Build &PacketProduct::choose(Schedule forced, int batch, Type type) const 
     for (const Build &build : builds) {
         if (build.type == type && build.kernel->schedule == (forced != Schedule::Automatic ? forced : usual) &&
             (chosen == nullptr ||
-             (shape_of(*chosen).strip < batch && panel_bytes(build) <= 2 * processor.shared_bytes))) {
+             (shape_of(*chosen).strip < batch && panel_bytes(build) <= int64_t{2} * processor.shared_bytes))) {
             chosen = &build;
         }
     }
@@ -114,7 +114,8 @@ const Build &PacketProduct::only(Kind kind, Type type) const {
 
 PacketProduct::Needs PacketProduct::needs_of(const Build &build, int batch, bool is_aligned) const {
     const int64_t sample_bytes = padded_features() * bytes_of(build.type);
-    const int64_t slot_bytes = panel_bytes(build) > 2 * processor.shared_bytes ? panel_bytes(build) + slot_slack : 0;
+    const int64_t slot_bytes =
+        panel_bytes(build) > int64_t{2} * processor.shared_bytes ? panel_bytes(build) + slot_slack : 0;
     const int64_t fitting = std::min(slice_bytes, room - slot_bytes) / sample_bytes;
     const int samples =
         static_cast<int>(std::min<int64_t>({batch, packet::most_samples, is_aligned ? batch : fitting}));
