@@ -87,12 +87,13 @@ TEST_F(Generators, TheBuildOverridesEachOption) {
     EXPECT_EQ(launch_with({{"spillway_max_slots", "0"}, {"spillway_max_pool_bytes", "512"}}).blocks, 1);
     EXPECT_EQ(launch_with({{"is_global", "false"}, {"spillway_adopt_heap", "true"}}).blocks, 3);
 
-    Pipeline pipeline =
-        make(GeneratorContext(gpu()), {{"spillway_shared_limit", "7"}, {"spillway_automatic_spill", "false"}})
-            ->build_pipeline();
+    const GeneratorParamsMap others = {
+        {"spillway_shared_limit", "7"}, {"spillway_automatic_spill", "false"}, {"spillway_launch_bounds", "false"}};
+    Pipeline pipeline = make(GeneratorContext(gpu()), others)->build_pipeline();
     const Options &options = lowering::find_pass(pipeline.custom_lowering_passes())->options;
     EXPECT_EQ(options.shared_limit, 7);
     EXPECT_FALSE(options.automatic_spill);
+    EXPECT_FALSE(options.launch_bounds);
 }
 
 TEST_F(Generators, TurnedOffStillShareAFuncAlongARowOfThreads) {

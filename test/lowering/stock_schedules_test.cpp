@@ -20,13 +20,14 @@ protected:
     }
 
     /** A thread's f has a size that varies along loops whose bounds Halide names parts of. */
-    void define_shrinking_stencils() {
+    void define_shrinking_stencils(const Expr &on_gpu = Expr()) {
         f(x, y) = x + y;
         g(x, y) = f(x / 2, y / 2) + f(x, y);
         out(x, y) = g(2 * x, 2 * y) + g(x, y);
         expected = reference(out, {8, 8});
-        out.split(x, xo, xi, 4).reorder(xi, y, xo).gpu_blocks(xo).gpu_threads(xi);
-        g.compute_at(out, y).reorder(y, x).gpu_threads(x);
+        const auto in_kernel = [&](Func func) { return on_gpu.defined() ? func.specialize(on_gpu) : Stage(func); };
+        in_kernel(out.split(x, xo, xi, 4).reorder(xi, y, xo)).gpu_blocks(xo).gpu_threads(xi);
+        in_kernel(g.compute_at(out, y).reorder(y, x)).gpu_threads(x);
         f.compute_at(g, y);
     }
 
@@ -96,6 +97,30 @@ TEST_F(StockSchedule, HoistingToALoopThatALaterStageHasToo) {
 TEST_F(StockSchedule, AThreadsSizeThatVariesAlongASerialLoopOfTheBlock) {
     define_shrinking_stencils();
     expect_right_wherever_stored({f});
+}
+
+TEST_F(StockSchedule, ARingBufferWhoseSizeVaries) {
+    define_shrinking_stencils();
+    f.hoist_storage(g, x).ring_buffer(2);
+    expect_right_wherever_stored({f});
+}
+
+TEST_F(StockSchedule, ASizeThatVariesAndThatTheHostNeedsToo) {
+    Param<bool> on_gpu;
+    define_shrinking_stencils(on_gpu);
+    const auto expect_right_on_both = [&] {
+        for (const bool value : {false, true}) {
+            on_gpu.set(value);
+            EXPECT_TRUE(pooled_computes(out, expected, gpu(), Options())) << value;
+        }
+    };
+    expect_right_on_both();
+
+    f.store_in(global);
+    EXPECT_THAT(error_of([&] { enable(out); }), AllOf(HasSubstr("Func " + f.name()), HasSubstr("bound_extent")));
+    f.bound_extent(x, 9).bound_extent(y, 2 * 8);
+    expect_right_on_both();
+    EXPECT_GT(release_pools(), 0);
 }
 
 /** Halide names the guarded row twice: once for the loop, and once to decide whether f is used. */

@@ -89,6 +89,8 @@ public:
 
     Marks marks;
     bool has_suspects = false;
+    /** The suspects that we place, and whose sizes can't be hidden from Halide. */
+    std::vector<std::string> suspects_with_sizes;
     std::set<std::string> shared_by_lanes;
     std::vector<std::string> warnings;
 
@@ -196,14 +198,22 @@ private:
         if (!mark.reason_to_leave.empty()) {
             return;
         }
+        if (nest.any_site(func, in_kernel) && !schedule.async()) {
+            // Nothing in a kernel runs ahead of its reader, so a ring's other buffers would lie idle.
+            func.schedule().ring_buffer() = Expr();
+        }
         if (nest.any_site(func, in_launch)) {
             drop_hoisting(func);
         }
         const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, may_skip, spreads);
         has_suspects = has_suspects || is_suspect;
         // The host needs the size, and a ring buffer's last stride is made of it.
-        mark.is_size_forgotten = is_suspect && caution != Caution::None && !schedule.ring_buffer().defined() &&
-                                 !nest.any_site(func, [](const Site &site) { return !in_kernel(site); });
+        const bool needs_size =
+            schedule.ring_buffer().defined() || nest.any_site(func, [](const Site &site) { return !in_kernel(site); });
+        if (is_suspect && needs_size) {
+            suspects_with_sizes.push_back(func.name());
+        }
+        mark.is_size_forgotten = is_suspect && caution != Caution::None && !needs_size;
         attach_carrier(func, *level, mark.is_size_forgotten);
     }
 
@@ -235,10 +245,18 @@ std::set<std::string> moved_to_heap(const std::set<std::string> &funcs, const St
 Lessons learn_by_trials(const std::vector<Function> &outputs, const Options &options,
                         const std::optional<Target> &target) {
     Lessons lessons;
-    while (lessons.caution != Caution::LeaveToHalide) {
+    while (true) {
         const std::vector<Function> copies = deep_copy(outputs, build_environment(outputs)).first;
         const Preparation prepared(copies, options, target, lessons);
         const Trial trial = prepared.has_suspects || !prepared.shared_by_lanes.empty() ? try_lowering(copies) : Trial();
+        if (lessons.caution == Caution::LeaveToHalide) {
+            if (trial.trips_on_a_size && !prepared.suspects_with_sizes.empty()) {
+                refuse("Func " + prepared.suspects_with_sizes.front() + " can't be stored in " +
+                       "spillway::MemoryType::Global. Halide fails on its size, which varies inside a kernel, and " +
+                       "which is needed outside kernels too. Fix the size with bound_extent, or remove its store_in.");
+            }
+            break;
+        }
         // An error that caution did not cause is the real compile's to report, for the real target.
         if (trial.trips_on_a_size || (trial.has_failed && lessons.caution != Caution::None)) {
             lessons.caution = lessons.caution == Caution::None ? Caution::ForgetSizes : Caution::LeaveToHalide;

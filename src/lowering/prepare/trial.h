@@ -8,7 +8,7 @@
  * with an internal error about a repeated name, or find no bound, if the size varies along a loop that is unrolled or
  * whose bounds have lets, or beside the condition under which a stage is skipped. That happens before our pass runs, so
  * only a trial can tell. After a failure, `prepare` hides those sizes from Halide, or as a last resort leaves the Funcs
- * to it.
+ * to it, and refuses a Global one that it still fails on.
  */
 
 #include "lowering/prepare/footprint.h"
