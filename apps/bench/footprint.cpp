@@ -107,16 +107,16 @@ private:
 Case command_case(const std::string &name, const std::string &folder, const std::function<void()> &write,
                   const std::vector<std::string> &command) {
     const auto work = [=](const Send &send) {
+        // The case is short, and has to remove its files.
+        comparing::outlive_parent();
         const std::filesystem::path inputs = std::filesystem::absolute(folder) / ("inputs-" + std::to_string(getpid()));
         std::filesystem::create_directory(inputs);
         std::filesystem::current_path(inputs);
         // A process's peak starts at its parent's, so the files are made by another.
         comparing::ProcessEnd end = comparing::run_in_process([&](const Send &) { write(); });
-        const double seconds = seconds_of([&] {
-            end = end.problem.empty()
-                      ? comparing::run_in_process([&](const Send &) { comparing::become(command); }, {}, {{}, "log"})
-                      : end;
-        });
+        const auto run = [&](const Send &) { comparing::become(command); };
+        const auto timed = [&] { end = comparing::run_in_process(run, {}, {{}, "log"}); };
+        const double seconds = end.problem.empty() ? seconds_of(timed) : 0;
         std::filesystem::remove_all(inputs);
         if (!end.problem.empty()) {
             throw std::runtime_error(end.problem);

@@ -148,6 +148,11 @@ ProcessEnd run_in_process(const std::function<void(const Send &)> &work, const S
     return {*child.verdict, usage.ru_maxrss * 1024};
 }
 
+void outlive_parent() {
+    setsid();
+    prctl(PR_SET_PDEATHSIG, 0);
+}
+
 void become(std::vector<std::string> command) {
     std::vector<char *> arguments(command.size() + 1);
     std::transform(command.begin(), command.end(), arguments.begin(), [](std::string &word) { return word.data(); });

@@ -33,6 +33,9 @@ struct ProcessEnd {
 ProcessEnd run_in_process(const std::function<void(const Send &)> &work, const Send &receive = {},
                           const ProcessOptions &options = {});
 
+/** For the work: lets it finish after Ctrl-C, or anything else, has ended the process that started it. */
+void outlive_parent();
+
 /** Where a program that the work has become can send results, as a line of JSON each. */
 constexpr const char *results_path = "/dev/fd/3";
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -124,3 +125,15 @@ def test_sparse_measures_memory(spillway, random):
     assert 4 < layer["frozen_bytes"] < layer["training_bytes"]
     assert [each["peak_bytes"] > 0 for each in report["commands"]] == [True, True]
     assert sorted(path.name for path in Path("spillway-bench").iterdir()) == ["memory.json", "memory.txt"]
+
+
+def test_ctrl_c_leaves_none_of_the_memory_benchmarks_files(spillway):
+    np.save("w.npy", np.eye(3))
+    command = [spillway.program, "bench", "sparse", "--memory", "w.npy"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        while not list(Path().glob("spillway-bench/*/w.npz")):
+            assert process.poll() is None
+            time.sleep(0.001)
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate()
+    assert not list(Path("spillway-bench").iterdir())
