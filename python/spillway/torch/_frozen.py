@@ -106,15 +106,18 @@ class Frozen(SparseLayer):
                 stacklevel=2,
             )
 
-    def _check(self, csr: Csr) -> None:
+    def _check_no_graph(self) -> None:
         if _graphs.still_hold(self._packed):
             raise Error(
                 f"{self._label} is frozen and in a CUDA graph, which would keep its old weight. {_graphs.REMEDY}"
             )
+
+    def _check(self, csr: Csr) -> None:
+        self._check_no_graph()
         check_range(self._label, csr.values.to(self._dtype), self._packed.format)
 
     def _assign(self, csr: Csr) -> None:
-        self._check(csr)
+        self._check_no_graph()
         self._replace(csr._replace(values=csr.values.to(self._like())))
 
     def _replace(self, csr: Csr) -> None:
