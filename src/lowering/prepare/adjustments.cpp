@@ -125,6 +125,12 @@ void drop_hoisting(Function &func) {
     }
 }
 
+void drop_idle_ring_buffer(LoopNest &nest, Function &func) {
+    if (nest.any_site(func, in_kernel) && !func.schedule().async()) {
+        func.schedule().ring_buffer() = Expr();
+    }
+}
+
 bool is_shared_by_lanes(LoopNest &nest, const Function &func) {
     return func.schedule().memory_type() == Halide::MemoryType::Auto && has_own_loop(func, ForType::GPULane) &&
            nest.any_site(func, in_threads);

@@ -19,6 +19,10 @@ bool move_storage_inside_parallel_loops(LoopNest &nest, Function &func);
  * nothing, and Halide fails on a hoisting level that also names a loop where the Func is not used. */
 void drop_hoisting(Function &func);
 
+/** Cancels the ring_buffer of a Func in a kernel. Nothing there runs ahead of its reader, so the ring's other buffers
+ * would lie idle. It would also keep the Func's size from being hidden, since its last stride is made of that size. */
+void drop_idle_ring_buffer(LoopNest &nest, Function &func);
+
 /** On CUDA, Halide stripes over the warp every allocation outside a gpu_lanes loop but shared
  * memory. So a kernel that pools one runs its lanes as threads, as does one whose warps may share a
  * private Func, or that has a Func in `unstriped`. Returns the kernels that keep their lanes. */

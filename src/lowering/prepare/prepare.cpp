@@ -198,18 +198,14 @@ private:
         if (!mark.reason_to_leave.empty()) {
             return;
         }
-        if (nest.any_site(func, in_kernel) && !schedule.async()) {
-            // Nothing in a kernel runs ahead of its reader, so a ring's other buffers would lie idle.
-            func.schedule().ring_buffer() = Expr();
-        }
+        drop_idle_ring_buffer(nest, func);
         if (nest.any_site(func, in_launch)) {
             drop_hoisting(func);
         }
         const bool is_suspect = !is_private(mark.requested) && may_trip_halide(nest, func, may_skip, spreads);
         has_suspects = has_suspects || is_suspect;
-        // The host needs the size, and a ring buffer's last stride is made of it.
-        const bool needs_size =
-            schedule.ring_buffer().defined() || nest.any_site(func, [](const Site &site) { return !in_kernel(site); });
+        // Only in a kernel can a size be found again from the indices.
+        const bool needs_size = nest.any_site(func, [](const Site &site) { return !in_kernel(site); });
         if (is_suspect && needs_size) {
             suspects_with_sizes.push_back(func.name());
         }
