@@ -6,6 +6,7 @@
  */
 
 #include <array>
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -13,8 +14,6 @@
 
 #include "sparse/data/type_names.h"
 #include "workloads/reference.h"
-#include <filesystem>
-#include <spillway/sparse/matrix.h>
 
 namespace spillway::bench {
 

@@ -8,12 +8,11 @@
 
 #include <filesystem>
 #include <fstream>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include <memory>
 #include <nlohmann/json.hpp>
-#include <stdexcept>
 #include <zlib.h>
 
 namespace spillway::bundle {

@@ -5,10 +5,10 @@
  * What the bundle measures, and its report.
  */
 
-#include "bench/harness.h"
+#include <filesystem>
+
 #include "bench/layer_case.h"
 #include "bundle/aot_pipeline.h"
-#include <filesystem>
 
 namespace spillway::bundle {
 

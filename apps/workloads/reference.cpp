@@ -7,6 +7,8 @@
 namespace spillway::workloads {
 namespace {
 
+using sparse::Pass;
+
 struct Sides {
     size_t inputs;
     size_t outputs;
@@ -86,8 +88,6 @@ double worst_error(const Sums &expected, const std::vector<float> &found, sparse
     }
     return worst;
 }
-
-using sparse::Pass;
 
 void Operands::run(const sparse::Layer &layer, Pass pass, const sparse::Context &context) {
     if (pass == Pass::Forward) {

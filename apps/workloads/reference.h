@@ -5,9 +5,9 @@
  * The three passes as plain float64 loops, on batch-major activations, and a layer's operands to check against them.
  */
 
+#include <array>
 #include <vector>
 
-#include <array>
 #include <spillway/sparse/layer.h>
 #include <spillway/sparse/matrix.h>
 #include <spillway/sparse/tensor.h>
